@@ -1,0 +1,17 @@
+"""Errors worded for people. Anything else that is raised is a bug."""
+
+
+class Refusal(Exception):
+    """Something cannot be done. The message is shown as it is, so it says why and names the fix."""
+
+
+class NotFound(Refusal):
+    """The thing does not exist, or belongs to someone else."""
+
+
+class Conflict(Refusal):
+    """The request was made for a state that has since changed."""
+
+
+class TooLarge(Refusal):
+    """A stated limit would be passed."""
