@@ -1,0 +1,240 @@
+"""Records of a chat's folder, for showing what a run changed and for undoing it.
+
+The store holds `blobs/`, `manifests/` (named by digest, dated by their latest use) and a stat cache.
+A manifest is written after its blobs and dropped before them, so every snapshot that exists is whole.
+The cache describes the newest snapshot, which pruning never drops.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import stat
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from mayirun.errors import Refusal, TooLarge
+from mayirun.messages import Change
+from mayirun.workspace import descent, diffs, manifest
+from mayirun.workspace.blobs import DIGEST, Blobs
+from mayirun.workspace.folder import MAX_DEPTH
+from mayirun.workspace.manifest import Item, Manifest, StatCache
+from mayirun.workspace.restore import Restoration
+
+MAX_BYTES = 4_000_000_000
+MAX_ITEMS = 50_000
+MAX_PATH_CHARS = 1024
+MAX_DIFFS = 20
+NO_DIFF = f"[Diff left out: only the first {MAX_DIFFS} text files of a run get one.]\n"
+
+
+class Snapshots:
+    def __init__(self, folder: Path, store: Path) -> None:
+        self._folder = folder
+        self._store = store
+        self._blobs = Blobs(store / "blobs")
+        self._manifests = store / "manifests"
+        self._cache = store / "stat-cache.json"
+
+    def take(self) -> str:
+        """Record the folder and give the snapshot's id."""
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with self._locked(), descent.open_root(self._folder) as root:
+                try:
+                    return self._take(root)
+                except (OSError, Refusal):
+                    self._drop_until(None)  # Half a snapshot must not hold on to a full disk.
+                    raise
+        except OSError as error:
+            raise Refusal(f"The folder could not be recorded for undo: {descent.cause(error)}") from error
+
+    def changes(self, before: str, after: str) -> tuple[Change, ...]:
+        """What differs, by path. A folder is listed only when its contents do not already imply it."""
+        if before == after:
+            return ()
+        old, new = self._load(before), self._load(after)
+        paths = sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+        parents = {path.rpartition("/")[0] for path in paths}
+        changes = []
+        diffed = 0
+        for path in paths:
+            was, now = old.get(path), new.get(path)
+            if path in parents and not (was and now):
+                continue
+            diff = self._diff(descent.shown(path), was, now, wanted=diffed < MAX_DIFFS)
+            diffed += bool(diff)
+            kind: Literal["created", "changed", "deleted"]
+            kind = "changed" if was and now else "created" if now else "deleted"
+            size = (now or old[path]).size
+            changes.append(Change(descent.shown(path), kind, size, _digest(now), diff))
+        return tuple(changes)
+
+    def restore(self, snapshot: str, keep: Collection[str] = ()) -> None:
+        """Put the folder back. Top-level names in `keep` that the snapshot lacks are left alone."""
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with self._locked(), descent.open_root(self._folder) as root:
+                Restoration(self._load(snapshot), self._blobs, self._read_cache(), keep).run(root)
+        except OSError as error:
+            raise Refusal(f"Undo did not finish: {descent.cause(error)}") from error
+
+    def has(self, snapshot: str) -> bool:
+        return bool(DIGEST.fullmatch(snapshot)) and (self._manifests / snapshot).exists()
+
+    def open_blob(self, digest: str) -> BinaryIO:
+        return self._blobs.open(digest)
+
+    def prune(self, limit: int) -> None:
+        """Drop the oldest snapshots until the store is within `limit` bytes, but keep the newest two."""
+        if self._store.exists():
+            with self._locked():
+                if sum(_sizes(self._blobs.folder).values()) + sum(_sizes(self._manifests).values()) > limit:
+                    self._drop_until(limit)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self._store.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._blobs.folder.mkdir(exist_ok=True)
+        self._manifests.mkdir(exist_ok=True)
+        lock = os.open(self._store, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(lock)
+
+    def _take(self, root: int) -> str:
+        known = self._read_cache()
+        cache: StatCache = {}
+        items: Manifest = {}
+        unread: dict[str, os.stat_result] = {}
+        # The whole folder is measured before any file is copied, so that a refusal is quick.
+        for path, found in _walk_within_limits(root):
+            status = found.status
+            if not stat.S_ISREG(status.st_mode):
+                with suppress(FileNotFoundError):
+                    items[path] = manifest.item_without_content(found.parent, found.name, status)
+            elif digest := known.get(stamp := manifest.stamp(status)):
+                cache[stamp] = digest
+                items[path] = Item("file", manifest.file_mode(status), status.st_size, digest)
+            else:
+                unread[path] = status
+        for path, status in unread.items():
+            with suppress(FileNotFoundError, NotADirectoryError):
+                items[path] = self._record_file(root, path, status, cache)
+
+        data = manifest.encode(items)
+        snapshot = hashlib.sha256(data).hexdigest()
+        file = self._manifests / snapshot
+        if not file.exists() or file.stat().st_size != len(data):
+            self._write(file, data)
+        if cache != known:
+            self._write(self._cache, json.dumps(cache).encode())
+        now = time.time_ns()  # Finer than the file system's own clock, so the order of snapshots is exact.
+        os.utime(file, ns=(now, now))
+        return snapshot
+
+    def _record_file(self, root: int, path: str, status: os.stat_result, cache: StatCache) -> Item:
+        *trail, name = path.split("/")
+        with descent.enter(root, trail) as parent, descent.open_file(parent, name) as file:
+            settled = manifest.settle(file, status)
+            digest = self._blobs.add(file, status.st_size)
+            if settled and manifest.stamp(os.fstat(file.fileno())) == manifest.stamp(status):
+                cache[manifest.stamp(status)] = digest
+            return Item("file", manifest.file_mode(status), file.tell(), digest)
+
+    def _write(self, path: Path, data: bytes) -> None:
+        draft = self._store / "draft"
+        try:
+            draft.write_bytes(data)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _read_cache(self) -> StatCache:
+        try:
+            return dict(json.loads(self._cache.read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return {}
+
+    def _load(self, snapshot: str) -> Manifest:
+        if not self.has(snapshot):
+            raise Refusal(
+                "The folder as it was then is no longer kept: old records are dropped to save disk."
+            )
+        data = (self._manifests / snapshot).read_bytes()
+        if hashlib.sha256(data).hexdigest() != snapshot:
+            raise Refusal("The record of the folder as it was then is damaged, so it cannot be used.")
+        return manifest.decode(data)
+
+    def _diff(self, path: str, was: Item | None, now: Item | None, wanted: bool) -> str:
+        if _digest(was) == _digest(now):
+            return ""
+        with ExitStack() as opened:
+            before, after = (
+                opened.enter_context(self._blobs.open(digest)) if digest else None
+                for digest in (_digest(was), _digest(now))
+            )
+            if not all(diffs.is_text(file) for file in (before, after) if file):
+                return ""
+            return diffs.unified(path, before, after) if wanted else NO_DIFF
+
+    def _drop_until(self, limit: int | None) -> None:
+        """Drop unused blobs, and old snapshots too while the store is over a given limit."""
+        blob_sizes, manifest_sizes = _sizes(self._blobs.folder), _sizes(self._manifests)
+        oldest_first = sorted(manifest_sizes, key=lambda name: (self._manifests / name).stat().st_mtime_ns)
+        users = Counter(digest for snapshot in oldest_first for digest in self._digests(snapshot))
+        total = sum(blob_sizes.get(digest, 0) for digest in users) + sum(manifest_sizes.values())
+        for snapshot in oldest_first[:-2]:
+            if limit is None or total <= limit:
+                break
+            digests = self._digests(snapshot)
+            (self._manifests / snapshot).unlink()
+            users.subtract(digests)
+            total -= manifest_sizes[snapshot] + sum(blob_sizes.get(d, 0) for d in digests if not users[d])
+        unused = {digest for digest in blob_sizes if not users[digest]}
+        if not unused.isdisjoint(self._read_cache().values()):
+            self._cache.unlink()
+        for digest in unused:
+            self._blobs.drop(digest)
+
+    def _digests(self, snapshot: str) -> set[str]:
+        try:
+            return {item.content for item in self._load(snapshot).values() if item.kind == "file"}
+        except Refusal:
+            return set()
+
+
+def _digest(item: Item | None) -> str:
+    return item.content if item and item.kind == "file" else ""
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    with os.scandir(folder) as entries:
+        return {entry.name: entry.stat().st_blocks * 512 for entry in entries}
+
+
+def _walk_within_limits(root: int) -> Iterator[tuple[str, descent.Found]]:
+    size = 0
+    with closing(descent.walk(root)) as walk:
+        for count, found in enumerate(walk, 1):
+            size += found.status.st_size if stat.S_ISREG(found.status.st_mode) else 0
+            if len(found.trail) > MAX_DEPTH:
+                passed = f"folders nested more than {MAX_DEPTH} deep"
+            elif len(path := found.path) > MAX_PATH_CHARS:
+                passed = f"a path of more than {MAX_PATH_CHARS:,} characters"
+            elif count > MAX_ITEMS:
+                passed = f"more than {MAX_ITEMS:,} files and folders"
+            elif size > MAX_BYTES:
+                passed = f"more than {MAX_BYTES / 1e9:g} GB of files"
+            else:
+                yield path, found
+                continue
+            raise TooLarge(
+                f"The folder cannot be recorded for undo: it has {passed}. Delete what is not needed."
+            )
