@@ -1,0 +1,252 @@
+"""Splits a model's reply, as it streams, into prose, thinking and calls.
+
+No I/O. It never raises, takes time linear in the reply, and gives the same events at every chunk split.
+This module reads the prose and decides where a call may start; `dialects` says what one looks like.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from types import MappingProxyType
+
+from mayirun.calls import dialects, fences
+from mayirun.calls.arguments import Schema
+from mayirun.calls.attempt import Attempt, Reader
+from mayirun.calls.events import Event, Prose, Thought, ThoughtUnclosed, WasThought
+from mayirun.calls.literals import CLOSERS
+from mayirun.calls.tag import OPENER, read_tag
+from mayirun.calls.tape import Overrun, Reading, Tape
+
+MAX_QUOTED = 2_000  # How far to look for the end of inline code that holds a marker.
+MAX_HEADER = 300  # Of a harmony message.
+_LINE_KEPT = 80
+_BEFORE_FENCE = re.compile(r"[ \t]*(?:(?:[-*+]|\d+[.)])[ \t]+)*")
+_HARMONY_STARTS = ("<|start|>", "<|channel|>")
+_HARMONY_ENDS = ("<|end|>", "<|return|>", "<|call|>")
+
+
+class Scanner:
+    """Reads one reply.
+
+    `tools` maps each declared tool to the JSON schema of its parameters. `fences` maps lower-case fence
+    labels to the tools that run them. `tag` turns on the execute-tool tag.
+    """
+
+    def __init__(
+        self,
+        tools: Mapping[str, Schema],
+        *,
+        fences: Mapping[str, str] = MappingProxyType({}),
+        tag: bool = False,
+    ) -> None:
+        self._tape = Tape()
+        self._reading = _Reply(self._tape, tools, fences, tag).read()
+
+    def feed(self, text: str) -> list[Event]:
+        self._tape.add(text)
+        return self._resume()
+
+    def finish(self, cut: bool = False) -> list[Event]:
+        """End the reply. `cut` says that a token limit or an error ended it, not the model."""
+        self._tape.ended, self._tape.cut = True, cut
+        return self._resume()
+
+    @property
+    def may_be_whole(self) -> bool:
+        """Whether an unreported call lacks nothing but closing markup, so that `finish` would find it.
+
+        False while the text could as well be the middle of a value: a pause must not cut code short.
+        """
+        return self._tape.whole
+
+    def _resume(self) -> list[Event]:
+        next(self._reading, None)
+        return self._tape.drain()
+
+
+class _Reply:
+    def __init__(self, tape: Tape, tools: Mapping[str, Schema], labels: Mapping[str, str], tag: bool) -> None:
+        self._tape = tape
+        self._tools = tools
+        self._labels = labels
+        self._marked = dict(dialects.MARKED) if tools else {}
+        if tag:
+            self._marked[OPENER] = ("tag", read_tag)
+        self._markers = (
+            *self._marked,
+            *(dialects.WRAPPERS if tools else ()),
+            *dialects.THINKING,
+            *dialects.THINKING.values(),
+            *_HARMONY_STARTS,
+        )
+        self._first_characters = {marker[0] for marker in self._markers} | set("`~\n")
+        self._plain = f"[^{re.escape(''.join(sorted(self._first_characters)))}]"
+        self._line = ""  # How the current line of prose starts.
+        self._spoke = False  # There has been prose other than white space.
+        self._thought = False
+        self._harmony = False
+        self._after_call = False  # Only white space has followed the last call.
+
+    def read(self) -> Reading[None]:
+        tape = self._tape
+        while char := (yield from tape.peek()):
+            tape.forget()
+            if char.isspace():
+                yield from tape.pour(r"\s", self._say)
+            elif (yield from self._markup(char)):
+                continue
+            elif char == "`":
+                yield from self._inline_code()
+            else:
+                self._say(tape.take())
+                yield from tape.pour(self._plain, self._say)
+
+    def _say(self, text: str) -> None:
+        self._tape.emit(Prose(text))
+        _, newline, last = text.rpartition("\n")
+        self._line = (("" if newline else self._line) + last[:_LINE_KEPT])[:_LINE_KEPT]
+        if not text.isspace():
+            self._spoke, self._after_call = True, False
+
+    def _markup(self, char: str) -> Reading[bool]:
+        """Read whatever markup starts here. False if there is none, and then nothing was consumed."""
+        if char in "`~":
+            return (yield from self._fence())
+        if char == "<" and (yield from self._closer()):
+            return True
+        if marker := (yield from self._tape.sees(*self._markers)):
+            return (yield from self._marker(marker))
+        return bool(self._tools) and not self._line.strip() and (yield from self._unmarked(char))
+
+    def _attempt(self, dialect: str, reader: Reader, *, guess: bool = False) -> Reading[bool]:
+        if not (yield from Attempt(self._tape, self._tools, dialect, guess=guess).read(reader)):
+            return False
+        self._line, self._after_call = "", True
+        return True
+
+    def _closer(self) -> Reading[bool]:
+        tape = self._tape
+        if not self._after_call:
+            return self._harmony and bool((yield from tape.accept(*_HARMONY_ENDS)))
+        if (yield from tape.ends_within(*CLOSERS)):
+            return bool((yield from tape.run(r"[\s\S]")))
+        return bool((yield from tape.accept(*CLOSERS)))
+
+    def _marker(self, marker: str) -> Reading[bool]:
+        tape = self._tape
+        if marker in self._marked:
+            dialect, reader = self._marked[marker]
+            return (yield from self._attempt(dialect, dialects.after(marker, reader)))
+        if marker in _HARMONY_STARTS:
+            return (yield from self._harmony_message())
+        if marker in dialects.WRAPPERS:
+            with tape.ahead():
+                tape.take(len(marker))
+                yield from tape.spaces()
+                if not (yield from tape.sees(*self._marked)):
+                    return False
+            tape.take(len(marker))
+        elif marker in dialects.THINKING:
+            tape.take(len(marker))
+            tape.take(len((yield from self._think((dialects.THINKING[marker],)))))
+        elif self._thought:
+            return False
+        else:
+            tape.take(len(marker))
+            tape.emit(WasThought())
+            self._line, self._spoke, self._thought = "", False, True
+        return True
+
+    def _think(self, ends: tuple[str, ...]) -> Reading[str]:
+        end = yield from self._tape.until(ends, lambda text: self._tape.emit(Thought(text)))
+        if not end:
+            self._tape.emit(ThoughtUnclosed())
+        self._line, self._thought = "", True
+        return end
+
+    def _harmony_message(self) -> Reading[bool]:
+        tape = self._tape
+        pieces: list[str] = []
+        try:
+            with tape.ahead(), tape.within(MAX_HEADER):
+                if (yield from tape.until(("<|message|>", "\n"), pieces.append)) == "\n":
+                    return False
+                if not (yield from tape.peek()) and not self._harmony and not tape.cut:
+                    return False
+        except Overrun:
+            return False
+        header = "".join(pieces)
+        self._harmony = True
+        if reader := dialects.harmony_recipient(header):
+            return (yield from self._attempt("harmony", reader))
+        tape.take(len(header))
+        yield from tape.accept("<|message|>")
+        if "analysis" in header:
+            yield from self._think((*_HARMONY_ENDS, *_HARMONY_STARTS))
+        return True
+
+    def _unmarked(self, char: str) -> Reading[bool]:
+        """The forms that count only at the start of a line, or of the reply."""
+        tape = self._tape
+        if char == "[" and (yield from self._attempt("pythonic", dialects.pythonic, guess=True)):
+            return True
+        if (yield from tape.sees("functools[")):
+            return (yield from self._attempt("phi", dialects.after("functools", dialects.functools_list)))
+        if self._spoke or self._after_call:
+            return False
+        if char in "{[":
+            return (yield from self._attempt("json", dialects.whole_reply, guess=True))
+        named = yield from tape.sees("call:", "functions.", *self._tools)
+        return bool(named) and (yield from self._attempt("stripped", dialects.stripped, guess=True))
+
+    def _fence(self) -> Reading[bool]:
+        starts_line = bool(_BEFORE_FENCE.fullmatch(self._line))
+        fence = yield from fences.opening(self._tape, len(self._line) if starts_line else 0)
+        if fence is None:
+            return False
+        label = fence.label
+        # Small models open a block in the middle of a line. In a quotation, it is only being shown.
+        glued = fence.info.strip().lower() == label and not self._line.lstrip().startswith(">")
+        if label in self._labels and (starts_line or (glued and (yield from self._line_follows(fence)))):
+            tool = self._labels[label]
+            return (
+                yield from self._attempt(f"fence:{label}", lambda a: fences.CodeBlock(a, fence, tool).read())
+            )
+        if label == "tool_code" and (yield from self._attempt("tool-code", dialects.tool_code, guess=True)):
+            return True
+        could_be_all = label in ("", "json") and not self._spoke and not self._after_call and self._tools
+        if could_be_all and (yield from self._attempt("json", dialects.whole_reply, guess=True)):
+            return True
+        if not starts_line and not (label.isalpha() and glued):
+            return False
+        yield from fences.skip_ordinary(self._tape, fence, self._say)
+        return True
+
+    def _line_follows(self, fence: fences.Fence) -> Reading[bool]:
+        with self._tape.ahead():
+            self._tape.take(len(fence.marks) + len(fence.info))
+            return bool((yield from self._tape.peek()))
+
+    def _inline_code(self) -> Reading[None]:
+        """Pass on a code span. Backticks that nothing closes hide no call."""
+        tape = self._tape
+        start = tape.offset
+        yield from tape.pour("`", self._say)
+        size = tape.offset - start
+        while (stop := (yield from tape.until(("`", "\n", *self._markers), self._say))) == "`":
+            start = tape.offset
+            yield from tape.pour("`", self._say)
+            if tape.offset - start == size:
+                return
+        if stop not in ("", "\n") and (rest := (yield from self._rest_of_span(size))):
+            self._say(tape.take(rest))
+
+    def _rest_of_span(self, size: int) -> Reading[int]:
+        """How many characters are left of a code span, or 0 if it does not end in this paragraph."""
+        tape = self._tape
+        start = tape.offset
+        with tape.ahead(), suppress(Overrun), tape.within(MAX_QUOTED):
+            while (yield from tape.until(("`", "\n\n", "\n\r\n"))) == "`":
+                if len((yield from tape.run("`"))) == size:
+                    return tape.offset - start
+        return 0
