@@ -1,0 +1,236 @@
+"""Telling a table's data from the rest: blank rows, repeated headers, footnotes and totals.
+
+Every row that is left out is reported, and so is every row that is kept though it may be a total.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .cells import Cells, shape_of
+from .columns import Column, kind_of, typed
+from .layout import Grid, named
+from .numerals import number_in
+from .report import Options, Report, counted, quoted, rows_named
+
+if TYPE_CHECKING:
+    from .cells import Array
+
+_MAX_FOOTER_ROWS = 20
+_MAX_TOTAL_ROWS = 2000
+_LABEL_COLUMNS = 3
+_TOTAL_WORDS = ["total", "totals", "totale", "totaal", "totalt", "totaux", "subtotal", "sub-total", "sous-total", "sum", "summe", "summa", "suma", "soma", "somme", "gesamt", "gesamtsumme", "insgesamt", "zwischensumme", "razem", "celkem", "toplam", "итого", "всего", "合計", "合计", "総計", "总计", "小計", "小计", "합계"]
+_SUMMARY_WORDS = ["average", "mean", "durchschnitt", "mittelwert", "moyenne", "promedio"]
+_WORDS = "|".join(_TOTAL_WORDS)
+_BARE_LABEL = re.compile(rf"(?:grand |overall )?(?:{_WORDS}|{'|'.join(_SUMMARY_WORDS)})\W*", re.IGNORECASE)
+_LABEL = re.compile(rf"(?:{_WORDS})\b.*|.*\s(?:total|subtotal|summe|ergebnis)\W*", re.IGNORECASE)
+_FOOTNOTE = re.compile(
+    r"[*#©†]|\(?[0-9]+ (?:rows?|records?)\b|(?:source|quelle|notes?|generated|exported|printed|created|page|end of)\b",
+    re.IGNORECASE,
+)
+
+
+class _Body:
+    def __init__(self, columns: list[Cells], numbers: Array) -> None:
+        self.columns = columns
+        self.numbers = numbers  # Of each row in the file.
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def filled(self, row: int) -> dict[int, str]:
+        return {at: text for at, cells in enumerate(self.columns) if (text := cells.at(row))}
+
+    def shown(self, row: int) -> str:
+        return quoted(", ".join(self.filled(row).values()), 60)
+
+    def without(self, rows: list[int] | Array) -> _Body:
+        if not len(rows):
+            return self
+        kept: Array | slice = slice(len(self) - len(rows))
+        if rows[0] != len(self) - len(rows):
+            kept = np.ones(len(self), bool)
+            kept[rows] = False
+        return _Body([cells.take(kept) for cells in self.columns], self.numbers[kept])
+
+
+def columns_of(grid: Grid, options: Options) -> list[Column]:
+    body = _Body(grid.columns, np.arange(len(grid.columns[0])) + grid.first_row)
+    if grid.has_footer:
+        body = _without_headers(_without_blanks(body, grid.report), grid)
+        body = _without_footnotes(body, grid.report)
+    grid.columns = body.columns
+    names, body.columns = named(grid, body.numbers)
+    return _without_totals(names, body, options, grid.report)
+
+
+def _without_blanks(body: _Body, report: Report) -> _Body:
+    rows = np.flatnonzero(body.columns[0].blank())
+    for cells in body.columns[1:]:
+        rows = rows[cells.take(rows).blank()]
+    body = body.without(rows)
+    inner = int(body.numbers[-1] - body.numbers[0]) + 1 - len(body) if len(body) else 0
+    if inner:
+        report.notes.add(f"Left out {counted(inner, 'blank row')}.")
+    return body
+
+
+def _without_headers(body: _Body, grid: Grid) -> _Body:
+    """Exports that were joined, or printed in pages, repeat their header."""
+    header = {at: name for at, name in enumerate(grid.header) if name}
+    if len(header) < 2:
+        return body
+    rows = np.arange(len(body))
+    for at, name in list(header.items())[-1::-1]:
+        cells = body.columns[at] if len(rows) == len(body) else body.columns[at].take(rows)
+        rows = rows[cells.equal_to(name)]
+    if len(rows):
+        grid.report.notes.add(f"Left out the repeated header in {rows_named(body.numbers[rows].tolist())}.")
+    return body.without(rows)
+
+
+def _without_footnotes(body: _Body, report: Report) -> _Body:
+    """Leaves out the last rows if they hold a remark and no data."""
+    sample = [body.filled(row) for row in range(min(len(body), 20))]
+    full = max(map(len, sample), default=0)
+    start = len(body)
+    for row in range(len(body) - 1, max(len(body) - _MAX_FOOTER_ROWS, 0), -1):
+        filled = body.filled(row)
+        at, text = next(iter(filled.items()))
+        if at > min(sample[0]) or kind_of(shape_of(text)) != "text":
+            break
+        apart = body.numbers[row] > body.numbers[row - 1] + 1 and body.numbers[1] == body.numbers[0] + 1
+        worded = bool(_FOOTNOTE.match(text)) and not _FOOTNOTE.match(sample[0].get(at, ""))
+        kinds = {kind_of(shape_of(cells.get(at, ""))) for cells in sample[: min(row, 5)]}
+        if len(filled) == 1:
+            remark = (worded and (full > 1 or apart)) or (full > 1 and (apart or "text" not in kinds))
+            remark = remark or (full > 1 and bool(_BARE_LABEL.fullmatch(text)))
+        elif len(filled) < full and (worded or (apart and text.endswith(":") and not _LABEL.fullmatch(text))):
+            remark = True
+        else:
+            break
+        start = row if remark else start
+    rows = list(range(start, len(body)))
+    if rows:
+        text = quoted(" / ".join(" ".join(body.filled(row).values()) for row in rows), 100)
+        report.notes.add(f"Left out {rows_named(body.numbers[rows].tolist())} below the table: {text}.")
+    return body.without(rows)
+
+
+def _labelled_rows(body: _Body) -> dict[int, tuple[int, str]]:
+    """Rows that call themselves totals, with the column and text of the label."""
+    labels: dict[int, tuple[int, str]] = {}
+    for at, cells in enumerate(body.columns):
+        rows = np.arange(max(len(body) - 3, 0), len(body))
+        if at < _LABEL_COLUMNS:
+            rows = (
+                np.arange(len(body))
+                if len(body) <= 20_000
+                else np.union1d(rows, cells.opening_with([*_TOTAL_WORDS, "grand"]))
+            )
+        codes, texts = cells.take(rows).texts()
+        matching = np.array(
+            [
+                len(text) < 60 and bool(_LABEL.fullmatch(text) or _BARE_LABEL.fullmatch(text))
+                for text in texts
+            ],
+            bool,
+        )
+        for row in rows[matching[codes]][-_MAX_TOTAL_ROWS - 1 :].tolist():
+            labels.setdefault(row, (at, cells.at(row)))
+    return dict(sorted(labels.items()))
+
+
+def _without_totals(names: list[str], body: _Body, options: Options, report: Report) -> list[Column]:
+    labels = _labelled_rows(body)
+    suspects = [row for row in labels if row] if len(labels) <= _MAX_TOTAL_ROWS else []
+    if len(body) > 2 and len(body) - 1 not in labels and _lacks_its_name(body):
+        suspects.append(len(body) - 1)
+    trial = Report(separator=report.separator)
+    columns = typed(names, body.without(suspects).columns, options, trial)
+    sums = _Sums(body, columns, suspects)
+    totals = [row for row in suspects if sums.add_up_to(row)]
+    closing = [
+        row
+        for row in suspects
+        if row in labels
+        and row not in totals
+        and row >= len(body) - 3
+        and _stands_apart(body, row, labels, columns)
+    ]
+    if totals:
+        where = rows_named(body.numbers[totals].tolist())
+        report.notes.add(
+            f"Left out the totals in {where} ({body.shown(totals[-1])}): the other rows add up to them."
+        )
+    for row in closing:
+        report.doubts.add(
+            f"Left out row {body.numbers[row]} ({body.shown(row)}) as a summary, but the other rows do not add up to it."
+        )
+    dropped = sorted(totals + closing)
+    unsure = [row for row in labels if row not in dropped]
+    if unsure and any(column.type in ("integer", "number") for column in columns):
+        report.doubts.add(
+            f"Row {body.numbers[unsure[0]]} ({body.shown(unsure[0])}) may be a total but was kept"
+            f"{', like others' if len(unsure) > 1 else ''}. Check before summing."
+        )
+    if dropped != suspects:
+        trial = Report(separator=report.separator)
+        columns = typed(names, body.without(dropped).columns, options, trial)
+    report.include(trial)
+    report.decimal = trial.decimal
+    return columns
+
+
+def _lacks_its_name(body: _Body) -> bool:
+    """Whether the last row has only numbers, and nothing in the column that names the others."""
+    last, before = body.filled(len(body) - 1), body.filled(len(body) - 2)
+    numeric = all(kind_of(shape_of(text)) == "number" for text in last.values())
+    return bool(last and before) and numeric and min(last) > min(before)
+
+
+def _stands_apart(body: _Body, row: int, labels: dict[int, tuple[int, str]], columns: list[Column]) -> bool:
+    """Whether a row is laid out unlike data, so that "Total" in it is not the name of a firm."""
+    at, label = labels[row]
+    if not any(column.type in ("integer", "number") for column in columns):
+        return False
+    if columns[at].type != "text":
+        return True
+    filled = body.filled(row)
+    gaps = [at not in filled for at, column in enumerate(columns) if not column.missing]
+    return bool(_BARE_LABEL.fullmatch(label)) and (any(gaps) or body.numbers[row] > body.numbers[row - 1] + 1)
+
+
+class _Sums:
+    """Checks rows against the sums of the data above them."""
+
+    def __init__(self, body: _Body, columns: list[Column], suspects: list[int]) -> None:
+        self._body = body
+        self._ends = {row: row - skipped for skipped, row in enumerate(suspects)}
+        self._starts = dict(zip(suspects, [0, *self._ends.values()]))
+        self._numbers = {
+            at: (pd.Series(column.values).to_numpy(float, na_value=np.nan), column.mark)
+            for at, column in enumerate(columns)
+            if suspects and column.type in ("integer", "number")
+        }
+        self._running = {at: np.nancumsum(values) for at, (values, _) in self._numbers.items()}
+
+    def add_up_to(self, row: int) -> bool:
+        """Whether it sums all rows above or those since the last total. Prices and rates need not."""
+        end, stated, right = self._ends[row], 0, 0
+        for at, (_, mark) in self._numbers.items():
+            number = number_in(self._body.columns[at].raw(row), mark)
+            if number:
+                running = self._running[at]
+                sums = [
+                    running[end - 1] - (running[start - 1] if start else 0)
+                    for start in (0, self._starts[row])
+                ]
+                slack = abs(number) * 1e-9 + (0 if number.is_integer() else min(0.011, abs(number) / 1000))
+                stated += 1
+                right += any(abs(number - total) <= slack for total in sums)
+        return right > 0 and right * 3 >= stated

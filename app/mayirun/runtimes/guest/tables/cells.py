@@ -1,0 +1,206 @@
+"""One column as the file spells it, with the whole-column operations that reading needs.
+
+A million numbers or dates have only a few shapes, such as "9.999,99 €". Each shape is judged once in
+Python, and the digits of all its cells are then read at once with numpy. So every cell is checked, and
+none becomes a Python object unless it ends up as text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Array = NDArray[Any]
+
+# Opens a cell that a workbook or JSON holds as a number: its "." is a decimal point in any locale.
+EXACT = "\ue000"
+MAX_VALUE_BYTES = 64
+_ALL_NINES = bytes.maketrans(b"012345678", b"999999999")
+_DIGIT_BLIND = str.maketrans("012345678", "999999999")
+_EXCEL_TEXT = re.compile(r'="(.*)"')
+
+
+def shape_of(cell: str) -> str:
+    return cell.translate(_DIGIT_BLIND)
+
+
+def spelled(value: object) -> str:
+    """A typed value from a workbook or JSON, as a cell."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:
+        return ""
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        return f"{EXACT}{value}"
+    return str(value)
+
+
+def plain(cell: str) -> str:
+    return cell.strip().removeprefix(EXACT)
+
+
+class Shape(NamedTuple):
+    """The cells of a column that differ only in their digits."""
+
+    text: str  # With 9 for each digit.
+    rows: Array | slice
+    first: int
+    cells: Array  # One row of bytes a cell.
+
+    def places(self, span: tuple[int, int]) -> list[int]:
+        """Byte offsets of the digits within a span of `text`."""
+        return [len(self.text[:at].encode()) for at in range(*span) if self.text[at] == "9"]
+
+    def integers(self, places: Sequence[int]) -> Array:
+        """For each cell, the number that at most 18 of its digits spell."""
+        total = np.zeros(len(self.cells), np.int32 if len(places) < 9 else np.int64)
+        for place in places:
+            total *= 10
+            total += self.cells[:, place]
+        total -= ord("0") * (10 ** len(places) // 9)
+        return total
+
+    def row_where(self, mask: Array) -> int:
+        at = int(mask.argmax())
+        return at if isinstance(self.rows, slice) else int(self.rows[at])
+
+
+class Cells:
+    """Holds either fixed-width UTF-8 (a multiple of 8 bytes wide) or Python strings."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self.packed = values.dtype.kind == "S"
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> Cells:
+        return cls(np.array(list(strings), dtype=object))
+
+    @classmethod
+    def joined(cls, parts: list[Array]) -> Cells:
+        if len({part.dtype.kind for part in parts}) > 1:
+            parts = [_decoded(part) if part.dtype.kind == "S" else part for part in parts]
+        return cls(np.concatenate(parts))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def raw(self, row: int) -> str:
+        return str(self.values[row].decode() if self.packed else self.values[row])
+
+    def at(self, row: int) -> str:
+        return plain(self.raw(row))
+
+    def take(self, rows: Array | slice) -> Cells:
+        return Cells(self.values[rows])
+
+    def equal_to(self, text: str) -> Array:
+        same: Array = self.values == (text.encode() if self.packed else text)
+        return same
+
+    def holding_newlines(self) -> Array:
+        if self.packed:
+            return np.unique(np.flatnonzero(_matrix(self.values) == ord("\n")) // self.values.itemsize)
+        return np.flatnonzero(["\n" in cell for cell in self.values.tolist()])
+
+    def blank(self) -> Array:
+        if not self.packed:
+            return np.fromiter(map(str.strip, self.values), bool, len(self)) == 0
+        opening = _matrix(self.values)[:, 0].copy()
+        blank: Array = opening == 0
+        # Only these bytes can open white space, so other cells need no closer look.
+        unsure = np.flatnonzero(((opening <= 32) | (opening == 0xC2) | (opening == 0xE3)) & ~blank)
+        if len(unsure):
+            codes, spellings = self.take(unsure).distinct
+            blank[unsure] = np.array([not text.strip() for text in spellings])[codes]
+        return blank
+
+    @cached_property
+    def distinct(self) -> tuple[Array, Array]:
+        """Strings, and for each row the index of its own."""
+        if not self.packed:
+            return np.arange(len(self)), self.values
+        codes, count = _factorized(self.values)
+        return codes, _decoded(self.values[_some_rows(codes, count)])
+
+    def opening_with(self, words: Sequence[str]) -> Array:
+        """The rows whose cell starts like one of these lower-case words. May hold a few others."""
+        if not self.packed:
+            starts = {form[:3] for word in words for form in (word, word.title(), word.upper())}
+            cells = self.values.tolist()
+            return np.array(
+                [row for row, cell in enumerate(cells) if cell[:3] in starts or cell[:2] in starts], int
+            )
+        forms = [form.encode()[:2] for word in words for form in (word, word.title(), word.upper())]
+        wanted = np.zeros(1 << 16, bool)
+        wanted[np.frombuffer(b"".join(forms), np.uint16)] = True
+        return np.flatnonzero(wanted[_matrix(self.values).view(np.uint16)[:, 0]])
+
+    def shapes(self) -> Iterator[Shape]:
+        """Every cell is in exactly one. A cell too long to be a value has the shape "…"."""
+        values = self.values if self.packed else _packed(self.values)
+        blind = np.frombuffer(values.tobytes().translate(_ALL_NINES), values.dtype)
+        codes, count = _factorized(blind)
+        if count == 1:
+            yield Shape(blind[0].decode(), slice(None), 0, _matrix(values))
+            return
+        order = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")
+        start = 0
+        for end in np.cumsum(np.bincount(codes)).tolist():
+            rows = order[start:end]
+            yield Shape(blind[rows[0]].decode(), rows, int(rows[0]), _matrix(values).take(rows, axis=0))
+            start = end
+
+    def texts(self) -> tuple[Array, Array]:
+        """Like `distinct`, with each string trimmed."""
+        codes, spellings = self.distinct
+        texts = list(map(str.strip, spellings.tolist()))
+        together = "".join(texts)
+        if EXACT in together or '="' in together:
+            texts = [_EXCEL_TEXT.sub(r"\1", t) if _EXCEL_TEXT.fullmatch(t) else plain(t) for t in texts]
+        return codes, np.array(texts, dtype=object)
+
+
+def fills_its_width(values: Array) -> bool:
+    return bool(_matrix(values)[:, -1].any())
+
+
+def _matrix(values: Array) -> Array:
+    return np.ascontiguousarray(values).view(np.uint8).reshape(len(values), values.itemsize)
+
+
+def _decoded(values: Array) -> Array:
+    return np.array(list(map(bytes.decode, values.tolist())), dtype=object)
+
+
+def _packed(strings: Array) -> Array:
+    encoded = [text.strip().encode("utf-8", "replace") for text in strings.tolist()]
+    encoded = [cell if len(cell) <= MAX_VALUE_BYTES else "…".encode() for cell in encoded]
+    return np.array(encoded, dtype=f"S{max(map(len, encoded), default=0) // 8 * 8 + 8}")
+
+
+def _factorized(values: Array) -> tuple[Array, int]:
+    """Numbers equal cells alike, by a 64-bit hash that is exact for cells of up to 8 bytes."""
+    words = _matrix(values).view(np.uint64)
+    key = words[:, 0].copy()
+    for column in range(1, words.shape[1]):
+        key *= np.uint64(0x9E3779B97F4A7C15)
+        key ^= key >> np.uint64(29)
+        key *= np.uint64(0xBF58476D1CE4E5B9)
+        key ^= words[:, column]
+    codes, keys = pd.factorize(key, size_hint=1024)
+    return codes, len(keys)
+
+
+def _some_rows(codes: Array, count: int) -> Array:
+    rows = np.empty(count, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows

@@ -1,0 +1,204 @@
+"""Finding the header among a table's first rows, and naming the columns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from .cells import Cells, plain, shape_of
+from .columns import kind_of
+from .report import Report, Unreadable, listed, quoted, rows_named
+
+if TYPE_CHECKING:
+    from .cells import Array
+
+HEAD_ROWS = 200
+MAX_COLUMNS = 20_000
+_MAX_TITLE_ROWS = 40
+_VALUES = {"number", "date", "time", "boolean"}
+_RULE = re.compile(r":?[-=+]{3,}:?")
+
+
+@dataclass
+class Grid:
+    """A table's cells below its header, before any is interpreted."""
+
+    header: list[str]
+    columns: list[Cells]
+    first_row: int  # The number that a spreadsheet would show for the first of them.
+    report: Report = field(default_factory=Report)
+    has_footer: bool = True  # False where a format has no place for one.
+
+
+def check_width(width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise Unreadable(
+            f"The table has over {MAX_COLUMNS:,} columns. Save it with fewer, or set the separator."
+        )
+
+
+def grid_of(rows: list[list[str]], header_row: int, report: Report) -> Grid:
+    width = max(map(len, rows), default=0)
+    check_width(width)
+    header, start = find_header(rows[: HEAD_ROWS + max(header_row, 0)], header_row, report)
+    columns = [Cells.of(row[at] if at < len(row) else "" for row in rows[start:]) for at in range(width)]
+    return Grid(header, columns, start + 1, report)
+
+
+class _Row:
+    def __init__(self, index: int, cells: Sequence[str]) -> None:
+        self.index = index
+        self.cells = {at: plain(cell) for at, cell in enumerate(cells) if cell.strip()}
+        self.kinds = {at: kind_of(shape_of(cells[at])) for at in self.cells}
+        self.values = [self.cells[at] for at, kind in self.kinds.items() if kind in _VALUES]
+
+    @property
+    def wordy(self) -> bool:
+        """Holds only names, among which a run of years or of column numbers may be."""
+        if not all(re.fullmatch(r"[0-9]{1,4}", value) for value in self.values):
+            return False
+        numbers = list(map(int, self.values))
+        steps = {after - before for before, after in zip(numbers, numbers[1:])}
+        years = steps in ({1}, {-1}, {5}, {10}) and 1800 <= min(numbers) <= max(numbers) <= 2200
+        return not numbers or years or (len(numbers) > 2 and numbers == list(range(len(self.cells))))
+
+    def heads(self, below: Sequence[_Row]) -> bool:
+        """Whether some cell is of another kind than all the values under it."""
+        for at, kind in self.kinds.items():
+            under = [row.kinds[at] for row in below[:20] if row.kinds.get(at, "missing") != "missing"]
+            if kind not in ("missing", *under) and _VALUES.intersection(under):
+                return True
+        return False
+
+
+def find_header(head: Sequence[Sequence[str]], chosen: int, report: Report) -> tuple[list[str], int]:
+    """The header's cells (none if there is no header) and the index of the first row of data."""
+    rows = [row for row in map(_Row, range(len(head)), head) if row.cells]
+    if chosen > len(head):
+        raise Unreadable(f"There is no row {chosen:,} to use as the header row. Choose an earlier one.")
+    if chosen == -1 or not rows:
+        return [], 0
+    if chosen:
+        _note_titles([row for row in rows if row.index < chosen - 1], report)
+        return list(map(plain, head[chosen - 1])), chosen
+    at = _first_of_table(rows)
+    first, titles, below = rows[at], rows[:at], rows[at + 1 :]
+    if below and not first.wordy and not first.heads(below) and _like_data(first, below):
+        _note_titles(titles, report)
+        report.doubts.add(
+            f"Row {first.index + 1} ({quoted(', '.join(first.cells.values()))}) was read as data, not as a "
+            "header, so the columns are numbered. If wrong, set the header row."
+        )
+        return [], first.index
+    header = list(map(plain, head[first.index]))
+    if titles and _groups(titles[-1], first):
+        header = _joined(titles.pop(), header)
+        report.notes.add(f"Rows {first.index} and {first.index + 1} were joined into one header.")
+    _note_titles(titles, report)
+    if not first.heads(below) and _recurs(first, below):
+        report.doubts.add(
+            f"Row {first.index + 1} ({quoted(', '.join(first.cells.values()))}) was taken as the header "
+            "but may be data. If wrong, set the header row."
+        )
+    ruled = below and all(map(_RULE.fullmatch, below[0].cells.values()))
+    return header, (below[0] if ruled else first).index + 1
+
+
+def _like_data(first: _Row, below: list[_Row]) -> bool:
+    return any(
+        kind in _VALUES and row.kinds.get(at) == kind
+        for at, kind in first.kinds.items()
+        for row in below[:20]
+    )
+
+
+def _recurs(first: _Row, below: list[_Row]) -> bool:
+    others = [row for row in below if row.cells != first.cells]
+    return any(row.cells.get(at) == cell for row in others for at, cell in first.cells.items())
+
+
+def _first_of_table(rows: list[_Row]) -> int:
+    """Which of these filled rows is the first below the titles."""
+    sizes = sorted(len(row.cells) for row in rows)
+    full = sizes[len(sizes) * 4 // 5]
+    last = min(_MAX_TITLE_ROWS, len(rows) - 2)
+    start = 0
+    while start <= last and _is_title(rows[start], rows[start + 1 :], full):
+        start += 1
+    if start > last:
+        start = start if start == len(rows) - 1 and len(rows[start].cells) > 1 and rows[start].wordy else 0
+    for at in range(start + 1, last + 1):
+        row, above, below = rows[at], rows[start:at], rows[at + 1 :]
+        if above[-1].wordy and len(above[-1].cells) >= full and above[-1].index + 1 == row.index:
+            break
+        widest = max(len(each.cells) for each in above)
+        apart = row.index > above[-1].index + 1 and below[0].index == row.index + 1
+        names = row.wordy and len(row.cells) >= 0.6 * full and (len(row.cells) > 1 or at < 4)
+        if names and len(row.cells) > widest and (apart or row.heads(below) or widest * 2 <= len(row.cells)):
+            return at
+        settings = len(row.cells) == widest <= 2 and not above[0].heads(above[1:])
+        if names and apart and settings and (row.heads(below) or at == 1):
+            return at
+    return start
+
+
+def _is_title(row: _Row, below: list[_Row], full: int) -> bool:
+    first_column, text = next(iter(row.cells.items()))
+    if re.match(r"(#|//)\s*\S", text) and not (len(row.cells) >= full and row.heads(below)):
+        return len(row.cells) != full or (below[0].wordy and below[0].heads(below[1:]))
+    if len(row.cells) > 1 or full == 1:
+        return len(row.cells) == 1 and below[0].wordy and below[0].heads(below[1:])
+    # A lone name over the second of two columns is the header of a table whose first holds its labels.
+    return not (full == 2 and first_column == max(below[0].cells) and below[0].values)
+
+
+def _groups(upper: _Row, lower: _Row) -> bool:
+    """Whether `upper` names groups of the columns that `lower` names, as merged cells do."""
+    repeats = len(set(lower.cells.values())) < len(lower.cells)
+    return upper.index + 1 == lower.index and len(upper.cells) > 1 and repeats
+
+
+def _joined(upper: _Row, header: list[str]) -> list[str]:
+    group, names = "", []
+    for at, name in enumerate(header):
+        group = upper.cells.get(at, group)
+        names.append(f"{group} {name}".strip() if name or at in upper.cells else "")
+    return names
+
+
+def _note_titles(titles: list[_Row], report: Report) -> None:
+    if titles:
+        text = quoted(" / ".join(" ".join(row.cells.values()) for row in titles), 100)
+        report.notes.add(f"Left out {rows_named([row.index + 1 for row in titles])} above the table: {text}.")
+
+
+def named(grid: Grid, numbers: Array) -> tuple[list[str], list[Cells]]:
+    """Distinct names for the columns, without those that have neither a name nor a value."""
+    header = [" ".join(name.split()).encode("utf-8", "replace").decode() for name in grid.header]
+    last_named = max((at for at, name in enumerate(header) if name), default=len(grid.columns))
+    taken, used = set(header), set()
+    names: list[str] = []
+    columns, renamed = [], []
+    for at, cells in enumerate(grid.columns):
+        given = header[at] if at < len(header) else ""
+        if not given and (blank := cells.blank()).all():
+            continue
+        name = stem = given or f"column_{len(names) + 1}"
+        copy = 1
+        while name in used or (name != given and name in taken):
+            copy += 1
+            name = f"{stem}_{copy}"
+        if at > last_named:
+            row = int(blank.argmin())
+            template = "has no header but holds values, such as {value} in row {row}. Cells in such rows may be shifted."
+            grid.report.doubts.about(name, template, value=quoted(cells.at(row)), row=numbers[row])
+        elif header and name != given:
+            renamed.append(name)
+        used.add(name)
+        names.append(name)
+        columns.append(cells)
+    if renamed:
+        grid.report.notes.add(f"Empty or repeated column names became {listed(renamed)}.")
+    return names, columns
