@@ -1,0 +1,60 @@
+"""The notebook habits that models have: `!command`, `%pip install` and `%matplotlib inline`.
+
+Only a line at which Python reports a syntax error is rewritten, so valid code always means what it says.
+"""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import sys
+
+HELPER = "__notebook__"
+MAX_LINES = 100
+
+_LINE = re.compile(r"(\s*)([!%].*|pip3? +install .*)")
+_INSTALL = re.compile(r"[!%]?\s*(?:python3? -m )?pip3? +install +(.*)")
+_HARMLESS = re.compile(r"%(?:matplotlib|config|load_ext|autoreload)\b")
+
+
+class NotInstalled(ImportError):
+    """Code tried to install a package, which only the person can approve."""
+
+
+def parse(code: str, filename: str) -> ast.Module:
+    lines = code.split("\n")
+    for _ in range(MAX_LINES):
+        try:
+            return ast.parse("\n".join(lines), filename)
+        except SyntaxError as error:
+            index = (error.lineno or 0) - 1
+            if not (0 <= index < len(lines) and (match := _LINE.fullmatch(lines[index]))):
+                raise
+            lines[index] = f"{match[1]}{HELPER}({match[2].strip()!r})"
+    return ast.parse("\n".join(lines), filename)
+
+
+def carry_out(line: str) -> None:
+    if install := _INSTALL.fullmatch(line):
+        _require(install[1])
+    elif line.startswith("!"):
+        sys.stdout.flush()
+        if status := os.waitstatus_to_exitcode(os.system(line[1:])):
+            print(f"The command exited with status {status}.", file=sys.stderr)
+    elif not _HARMLESS.match(line):
+        raise RuntimeError(f"{line.split()[0]} is an IPython command. Write plain Python instead.")
+
+
+def _require(arguments: str) -> None:
+    from importlib import metadata, util
+
+    for word in arguments.partition("#")[0].split():
+        if name := re.match(r"""["']?([A-Za-z0-9][\w.-]*)(?:[\[<>=!~"']|$)""", word):
+            try:
+                metadata.version(name[1])
+            except metadata.PackageNotFoundError:
+                if not (name[1].isidentifier() and util.find_spec(name[1])):
+                    raise NotInstalled(
+                        f"{name[1]} is not installed; code cannot install it.", name=name[1]
+                    ) from None

@@ -1,0 +1,90 @@
+"""Runs code in one lasting namespace and shows its last expression."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import linecache
+import sys
+import types
+from contextlib import suppress
+from typing import Any
+
+from . import display, notebook
+from .attachments import Attachments
+from .failures import RUN_PREFIX
+from .plots import Plots
+
+CO_COROUTINE = 0x80  # Importing `inspect` for this would slow every start.
+
+
+class Shell:
+    def __init__(self, screen: display.Screen, folder: str) -> None:
+        self._screen = screen
+        self._runs = 0
+        self._loop: Any = None
+        # A real main module, so that pickle and dataclasses find what the code defines.
+        sys.modules["__main__"] = main = types.ModuleType("__main__")
+        self._namespace = vars(main)
+        self.plots = Plots(screen, folder)
+        self.attachments = Attachments(self._namespace, folder)
+        display.install(self.display)
+        vars(builtins)[notebook.HELPER] = notebook.carry_out
+
+    def execute(self, code: str) -> Any:
+        """Returns the value of the last expression."""
+        self._runs += 1
+        filename = f"{RUN_PREFIX}{self._runs}>"
+        code = code.replace("\r\n", "\n")
+        linecache.cache[filename] = (len(code), None, [f"{line}\n" for line in code.split("\n")], filename)
+        module = notebook.parse(code, filename)
+        parts: list[tuple[Any, str]] = [(module, "exec")]
+        if module.body and isinstance(last := module.body[-1], ast.Expr):
+            module.body.pop()
+            parts.append((ast.Expression(last.value), "eval"))
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        programs = [compile(tree, filename, mode, flags, dont_inherit=True) for tree, mode in parts]
+        if "df" in programs[0].co_names and _assigns_df(programs[0]):
+            self.attachments.disown_df()
+        value = None
+        for program in programs:
+            value = eval(program, self._namespace)
+            if program.co_flags & CO_COROUTINE:
+                value = self._await(value)
+        return value
+
+    def show_result(self, value: Any) -> None:
+        if value is not None and not self.plots.stands_for_chart(value):
+            self._show(value, "value")
+
+    def display(self, *values: Any, **_: Any) -> None:
+        for value in values:
+            self._show(value, "display")
+
+    def _show(self, value: Any, kind: str) -> None:
+        if display.is_a(value, "matplotlib.figure", "Figure"):
+            self.plots.show(value)
+        else:
+            self._screen.show(value, kind)
+
+    def _await(self, coroutine: Any) -> Any:
+        import asyncio
+
+        if self._loop is None or self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        try:
+            return self._loop.run_until_complete(coroutine)
+        except KeyboardInterrupt:
+            # Otherwise the stopped code would carry on during the next `await`.
+            tasks = asyncio.all_tasks(self._loop)
+            for task in tasks:
+                task.cancel()
+            with suppress(Exception):
+                self._loop.run_until_complete(asyncio.wait(tasks))
+            raise
+
+
+def _assigns_df(program: types.CodeType) -> bool:
+    import dis
+
+    return any(step.opname == "STORE_NAME" and step.argval == "df" for step in dis.get_instructions(program))

@@ -1,0 +1,78 @@
+"""Reads a failed run for what would let it succeed: a package, or the network."""
+
+import re
+import sys
+from collections.abc import Iterable
+
+from mayirun.messages import Output
+
+# Import names that differ from the name to install. The plain name often belongs to someone else.
+PACKAGES = {
+    "Bio": "biopython",
+    "Crypto": "pycryptodome",
+    "Levenshtein": "levenshtein",
+    "MySQLdb": "mysqlclient",
+    "OpenGL": "pyopengl",
+    "OpenSSL": "pyopenssl",
+    "PIL": "pillow",
+    "attr": "attrs",
+    "barcode": "python-barcode",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python-headless",
+    "dateutil": "python-dateutil",
+    "dns": "dnspython",
+    "docx": "python-docx",
+    "dotenv": "python-dotenv",
+    "faiss": "faiss-cpu",
+    "fitz": "pymupdf",
+    "fpdf": "fpdf2",
+    "git": "gitpython",
+    "imblearn": "imbalanced-learn",
+    "jwt": "pyjwt",
+    "magic": "python-magic",
+    "mpl_toolkits": "matplotlib",
+    "odf": "odfpy",
+    "pdfminer": "pdfminer.six",
+    "pkg_resources": "setuptools",
+    "pptx": "python-pptx",
+    "psycopg2": "psycopg2-binary",
+    "pylab": "matplotlib",
+    "pywt": "pywavelets",
+    "serial": "pyserial",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "slugify": "python-slugify",
+    "umap": "umap-learn",
+    "yaml": "pyyaml",
+    "zmq": "pyzmq",
+}
+# Standard modules of other Python versions, and namespaces that many packages share.
+_NOT_PACKAGES = """
+    ConfigParser HTMLParser Queue StringIO Tkinter annotationlib asynchat asyncore audioop azure cPickle
+    cStringIO cgi compression distutils google httplib imghdr imp telnetlib test urllib2 urlparse
+"""
+_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,98}[A-Za-z0-9])?")
+_FILE = re.compile(r"\.(?:whl|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|lz|lzma)$", re.IGNORECASE)
+_NO_NETWORK = re.compile(
+    "Network is unreachable|failure in name resolution|Name or service not known|Could not resolve host"
+    "|nodename nor servname|Failed to resolve|Requires net access"
+)
+# Inside bubblewrap, loopback is a private and empty one; sandbox-exec refuses the connection itself.
+_REFUSED = re.compile(r"Connection refused|(?:urlopen error|connection:) \[Errno 1\]")
+
+
+def is_package_name(name: str) -> bool:
+    """A bare name, which pip cannot take for an option, an address or a file."""
+    return bool(_NAME.fullmatch(name)) and not _FILE.search(name)
+
+
+def package_for(module: str) -> str:
+    if module in sys.stdlib_module_names or module in _NOT_PACKAGES.split():
+        return ""
+    package = PACKAGES.get(module, module)
+    return package if is_package_name(package) else ""
+
+
+def lacked_network(outputs: Iterable[Output], *, failed: bool) -> bool:
+    """Also true of a run that caught the error and printed it, as models' code tends to."""
+    return any(_NO_NETWORK.search(o.text) or (failed and _REFUSED.search(o.text)) for o in outputs)

@@ -1,0 +1,216 @@
+"""The one door to running code. Every method is thread-safe."""
+
+import logging
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from mayirun.errors import Refusal
+from mayirun.messages import Language, Table
+from mayirun.runtimes import spares
+from mayirun.runtimes.control import Control
+from mayirun.runtimes.installer import Installation
+from mayirun.runtimes.interpreters import find_deno
+from mayirun.runtimes.jobs import Job, Limits, Outcome, Place, Progress, SandboxStatus, TableSource
+from mayirun.runtimes.runs import Run, Unreadable
+from mayirun.runtimes.seats import CLOSING, Seat, Seats, Stopped
+from mayirun.runtimes.starter import Starter
+
+__all__ = ["Runtimes", "SandboxStatus"]
+
+log = logging.getLogger(__name__)
+
+
+class Runtimes:
+    def __init__(
+        self,
+        limits: Limits,
+        *,
+        sandbox: str = "auto",
+        python: Path | None = None,
+        private: tuple[Path, ...] = (),
+    ) -> None:
+        """`private` names folders, such as the app's data, to hide even if they lie among libraries."""
+        self._limits = limits
+        self._starter = Starter(limits, sandbox, python, private)
+        self._seats = Seats(limits)
+        self._unreadable: Unreadable = {}
+        self._changed = threading.Condition()
+        self._active: list[Control] = []
+        self._spare: tuple[spares.SpareFolder, Path] | None = None  # with its site
+        self._installing = threading.Lock()
+        self._compiled = self._closed = False
+
+    @property
+    def sandbox(self) -> SandboxStatus:
+        return self._starter.choice().status
+
+    def problem(self, language: Language) -> str:
+        """Why code in this language cannot run, and the fix; empty if it can."""
+        try:
+            (self._starter.python if language == "python" else find_deno)()
+            self._starter.confine()
+        except Refusal as refusal:
+            return str(refusal)
+        return ""
+
+    def prepare(self, parent: Path, site: Path) -> None:
+        """Have one worker import the usual libraries on a new folder, for `new_folder` to hand out."""
+        with self._changed:
+            if self._closed or self._spare_for(parent, site):
+                return
+            try:
+                spares.tidy(parent)
+                folder = spares.SpareFolder(parent)
+            except OSError as error:
+                log.warning("No spare worker can be prepared in %s: %s", parent, error)
+                return
+            replaced, self._spare = self._spare, (folder, site)
+            seat = self._seats.reserve_spare(folder.path)
+        self._in_background(lambda control: self._fill(seat, Place(folder.path, site), control))
+        if replaced:
+            self._discard(replaced[0])
+
+    def new_folder(self, parent: Path, site: Path) -> Path:
+        with self._changed:
+            if not (spare := self._spare_for(parent, site)):
+                return spares.make_folder(parent)
+            self._spare = None
+        spare.hand_over()
+        self._seats.adopt_spare(spare.path)
+        return spare.path
+
+    def run(self, job: Job, control: Control, report: Callable[[Progress], None]) -> Outcome:
+        run = Run(job, control, report, self._starter, self._limits)
+
+        def work() -> Outcome:
+            run.check()
+            if job.language == "javascript":
+                with closing(self._starter.start_javascript(job.place)) as worker:
+                    return run.javascript(worker)
+            self._compile_libraries()
+            with self._seats.hold(job.place.folder, control) as seat:
+                return run.python(seat, self._unreadable)
+
+        return self._attempt(work, run, control)
+
+    def install(
+        self, package: str, place: Place, record: Path, control: Control, report: Callable[[Progress], None]
+    ) -> Outcome:
+        installation = Installation(place, record, control, report, self._limits)
+
+        def work() -> Outcome:
+            while not self._installing.acquire(timeout=0.05):
+                if control.stopped:
+                    raise Stopped
+            try:
+                return installation.install(package, self._starter.python())
+            finally:
+                self._installing.release()
+
+        return self._attempt(work, installation, control)
+
+    def load_table(
+        self, place: Place, source: TableSource, tables: tuple[TableSource, ...]
+    ) -> tuple[Table, ...]:
+        """Read one file afresh and bind its variables. `tables` are the chat's other sources."""
+        control = Control()
+        job = Job("python", "", place, record=place.folder, tables=(*tables, source))  # It records nothing.
+        self._unreadable.pop((place.folder, source), None)
+        try:
+            with self._tracked(control), self._seats.hold(place.folder, control) as seat:
+                self._compile_libraries()
+                return Run(job, control, lambda _: None, self._starter, self._limits).load(seat, source)
+        except Stopped:
+            raise Refusal(CLOSING) from None
+        except OSError as error:
+            raise Refusal(_system_refused(error)) from error
+
+    def worker_id(self, folder: Path) -> str:
+        worker = self._seats.worker(folder)
+        return worker.id if worker and worker.alive else ""
+
+    def retire(self, folder: Path) -> None:
+        """End the folder's Python worker, and with it any run that it is doing."""
+        self._seats.retire(folder)
+
+    def close(self) -> None:
+        """Stop all work and end every worker."""
+        with self._changed:
+            self._closed = True
+            spare, self._spare = self._spare, None
+            for control in self._active:
+                control.stop()
+            self._changed.wait_for(lambda: not self._active, timeout=10)
+        self._seats.close()
+        if spare:
+            self._discard(spare[0])
+
+    def _attempt(self, work: Callable[[], Outcome], task: Run | Installation, control: Control) -> Outcome:
+        try:
+            with self._tracked(control):
+                return work()
+        except Stopped:
+            return task.outcome("stopped")
+        except Refusal as refusal:
+            return task.outcome("failed", str(refusal))
+        except OSError as error:
+            log.exception("A run could not be carried out")
+            return task.outcome("failed", _system_refused(error))
+
+    @contextmanager
+    def _tracked(self, control: Control) -> Iterator[None]:
+        with self._changed:
+            if self._closed:
+                raise Refusal(CLOSING)
+            self._active.append(control)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._active.remove(control)
+                self._changed.notify_all()
+
+    def _in_background(self, work: Callable[[Control], None]) -> None:
+        threading.Thread(target=work, args=(Control(),), name="worker-preparer", daemon=True).start()
+
+    def _spare_for(self, parent: Path, site: Path) -> spares.SpareFolder | None:
+        if self._spare and (self._spare[0].path.parent, self._spare[1]) == (parent, site):
+            return self._spare[0]
+        return None
+
+    def _fill(self, seat: Seat, place: Place, control: Control) -> None:
+        # Whatever goes wrong here goes wrong again in the first run, which can tell the person.
+        try:
+            with suppress(Refusal, OSError), self._tracked(control):
+                self._compile_libraries()
+                seat.worker = worker = self._starter.start_python(place, preload=True)
+                if worker.await_ready(control):
+                    self._starter.remember_fonts(worker)
+        finally:
+            self._seats.release(place.folder, seat)
+
+    def _discard(self, spare: spares.SpareFolder) -> None:
+        self._seats.retire(spare.path)
+        spare.remove()
+
+    def _compile_libraries(self) -> None:
+        def compile_them(control: Control) -> None:
+            with (
+                suppress(Refusal, OSError),
+                self._tracked(control),
+                tempfile.TemporaryDirectory(prefix="mayirun-") as empty,
+                closing(self._starter.start_compiler(Path(empty))) as worker,
+            ):
+                worker.await_ready(control)
+
+        with self._changed:
+            first, self._compiled = not self._compiled, True
+        if first and self._starter.python().lacks_bytecode():
+            self._in_background(compile_them)
+
+
+def _system_refused(error: OSError) -> str:
+    return f"The system refused something that this needs ({error}). `mayirun doctor` checks the set-up."

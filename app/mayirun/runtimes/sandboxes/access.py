@@ -1,0 +1,84 @@
+"""What confined code may reach: one allow-list, which every sandbox enforces in its own way."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+# Programs, libraries and the data that they need. Not all of /usr or /etc: people keep projects and
+# secrets there.
+SYSTEM = """
+    /bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/share
+    /usr/local/bin /usr/local/lib /usr/local/lib64 /usr/local/share/fonts /usr/local/share/ca-certificates
+    /nix/store /gnu/store /var/cache/fontconfig
+    /etc/alternatives /etc/ld.so.cache /etc/fonts /etc/localtime /etc/timezone /etc/os-release
+    /etc/mime.types /etc/httpd/mime.types /etc/httpd/conf/mime.types /etc/apache2/mime.types /etc/matplotlibrc
+    /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ssl/ca-bundle.pem /etc/ca-certificates
+    /etc/pki/tls/certs /etc/pki/tls/cert.pem /etc/pki/tls/openssl.cnf /etc/pki/ca-trust /etc/crypto-policies
+    /var/lib/ca-certificates
+"""
+HOMEBREW = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
+HOMEBREW_PARTS = ("Cellar", "opt", "lib", "etc/ca-certificates", "etc/openssl@3/cert.pem")
+NETWORK = "/etc/resolv.conf /etc/hosts /etc/host.conf /etc/nsswitch.conf /etc/gai.conf /etc/services"
+MAX_LINKS = 40
+
+
+@dataclass(frozen=True)
+class Access:
+    """All paths are real ones, and exist."""
+
+    folder: Path
+    scratch: Path
+    readable: tuple[Path, ...]
+    links: tuple[tuple[Path, Path], ...]  # Links outside `readable` by which it is reached, with targets.
+    network: bool
+
+
+def allow(
+    folder: Path, scratch: Path, libraries: Iterable[Path], private: Iterable[Path], *, network: bool
+) -> Access:
+    """The system and `libraries`, less any `private` folder inside them. A library inside one stays."""
+    wanted = [
+        *map(Path, SYSTEM.split() + (NETWORK.split() if network else [])),
+        *Path("/etc").glob("python3*"),
+        *(Path(root, part) for root in HOMEBREW if Path(root, "Cellar").is_dir() for part in HOMEBREW_PARTS),
+        *libraries,
+    ]
+    hidden = {path.resolve() for path in private}
+    links: dict[Path, Path] = {}
+    roots: set[Path] = set()
+    for path in wanted:
+        if os.access(path, os.R_OK):
+            roots.update(_around(_follow(path.absolute(), links), hidden, links))
+    readable = sorted(root for root in roots if roots.isdisjoint(root.parents))
+    outside = sorted((link, target) for link, target in links.items() if roots.isdisjoint(link.parents))
+    return Access(folder.resolve(), scratch, tuple(readable), tuple(outside), network)
+
+
+def _follow(path: Path, links: dict[Path, Path]) -> Path:
+    """Resolve a path, noting each link on the way."""
+    real, ahead, followed = Path("/"), list(path.parts[1:]), 0
+    while ahead:
+        name = ahead.pop(0)
+        step = real.parent if name == ".." else real / name
+        if step.is_symlink() and followed < MAX_LINKS:
+            followed += 1
+            links[step] = step.readlink()
+            ahead[:0] = links[step].parts  # An absolute target begins with "/", which starts afresh.
+        else:
+            real = step
+    return real
+
+
+def _around(root: Path, hidden: set[Path], links: dict[Path, Path]) -> Iterator[Path]:
+    """The root itself, or the largest parts of it that hold nothing hidden."""
+    if not any(root in path.parents for path in hidden):
+        yield root
+        return
+    with suppress(OSError):
+        for child in root.iterdir():
+            if child.is_symlink():
+                links[child] = child.readlink()
+            elif child not in hidden:
+                yield from _around(child, hidden, links)

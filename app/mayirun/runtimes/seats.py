@@ -1,0 +1,160 @@
+"""Which folder has which Python worker, who is using it, and when it retires.
+
+A seat's worker is touched only by the thread that holds the seat. Others may only kill its process,
+which the holder then notices.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mayirun.errors import Refusal
+from mayirun.runtimes.control import Control
+from mayirun.runtimes.jobs import Limits
+from mayirun.runtimes.worker import Worker
+
+PATIENCE = 60.0  # seconds to wait for a busy seat
+SWEEP_EVERY = 1.0
+CLOSING = "The app is shutting down."
+
+
+class Stopped(Exception):
+    """The run was stopped before its code began."""
+
+
+@dataclass
+class Seat:
+    worker: Worker | None = None
+    held: bool = False
+    spare: bool = False  # It is not counted, and does not retire.
+    used: float = field(default_factory=time.monotonic)
+
+    def vacate(self) -> None:
+        if self.worker:
+            self.worker.close()
+        self.worker = None
+
+
+class Seats:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._changed = threading.Condition()
+        self._seats: dict[Path, Seat] = {}
+        self._closed = threading.Event()
+        self._sweeper: threading.Thread | None = None
+
+    @contextmanager
+    def hold(self, folder: Path, control: Control) -> Iterator[Seat]:
+        deadline = time.monotonic() + PATIENCE
+        with self._changed:
+            while not (seat := self._take(folder)):
+                if control.stopped:
+                    raise Stopped
+                if time.monotonic() > deadline:
+                    raise Refusal(
+                        f"No Python worker became free; {self._limits.max_workers} may run at once "
+                        "(`max_workers`). Try again when another run has ended."
+                    )
+                self._changed.wait(0.05)
+        try:
+            self._trim()
+            yield seat
+        finally:
+            self.release(folder, seat)
+
+    def reserve_spare(self, folder: Path) -> Seat:
+        """A held seat, for the caller to fill and release."""
+        with self._changed:
+            return self._add(folder, Seat(held=True, spare=True))
+
+    def adopt_spare(self, folder: Path) -> None:
+        with self._changed:
+            if seat := self._seats.get(folder):
+                seat.spare, seat.used = False, time.monotonic()
+        self._trim()
+
+    def release(self, folder: Path, seat: Seat) -> None:
+        with self._changed:
+            if self._seats.get(folder) is seat and seat.worker and seat.worker.alive:
+                seat.held, seat.used = False, time.monotonic()
+                self._changed.notify_all()
+                return
+        seat.vacate()
+        with self._changed:
+            if self._seats.get(folder) is seat:
+                del self._seats[folder]
+            seat.held = False
+            self._changed.notify_all()
+
+    def worker(self, folder: Path) -> Worker | None:
+        with self._changed:
+            return seat.worker if (seat := self._seats.get(folder)) else None
+
+    def retire(self, folder: Path) -> None:
+        """Returns once the worker's processes are gone."""
+        with self._changed:
+            if not (seat := self._seats.pop(folder, None)):
+                return
+            deadline = time.monotonic() + PATIENCE
+            while seat.held and time.monotonic() < deadline:
+                if worker := seat.worker:
+                    worker.process.kill()
+                self._changed.wait(0.05)
+            self._changed.notify_all()
+        if not seat.held:
+            seat.vacate()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed.set()
+            folders = list(self._seats)
+        for folder in folders:
+            self.retire(folder)
+        if self._sweeper:
+            self._sweeper.join()
+
+    def _take(self, folder: Path) -> Seat | None:
+        if self._closed.is_set():
+            raise Refusal(CLOSING)
+        seat = self._seats.get(folder)
+        busy = sum(other.held and not other.spare for other in self._seats.values())
+        if (seat and seat.held) or busy >= self._limits.max_workers:
+            return None
+        seat = seat or self._add(folder, Seat())
+        seat.held = True
+        return seat
+
+    def _add(self, folder: Path, seat: Seat) -> Seat:
+        if not self._sweeper:
+            self._sweeper = threading.Thread(target=self._sweep, name="worker-sweeper", daemon=True)
+            self._sweeper.start()
+        self._seats[folder] = seat
+        return seat
+
+    def _trim(self) -> None:
+        with self._changed:
+            counted = [(folder, seat) for folder, seat in self._seats.items() if not seat.spare]
+            idle = sorted((seat.used, folder) for folder, seat in counted if not seat.held)
+            excess = max(0, len(counted) - self._limits.max_workers)
+            leaving = [self._seats.pop(folder) for _, folder in idle[:excess]]
+        for seat in leaving:
+            seat.vacate()
+
+    def _sweep(self) -> None:
+        while not self._closed.wait(min(SWEEP_EVERY, max(self._limits.worker_idle / 2, 0.05))):
+            with self._changed:
+                due = [folder for folder, seat in self._seats.items() if self._should_retire(seat)]
+                leaving = [self._seats.pop(folder) for folder in due]
+            for seat in leaving:
+                seat.vacate()
+
+    def _should_retire(self, seat: Seat) -> bool:
+        if seat.held or not (worker := seat.worker):
+            return False
+        expired = not seat.spare and time.monotonic() - seat.used > self._limits.worker_idle
+        # Something woke a worker that should be frozen, and it now runs code that nobody is watching.
+        awake = worker.has_run_code and worker.tree is not None and not worker.tree.frozen()
+        return expired or awake or not worker.alive

@@ -1,0 +1,129 @@
+"""Talking to one started worker, without ever blocking on it."""
+
+import os
+import select
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+import psutil
+
+from mayirun.errors import Refusal
+from mayirun.runtimes import protocol
+from mayirun.runtimes.control import Control
+from mayirun.runtimes.jobs import Place, TableSource
+from mayirun.runtimes.launch import Process
+from mayirun.runtimes.protocol import Message, Violation
+from mayirun.runtimes.tree import Tree
+
+Stream = Literal["stdout", "stderr"]
+Event = tuple[Stream, bytes] | Message
+
+START_TIMEOUT = 120.0  # seconds; a first import of pandas on a slow disk takes many
+MAX_UNREAD = 4 * protocol.MAX_BYTES
+CHUNK = 1024 * 1024  # As much as a pipe can be made to hold, so that one read empties it.
+
+
+class Gone(Exception):
+    """The worker ended, or closed its channel."""
+
+
+class Worker:
+    """Used by one thread at a time, except for `alive` and `process.kill`."""
+
+    def __init__(self, process: Process, place: Place) -> None:
+        self.id = uuid.uuid4().hex
+        self.process, self.place = process, place
+        self.tree: Tree | None = None  # Set once the worker is ready.
+        self.loaded: set[TableSource] = set()
+        self.has_run_code = False
+        self._closed = False
+        self._reader = protocol.Reader()
+        self._unsent = bytearray()
+        self._streams: dict[int, Stream] = {process.stdout: "stdout", process.stderr: "stderr"}
+
+    @property
+    def alive(self) -> bool:
+        if self._closed or self.process.status() is not None:
+            return False
+        return self.tree is None or self.tree.worker_alive()
+
+    def await_ready(self, control: Control) -> Tree | None:
+        """None if stopped first. Raises Refusal if the worker cannot start."""
+        if self.tree:
+            return self.tree
+        said = b""
+        deadline = time.monotonic() + START_TIMEOUT
+        with control.bell() as bell, suppress(Gone, Violation, psutil.Error):
+            while not self.tree and time.monotonic() < deadline:
+                if control.stopped:
+                    return None
+                for event in self.events(deadline - time.monotonic(), bell):
+                    if isinstance(event, tuple):
+                        said = (said + event[1])[-1000:]
+                    elif event.get("type") == "ready":
+                        self.tree = Tree(self.process.pid, self.process.depth)
+        if self.tree:
+            return self.tree
+        self.close()
+        reason = said.decode(errors="replace").strip() or "it gave no reason"
+        raise Refusal(f"The worker did not start ({reason}). `mayirun doctor` checks the set-up.")
+
+    def send(self, message: Message) -> None:
+        if len(self._unsent) > MAX_UNREAD:
+            raise Violation("requests without reading the replies")
+        self._unsent += protocol.encode(message)
+        self._flush()
+
+    def events(self, timeout: float, bell: int) -> Iterator[Event]:
+        """Wait once. Output always comes before a message that was written after it."""
+        process = self.process
+        watched = select.poll()
+        for descriptor in (*self._streams, process.replies, process.ended, bell):
+            watched.register(descriptor, select.POLLIN)
+        if self._unsent:
+            watched.register(process.requests, select.POLLOUT)
+        ready = dict(watched.poll(max(timeout, 0) * 1000))
+        if bell in ready:
+            os.read(bell, 4096)
+        if process.requests in ready:
+            self._flush()
+        data = _read(process.replies)
+        yield from self.output()
+        if data:
+            yield from self._reader.feed(data)
+        elif data == b"" or process.ended in ready:
+            raise Gone
+
+    def output(self) -> Iterator[tuple[Stream, bytes]]:
+        for descriptor, stream in list(self._streams.items()):
+            if data := _read(descriptor):
+                yield stream, data
+            elif data == b"":
+                del self._streams[descriptor]
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._streams.clear()
+        self.process.close()
+        if self.tree and (self.process.status() or 0) < 0:
+            self.tree.kill_known()
+
+    def _flush(self) -> None:
+        try:
+            del self._unsent[: os.write(self.process.requests, self._unsent)]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            raise Gone from None
+
+
+def _read(descriptor: int) -> bytes | None:
+    try:
+        return os.read(descriptor, CHUNK)
+    except BlockingIOError:
+        return None
