@@ -63,8 +63,6 @@ class Attempt:
     def begin(self, *, draft: bool = True) -> None:
         if self._open:
             return
-        if self._settled:
-            self._start = self.tape.offset
         self._open = True
         if draft and not self.guess:
             self.tape.start_draft(self._start)
@@ -101,7 +99,9 @@ class Attempt:
         self.tape.end_draft()
         (self._guessed.append if self.guess else self.tape.emit)(event)
         self.name, self.arguments = "", {}
-        self._open, self._settled = False, not self.guess
+        self._open = False
+        if not self.guess:
+            self._start, self._settled = self.tape.offset, True
 
     def _put_back(self) -> bool:
         if not self._settled:

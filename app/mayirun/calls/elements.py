@@ -89,7 +89,8 @@ def _value(attempt: Attempt, elements: Elements, closer: str) -> Reading[str]:
             last_closer = tape.offset - start
         tape.take(len(stop))
     # With no better end in sight, a closer that was passed over did end the value.
-    return tape.since(start)[: None if tape.cut else last_closer]
+    text = tape.since(start)[: None if tape.cut else last_closer]
+    return text.removesuffix(next((end for end in CLOSERS if text.endswith(end)), ""))
 
 
 def _ends_value(attempt: Attempt, elements: Elements, stop: str, closer: str) -> Reading[bool]:

@@ -125,9 +125,11 @@ class CodeBlock:
         elif indent[self._fence.indent :]:
             self._follow(indent[self._fence.indent :])
         while (yield from tape.until(("\n", "\r\n", "```"), self._follow)) == "```":
-            marks = yield from tape.run("`")
-            glued = self._fence.matches(marks) and not self._source.inside and not self._inner
+            # Small models put the closing fence on the last line of code.
+            marks = yield from tape.accept("```" if self._fence.marks[0] == "~" else self._fence.marks)
+            glued = marks == self._fence.marks and not self._source.inside and not self._inner
             with tape.whole_if(glued):
+                marks += yield from tape.run("`")
                 if glued and (yield from tape.peek()) in ("", "\r", "\n"):
                     return True
             self._inner += self._source.in_multiline and (yield from tape.peek()).isalpha()

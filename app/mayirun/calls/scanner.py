@@ -79,8 +79,8 @@ class _Reply:
             *dialects.THINKING.values(),
             *_HARMONY_STARTS,
         )
-        self._first_characters = {marker[0] for marker in self._markers} | set("`~\n")
-        self._plain = f"[^{re.escape(''.join(sorted(self._first_characters)))}]"
+        first_characters = {marker[0] for marker in self._markers} | set("`~\n")
+        self._plain = f"[^{re.escape(''.join(sorted(first_characters)))}]"
         self._line = ""  # How the current line of prose starts.
         self._spoke = False  # There has been prose other than white space.
         self._thought = False
@@ -99,7 +99,7 @@ class _Reply:
                 yield from self._inline_code()
             else:
                 self._say(tape.take())
-                yield from tape.pour(self._plain, self._say)
+                yield from tape.pour("~" if char == "~" else self._plain, self._say)
 
     def _say(self, text: str) -> None:
         self._tape.emit(Prose(text))
@@ -169,9 +169,9 @@ class _Reply:
         pieces: list[str] = []
         try:
             with tape.ahead(), tape.within(MAX_HEADER):
-                if (yield from tape.until(("<|message|>", "\n"), pieces.append)) == "\n":
-                    return False
-                if not (yield from tape.peek()) and not self._harmony and not tape.cut:
+                pieces.append(tape.take())
+                end = yield from tape.until(("<|message|>", "<|start|>", "\n"), pieces.append)
+                if end != "<|message|>" and (end or not (self._harmony or tape.cut)):
                     return False
         except Overrun:
             return False

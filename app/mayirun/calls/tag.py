@@ -69,8 +69,7 @@ def _input(attempt: Attempt, quote: str) -> Reading[str]:
             break
         token = tape.take()
         if stop == "\\":
-            yield from tape.peek()
-            token += tape.take()
+            token += "" if (yield from tape.peek()) == "&" else tape.take()
         elif stop == "&":
             token += yield from tape.run(r"[\w#]")
             token += yield from tape.accept(";")
@@ -96,7 +95,8 @@ def _ends_input(attempt: Attempt, source: Source) -> Reading[bool]:
             return True
         gap += yield from tape.run(r"\s")
         if (yield from tape.ends_within(*_ENDS, *_ATTRIBUTES, _CLOSER)):
-            return certain or (likely and not tape.cut)
+            complete = not source.inside and not source.depth and not source.wants_operand
+            return certain or ((likely or complete) and not tape.cut)
         if (yield from tape.sees(_CLOSER)):
             return True
         if (yield from tape.accept(*_ENDS)):
@@ -105,6 +105,8 @@ def _ends_input(attempt: Attempt, source: Source) -> Reading[bool]:
             gap += "," + (yield from tape.run(r"\s"))
             if (yield from tape.ends_within(*_ATTRIBUTES)):
                 return True
+        if "\n" in gap and not certain:
+            return False  # A line of code may well start with output=.
         if likely:
             return bool((yield from tape.sees(*_ATTRIBUTES)))
         # In print(" output=", x) the quote opens a string; anywhere else this is not code.

@@ -88,8 +88,12 @@ class Tape:
 
     def rewind(self, offset: int) -> None:
         pieces = [self._text]
-        while offset < self._base:
-            pieces.append(self._past.pop())
+        while (missing := self._base - offset) > 0:
+            # No more than is needed comes back, or each rewind would copy all that earlier ones did.
+            piece = self._past.pop()
+            if len(piece) > missing:
+                self._past.append(piece[:-missing])
+            pieces.append(piece[-missing:])
             self._base -= len(pieces[-1])
         self._text = "".join(reversed(pieces))
         self._at = offset - self._base
