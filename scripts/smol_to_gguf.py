@@ -44,7 +44,9 @@ def write_vocabulary(writer: gguf.GGUFWriter, source: Path) -> None:
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens])
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
+    )
     gguf.SpecialVocab(source, load_merges=True).add_to_gguf(writer, quiet=True)
     writer.add_add_bos_token(False)
 

@@ -4,7 +4,7 @@ The store keeps these as JSON under their field names. A new field needs a defau
 removing one needs a migration.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Language = Literal["python", "javascript"]
@@ -74,3 +74,123 @@ class ReadOptions:
     decimal: str = ""  # "." or ","
     date_order: str = ""  # "dmy" or "mdy"
     header_row: int = 0  # Counted from 1; -1 means that there is no header.
+
+
+@dataclass(frozen=True)
+class File:
+    """A file that the person attached."""
+
+    name: str
+    size: int
+    variable: str = ""  # Empty unless its name says that it holds a table.
+    options: ReadOptions = field(default_factory=ReadOptions)
+    tables: tuple[Table, ...] = ()
+    problem: str = ""  # Why no table could be read from it.
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the app has to say, to the person and the model alike."""
+
+    text: str
+    kind: Literal["plain", "variables_lost"] = "plain"
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a call ended. Every call gets one, whether or not it ran."""
+
+    outputs: tuple[Output, ...] = ()
+    notes: tuple[str, ...] = ()
+    reason: str = ""  # The person's own words, on Cancel.
+    seconds: float = 0
+    log_size: int = 0
+    changes: tuple[Change, ...] = ()
+    shown_files: tuple[str, ...] = ()
+    snapshot: str = ""  # The folder before the run, if the run changed it.
+    head: int = 0  # The newest message when the run began. Undo keeps the files attached after it.
+    undone: bool = False
+    wanted_network: bool = False
+
+
+RunState = Literal["finished", "failed", "timed_out", "stopped", "interrupted"]
+CallState = Literal["waiting", "running", "cancelled", "edited", "shown", "skipped", "unreadable"] | RunState
+
+# How the model wrote a call ("example" is a plain python fence, "markup" any other dialect in its text),
+# or which of the person's actions opened it.
+Form = Literal["native", "fence", "example", "tag", "markup", "edit", "install", "button", "replay"]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request to run code. Only `state`, `policy` and `result` ever change."""
+
+    id: str
+    message: int
+    turn: int
+    position: int  # Within its message. An edit or install shares the position of the call it follows.
+    language: Language
+    code: str
+    form: Form
+    state: CallState = "waiting"
+    complete: bool = True  # False when the reply ended in the middle of it.
+    package: str = ""  # To install before the code runs.
+    policy: str = ""  # What it was allowed to touch, once approved.
+    result: Result | None = None
+
+
+Part = Text | Thinking | Note
+Role = Literal["user", "assistant", "app"]
+
+
+@dataclass(frozen=True)
+class Message:
+    """A reply's calls come after its parts, because generation halts at them."""
+
+    id: int
+    parent: int | None
+    role: Role
+    parts: tuple[Part, ...] = ()
+    calls: tuple[Call, ...] = ()
+    file: File | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def thinking(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Thinking))
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Note))
+
+
+TurnState = Literal["queued", "streaming", "awaiting", "running", "done", "stopped", "failed", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Everything between a request by the person and control coming back to them."""
+
+    id: int
+    state: TurnState
+    quiet: bool = False  # The model is not asked to comment on its runs.
+    notice: str = ""  # Why it ended early.
+
+
+@dataclass(frozen=True)
+class Chat:
+    id: str
+    owner: int
+    title: str = ""
+    model: str = ""
+    head: int | None = None  # The newest message of the branch in view.
+    folder: str = ""  # Empty until a file or a run needs one.
+    worker: str = ""  # The Python worker that holds the variables which the model knows of.
+    network: bool = False
+    standing_approval: bool = False
+    window: int = 0  # Tokens, as of the last reply.
+    window_used: int = 0
+    window_start: int = 0  # The first message that the model saw, if earlier ones were left out.

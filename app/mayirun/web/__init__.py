@@ -1,0 +1,1 @@
+"""The web app: routes, the socket, access rules and rendering."""

@@ -1,0 +1,3 @@
+from mayirun.cli import main
+
+main()

@@ -1,0 +1,263 @@
+"""What a person can do in a chat. The web app and the terminal both come through here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from mayirun.chat import states
+from mayirun.chat.files import Files
+from mayirun.chat.gate import MAX_CODE, Gate, hidden_characters
+from mayirun.chat.models import Models
+from mayirun.chat.room import Feed, Room, new_id
+from mayirun.chat.steps import Running
+from mayirun.chat.turns import CALL_ID_LENGTH, Turns
+from mayirun.errors import Conflict, Refusal, TooLarge
+from mayirun.messages import Call, Form, Language, Note, Result, Text
+
+MAX_MESSAGE = 100_000  # characters
+MAX_REASON = 2_000
+MAX_INPUT = 10_000
+MAX_NAME = 200  # of a chat or a model
+TITLE_LENGTH = 60
+WIND_DOWN_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Engine:
+    feed: Feed
+    models: Models
+    gate: Gate
+    files: Files
+    turns: Turns
+
+    # Talking
+
+    def send(self, room: Room, text: str, model: str = "") -> None:
+        text = _checked(text, "message", MAX_MESSAGE, "shorten it, or attach the text as a file").strip("\n")
+        if not text.strip():
+            raise Refusal("Type a message first.")
+        with room.change():
+            room.create()
+        with self._idle(room):
+            if room.offered():  # Writing on is an answer to the card too.
+                self.turns.end(room, "stopped")
+            self.files.check_variables(room)
+            if _is_untitled(room):
+                room.update(title=_title(text))
+            room.append("user", Text(text))
+            room.touch_list()
+            self._begin(room, model)
+
+    def retry(self, room: Room, model: str = "") -> None:
+        with self._idle(room):
+            if not states.can_retry(room.turn()):
+                raise Conflict("There is nothing to retry; send a message.")
+            last = room.history()[-1]
+            if last.role == "assistant" and not any(call.complete for call in last.calls):
+                # The broken reply stays in the store, on a branch of its own.
+                room.update(head=last.parent)
+                room.touch_all()
+            self.files.check_variables(room)
+            self._begin(room, model)
+
+    def stop(self, room: Room) -> None:
+        with room.change():
+            if room.step:
+                room.step.end("stopped")
+            elif states.is_active(room.turn()):
+                self.turns.halt(room, "stopped")
+
+    def _begin(self, room: Room, model: str) -> None:
+        if model:
+            room.update(model=_checked(model, "model's name", MAX_NAME, "pick one from the list"))
+        room.store.add_turn(room.id, quiet=False)
+        self.turns.advance(room)
+
+    @contextmanager
+    def _idle(self, room: Room) -> Iterator[None]:
+        """A change that needs the model and the runtimes to be at rest."""
+        with room.change():
+            room.chat()
+            if room.step:
+                raise Conflict("This chat is still working on the last request; wait for it, or press Stop.")
+            if states.is_busy(room.turn()):
+                self.turns.end(room, "failed", room.unsaved_failure)
+            yield
+
+    # Answering a card
+
+    def approve(
+        self, room: Room, call_id: str, fingerprint: str, *, edited: str | None = None, standing: bool = False
+    ) -> None:
+        with room.change():
+            call = self.gate.offered(room, call_id)
+            self.gate.check(room, call, fingerprint)
+            if standing:
+                if not self.gate.policy(room.chat()).sealed:
+                    raise Refusal("Runs are approved in advance only in a sandbox with the network off.")
+                room.update(standing_approval=True)
+            if edited is not None and (code := _code(edited)) != call.code.rstrip():
+                room.settle(call, "edited", Result())
+                call = replace(call, id=new_id(CALL_ID_LENGTH), code=code, form="edit", complete=True)
+                room.add_call(call)
+                # An editor does not reveal hidden characters, so such code gets a card of its own first.
+                if next(hidden_characters(code), None) is not None:
+                    return
+            self.turns.start_run(room, call)
+
+    def cancel(self, room: Room, call_id: str, reason: str = "") -> None:
+        reason = _checked(reason, "reason", MAX_REASON, "shorten it").strip()
+        with room.change():
+            call = self.gate.offered(room, call_id)
+            room.settle(call, "cancelled", Result(reason=reason))
+            by_person = room.message(call.message).role == "app"
+            if by_person and not room.waiting() and not any(c.policy for c in room.calls_of_turn()):
+                room.move("done")
+            else:
+                self.turns.advance(room)
+
+    def just_show(self, room: Room, call_id: str) -> None:
+        with room.change():
+            call = self.gate.offered(room, call_id)
+            if call.form != "example":
+                raise Conflict("The model asked for this code to run; approve or cancel it.")
+            room.settle(call, "shown", Result())
+            self.turns.advance(room)
+
+    def answer_input(self, room: Room, call_id: str, text: str) -> None:
+        text = _checked(text, "answer", MAX_INPUT, "shorten it")
+        step = room.step
+        if not (isinstance(step, Running) and step.call.id == call_id and step.control.answer(text)):
+            raise Conflict("The code is no longer waiting for input.")
+
+    # Opening a card
+
+    def offer(self, room: Room, language: Language, code: str, form: Form = "button") -> None:
+        code = _code(code)
+        with self._idle(room):
+            offered = room.offered()
+            if offered and offered.form == form and (offered.language, offered.code) == (language, code):
+                return
+            if not offered:
+                room.store.add_turn(room.id, quiet=form == "replay")
+            turn = room.turn()
+            assert turn
+            room.add_call(Call(new_id(CALL_ID_LENGTH), room.append("app"), turn.id, 0, language, code, form))
+            self.turns.advance(room)
+
+    def offer_again(self, room: Room, call_id: str, *, with_network: bool = False) -> None:
+        call = room.call(call_id)
+        if not call.complete or call.state == "unreadable":
+            raise Refusal("This code is not whole, so it cannot run; ask the model for it again.")
+        with room.lock:
+            if with_network:
+                self.set_network(room, True)
+            self.offer(room, call.language, call.code)
+
+    def offer_replay(self, room: Room) -> None:
+        """One card that holds every Python step that succeeded, to bring their variables back."""
+        steps = [
+            call.code
+            for call in room.store.approved_calls(room.chat().id)
+            if call.language == "python"
+            and call.state == "finished"
+            and not (call.result and call.result.undone)
+            and room.message(call.message).calls[0].form != "replay"
+        ]
+        if not steps:
+            raise Refusal("No earlier Python step succeeded, so there is nothing to run again.")
+        self.offer(
+            room, "python", "\n\n".join(f"# Step {n}\n{code}" for n, code in enumerate(steps, 1)), "replay"
+        )
+
+    # The chat itself
+
+    def set_network(self, room: Room, on: bool) -> None:
+        with room.lock:
+            if isinstance(room.step, Running) or room.files_busy:
+                raise Conflict("The network cannot be switched during a run; wait for it, or press Stop.")
+            with room.change():
+                if room.create().network == on:
+                    return
+                room.update(network=on, standing_approval=False)
+                room.note(Note(f"The network is now {'on' if on else 'off'} for this chat's code."))
+                room.touch_list()
+            # A sandbox is built with or without the network.
+            self.files.retire_worker(room)
+            self.files.check_variables(room)
+
+    def revoke_standing_approval(self, room: Room) -> None:
+        with room.change():
+            room.chat()
+            room.update(standing_approval=False)
+
+    def rename(self, room: Room, title: str) -> None:
+        title = " ".join(_checked(title, "name", MAX_NAME, "shorten it").split())
+        if not title:
+            raise Refusal("Type a name for the chat.")
+        with room.change():
+            room.chat()
+            room.update(title=title)
+            room.touch_list()
+
+    def delete(self, room: Room) -> None:
+        with room.lock:
+            step = room.step
+            self.stop(room)
+        if step:
+            step.over.wait(WIND_DOWN_SECONDS)
+        with self._idle(room):
+            if room.files_busy:
+                raise Conflict("A file is still being attached; delete the chat when that is done.")
+            chat = room.chat()
+            room.store.delete_chat(chat.id)
+            room.touch_all()
+            room.touch_list()
+        self.files.delete(chat)
+
+    # Start and end of the process
+
+    def recover(self) -> None:
+        """After a crash, what was under way is marked as interrupted. Nothing starts again by itself."""
+        for chat in self.feed.store.chats_with_active_turn():
+            room = self.feed.room(chat.owner, chat.id)
+            with room.change():
+                if states.is_busy(room.turn()):
+                    self.turns.halt(room, "interrupted")
+                else:
+                    self.files.check_variables(room)
+
+    def close(self) -> None:
+        steps = []
+        for room in self.feed.rooms():
+            with room.lock:
+                if room.step:
+                    room.step.end("interrupted")
+                    steps.append(room.step)
+        for step in steps:
+            step.over.wait(WIND_DOWN_SECONDS)
+
+
+def _checked(text: str, what: str, limit: int, fix: str) -> str:
+    text = text.replace("\r\n", "\n").encode(errors="replace").decode()
+    if len(text) > limit:
+        raise TooLarge(f"The {what} has {len(text):,} characters and the limit is {limit:,}; {fix}.")
+    return text
+
+
+def _code(code: str) -> str:
+    code = _checked(code, "code", MAX_CODE, "run it in parts").lstrip("\n").rstrip()
+    if not code:
+        raise Refusal("There is no code left; type some, or press Cancel.")
+    return code
+
+
+def _is_untitled(room: Room) -> bool:
+    """A file's name stands in as the title until the first message."""
+    title = room.chat().title
+    return not title or any(file.name == title for file in room.store.files(room.id).values())
+
+
+def _title(text: str) -> str:
+    words = " ".join(text[: TITLE_LENGTH * 10].split())
+    return words if len(words) <= TITLE_LENGTH else words[: TITLE_LENGTH - 1].rstrip() + "…"

@@ -1,0 +1,95 @@
+"""The one gate. `claim` is the only way for a call to start running."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+
+from mayirun.chat.room import Room
+from mayirun.errors import Conflict, Refusal
+from mayirun.messages import Call, Chat
+from mayirun.runtimes.pool import Runtimes
+
+MAX_CODE = 100_000  # characters
+_NOT_PLAIN = re.compile(r"[^\t\n -~]")
+# Letters and marks by category, yet they draw nothing.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0d\uffa0\U000e0100-\U000e01ef]"
+)
+
+
+def hidden_characters(text: str) -> Iterator[int]:
+    """The places of characters that a reader would miss or misread: control, bidi, zero-width, odd spaces."""
+    for match in _NOT_PLAIN.finditer(text):
+        if unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0]):
+            yield match.start()
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a run may touch."""
+
+    sandbox: str
+    confined: bool
+    network: bool
+
+    @property
+    def sealed(self) -> bool:
+        """Only such a run can be approved in advance."""
+        return self.confined and not self.network
+
+    @property
+    def label(self) -> str:
+        if not self.confined:
+            return "no sandbox"
+        return f"{self.sandbox} sandbox, network {'on' if self.network else 'off'}"
+
+    @property
+    def reach(self) -> str:
+        if not self.confined:
+            return "No sandbox: this code can read, change and send anything that your account can."
+        network = "The network is on, so it can send them anywhere." if self.network else "No network."
+        return f"Runs in a sandbox ({self.sandbox}) and sees only this chat's files. {network}"
+
+
+class Gate:
+    def __init__(self, runtimes: Runtimes) -> None:
+        self._runtimes = runtimes
+
+    def policy(self, chat: Chat) -> Policy:
+        sandbox = self._runtimes.sandbox
+        return Policy(sandbox.name, sandbox.confined, chat.network)
+
+    def fingerprint(self, chat: Chat, call: Call) -> str:
+        """Names exactly what a card shows. An approval must quote it."""
+        shown = [call.id, call.language, call.code, call.package, astuple(self.policy(chat))]
+        return hashlib.sha256(json.dumps(shown).encode()).hexdigest()
+
+    def offered(self, room: Room, call_id: str) -> Call:
+        call = room.call(call_id)
+        if call.state != "waiting":
+            raise Conflict("This card has already been answered.")
+        if call != room.offered():
+            raise Conflict("Another card comes first; answer that one.")
+        return call
+
+    def check(self, room: Room, call: Call, fingerprint: str) -> None:
+        if fingerprint != self.fingerprint(room.chat(), call):
+            raise Conflict("What this code may touch has changed since the card was shown; read it again.")
+
+    def is_covered(self, room: Room, call: Call) -> bool:
+        """Whether "approve the rest of this chat" applies: only to the model's own whole, sealed runs."""
+        chat = room.chat()
+        by_model = call.form in ("native", "fence", "example", "tag", "markup")
+        return chat.standing_approval and self.policy(chat).sealed and by_model and call.complete
+
+    def claim(self, room: Room, call: Call) -> None:
+        if not call.complete:
+            raise Refusal("This code was cut off; press Edit and complete it, or Cancel.")
+        if room.files_busy:
+            raise Conflict("The chat's files are being changed; approve again in a moment.")
+        if not room.store.claim_call(call.id, self.policy(room.chat()).label, room.owner):
+            raise Conflict("This card has already been answered.")
+        room.touch(call.message)

@@ -1,0 +1,155 @@
+"""From what happened to what the model reads.
+
+The result depends only on the messages, and an earlier message always gives the same text, so the
+server's prompt cache holds. Roles alternate and there is one system message: chat templates reject less.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+from mayirun.chat import wording
+from mayirun.chat.models import Profile
+from mayirun.chat.wording import lines, say
+from mayirun.messages import Call, Language, Message
+
+Wire = dict[str, Any]
+
+TOOL_NAMES: dict[Language, str] = {"python": "code_interpreter", "javascript": "run_js"}
+CODE_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
+
+
+def tools(profile: Profile) -> list[Wire]:
+    return [
+        {
+            "type": "function",
+            "function": {"name": name, "description": say("tools", name), "parameters": CODE_SCHEMA},
+        }
+        for name in TOOL_NAMES.values()
+        if profile.style == "native"
+    ]
+
+
+def system(profile: Profile) -> Wire:
+    return {"role": "system", "content": say("system", profile.style)}
+
+
+def user(*texts: str) -> Wire:
+    return {"role": "user", "content": lines(*texts, gap="\n\n")}
+
+
+def render(message: Message, profile: Profile) -> list[Wire]:
+    budget = wording.output_budget(profile.window)
+    chains = [list(chain) for _, chain in groupby(message.calls, key=lambda call: call.position)]
+    share = max(300, budget // max(1, len(chains)))
+    if message.role == "assistant":
+        return _reply(message.text.strip(), chains, profile, share)
+    wire = user(
+        message.text,
+        wording.attachment(message.file, budget) if message.file else "",
+        *(say("context", "note", text=note.text) for note in message.notes),
+        *(_own_run(chain, share) for chain in chains),
+    )
+    asks = bool(chains) and chains[0][0].form != "replay" and bool(wire["content"])
+    follow_up = wording.next_step(_decisive(chains[-1])) if asks else ""
+    return [wire | {"next": follow_up, "spoken": message.role == "user"}]
+
+
+def join(wires: Iterable[Wire]) -> list[Wire]:
+    """Merge neighbours of one role. A result ends by saying what to do next, unless the person spoke since."""
+    joined: list[Wire] = []
+    said = (wire for wire in wires if wire["content"] or wire.get("tool_calls") or wire.get("next"))
+    for role, group in groupby(said, lambda wire: wire["role"]):
+        same = list(group)
+        if role == "tool":
+            joined += same
+            continue
+        texts = [wire["content"] for wire in same]
+        if role == "user":
+            texts.append(_request(same))
+        calls = {"tool_calls": same[-1]["tool_calls"]} if "tool_calls" in same[-1] else {}
+        joined.append({"role": role, "content": lines(*texts, gap="\n\n"), **calls})
+    return joined
+
+
+def _request(wires: Sequence[Wire]) -> str:
+    for wire in reversed(wires):
+        if wire.get("spoken"):
+            break
+        if wire.get("next"):
+            return str(wire["next"])
+    return ""
+
+
+def _reply(text: str, chains: Sequence[Sequence[Call]], profile: Profile, budget: int) -> list[Wire]:
+    """A reply and its results. A chain is one of the model's calls, then the edits and installs it led to."""
+    if not chains:
+        return [{"role": "assistant", "content": text}]
+    form = chains[0][0].form
+    readable = all(chain[0].state != "unreadable" for chain in chains)
+    if profile.style == "native" and form in ("native", "markup") and readable:
+        return [
+            {"role": "assistant", "content": text, "tool_calls": [_native(chain[0]) for chain in chains]},
+            *(
+                {"role": "tool", "tool_call_id": chain[0].id, "content": _result(chain, budget)}
+                for chain in chains
+            ),
+        ]
+
+    calls, results = [], []
+    for chain in chains:
+        last = _decisive(chain)
+        if last.state == "unreadable":
+            calls.append(last.code)
+            results.append(_result(chain, budget))
+        elif form == "tag" or (profile.style == "tag" and form in ("native", "markup")):
+            calls.append(wording.completed_tag(last, budget))
+            results.append(lines(*_by_person(chain), wording.changes(last.result) if last.result else ""))
+        else:
+            calls.append(wording.fenced(chain[0]))
+            results.append(_result(chain, budget))
+    return [
+        {"role": "assistant", "content": lines(text, *calls, gap="\n\n")},
+        user(*results) | {"next": wording.next_step(_decisive(chains[-1]))},
+    ]
+
+
+def _native(call: Call) -> Wire:
+    function = {
+        "name": TOOL_NAMES[call.language],
+        "arguments": json.dumps({"code": call.code}, ensure_ascii=False),
+    }
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _decisive(chain: Sequence[Call]) -> Call:
+    """The call whose result counts. An install that did not happen leaves the failure that led to it."""
+    return next(call for call in reversed(chain) if call.form != "install" or call.policy)
+
+
+def _by_person(chain: Sequence[Call]) -> list[str]:
+    last, said = _decisive(chain), []
+    if last.code != chain[0].code:
+        said.append(say("result", "edited", code=wording.fenced(last)))
+    if (declined := chain[-1]) is not last and declined.result:
+        reason = declined.result.reason
+        said += [
+            say("result", "not_installed", package=declined.package),
+            reason and say("result", "reason", reason=reason),
+        ]
+    return said
+
+
+def _result(chain: Sequence[Call], budget: int) -> str:
+    return lines(*_by_person(chain), wording.outcome(_decisive(chain), budget))
+
+
+def _own_run(chain: Sequence[Call], budget: int) -> str:
+    """A card that the person opened. The model need not hear of one that never ran."""
+    last = _decisive(chain)
+    if not last.policy:
+        return ""
+    if last.form == "replay" and last.state == "finished":
+        return say("result", "replayed")
+    return lines(say("result", "by_person", code=wording.fenced(last)), wording.outcome(last, budget))

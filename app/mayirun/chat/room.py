@@ -1,0 +1,267 @@
+"""A chat while someone is looking at it or working on it.
+
+Every write happens inside `Room.change()` and every look takes the same lock, so a viewer gets the
+current state and then each change, with nothing missed or doubled. Viewers are told only *what* changed
+and fetch it when they are ready: a slow one sees fewer frames, and nothing piles up for it.
+"""
+
+import secrets
+import string
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+from mayirun.chat import states
+from mayirun.chat.steps import Draft, Running, Step, Writing
+from mayirun.errors import NotFound
+from mayirun.messages import Call, CallState, Chat, Message, Note, Part, Result, Role, Turn, TurnState
+from mayirun.runtimes.jobs import Progress
+from mayirun.store.chats import Store
+
+GONE = "This chat no longer exists; start a new one."
+
+
+def new_id(length: int) -> str:
+    return "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(length))
+
+
+@dataclass(frozen=True)
+class Stored:
+    chat: Chat
+    turn: Turn | None
+    offered: Call | None  # The one call that may be approved now.
+    messages: list[Message]
+    whole: bool  # Whether `messages` is the whole branch, or only those that changed.
+    revision: str
+
+
+@dataclass(frozen=True)
+class View:
+    stored: Stored | None  # None if nothing stored has changed since the last look.
+    draft: Draft | None
+    progress: tuple[Call, Progress] | None
+    chats_changed: bool
+
+
+class Viewer:
+    def __init__(self, wake: threading.Event) -> None:
+        self.wake = wake
+        self.whole = True
+        self.dirty = True
+        self.chats_changed = False
+        self.messages: set[int] = set()
+
+
+class Room:
+    def __init__(self, feed: "Feed", owner: int, chat: str) -> None:
+        self.feed, self.store = feed, feed.store
+        self.owner, self.id = owner, chat
+        self.lock = threading.RLock()
+        self.step: Step | None = None
+        self.files_busy = 0  # Uploads, undos and the like that are under way; no run starts meanwhile.
+        self.unsaved_failure = ""  # Why the last step's end could not be stored, such as a full disk.
+        self.viewers: list[Viewer] = []
+        self._afterwards: list[Callable[[], None]] | None = None
+
+    # Reading
+
+    def find_chat(self) -> Chat | None:
+        return self.store.chat(self.owner, self.id)
+
+    def chat(self) -> Chat:
+        if chat := self.find_chat():
+            return chat
+        raise NotFound(GONE)
+
+    def turn(self) -> Turn | None:
+        return self.store.last_turn(self.id) if self.find_chat() else None
+
+    def history(self) -> list[Message]:
+        with self.lock:
+            return self.store.history(self.chat())
+
+    def message(self, message: int) -> Message:
+        if found := self.store.message(self.chat().id, message):
+            return found
+        raise NotFound("That message no longer exists; reload the page.")
+
+    def call(self, call: str) -> Call:
+        if found := self.store.call(self.chat().id, call):
+            return found
+        raise NotFound("That card no longer exists; reload the page.")
+
+    def calls_of_turn(self) -> list[Call]:
+        turn = self.turn()
+        return self.store.calls_of_turn(turn.id) if turn else []
+
+    def waiting(self) -> list[Call]:
+        """In the order in which they are offered: a card that the person opened goes before older ones."""
+        calls = [call for call in self.calls_of_turn() if call.state == "waiting"]
+        return sorted(calls, key=lambda call: -call.message)
+
+    def offered(self) -> Call | None:
+        turn = self.turn()
+        return next(iter(self.waiting()), None) if turn and turn.state == "awaiting" else None
+
+    # Writing
+
+    @contextmanager
+    def change(self) -> Iterator[None]:
+        with self.lock:
+            if self._afterwards is not None:
+                yield
+                return
+            actions: list[Callable[[], None]] = []
+            self._afterwards = actions
+            try:
+                with self.store.transaction():
+                    yield
+            finally:
+                self._afterwards = None
+            for action in actions:
+                action()
+            self.redraw()
+
+    def afterwards(self, action: Callable[[], None]) -> None:
+        """Do this once the change is committed, and not at all if it fails."""
+        assert self._afterwards is not None
+        self._afterwards.append(action)
+
+    def create(self) -> Chat:
+        if not self.find_chat() and not self.store.add_chat(self.owner, self.id):
+            raise NotFound(GONE)
+        return self.chat()
+
+    def update(self, **values: Any) -> None:
+        self.store.update_chat(self.id, **values)
+
+    def append(self, role: Role, *parts: Part, model: str = "") -> int:
+        message = self.store.append(self.id, role, parts, model)
+        self.touch(message)
+        return message
+
+    def note(self, note: Note) -> None:
+        self.append("app", note)
+
+    def add_call(self, call: Call) -> None:
+        self.store.add_call(self.id, call)
+        self.touch(call.message)
+
+    def settle(self, call: Call, state: CallState, result: Result) -> None:
+        self.store.settle_call(call.id, state, result)
+        self.touch(call.message)
+
+    def move(self, state: TurnState, notice: str = "") -> None:
+        turn = self.turn()
+        assert turn
+        states.check(turn.state, state)
+        self.store.set_turn(turn.id, state, notice)
+
+    # Telling viewers
+
+    def touch(self, message: int) -> None:
+        for viewer in self.viewers:
+            viewer.messages.add(message)
+
+    def touch_all(self) -> None:
+        for viewer in self.viewers:
+            viewer.whole = True
+
+    def touch_list(self) -> None:
+        self.afterwards(lambda: self.feed.chats_changed(self.owner))
+
+    def redraw(self) -> None:
+        with self.lock:
+            self.feed.advance(self.owner)
+            for viewer in self.viewers:
+                viewer.dirty = True
+            self.tick()
+
+    def tick(self) -> None:
+        for viewer in self.viewers:
+            viewer.wake.set()
+
+    @contextmanager
+    def watched(self, wake: threading.Event, revision: str = "") -> Iterator[Viewer]:
+        """Subscribe. A viewer that already shows `revision` is spared the first whole view."""
+        viewer = Viewer(wake)
+        with self.lock:
+            # Replaced, never changed in place: other rooms' threads read it without this lock.
+            self.viewers = [*self.viewers, viewer]
+            viewer.whole = viewer.chats_changed = revision != self.feed.revision(self.owner)
+            viewer.wake.set()
+        try:
+            yield viewer
+        finally:
+            with self.lock:
+                self.viewers = [other for other in self.viewers if other is not viewer]
+
+    def look(self, viewer: Viewer) -> View:
+        with self.lock:
+            viewer.wake.clear()
+            if chats_changed := viewer.chats_changed:
+                viewer.chats_changed = False
+            stored = self.stored(None if viewer.whole else viewer.messages) if viewer.dirty else None
+            viewer.whole = viewer.dirty = False
+            viewer.messages = set()
+            step = self.step
+            draft = step.draft() if isinstance(step, Writing) and step.message else None
+            progress = (step.call, step.progress) if isinstance(step, Running) else None
+            return View(stored, draft, progress, chats_changed)
+
+    def stored(self, only: set[int] | None = None) -> Stored:
+        with self.lock:
+            revision = self.feed.revision(self.owner)
+            chat = self.find_chat()
+            if chat is None:
+                return Stored(Chat(self.id, self.owner), None, None, [], only is None, revision)
+            if only is None:
+                messages = self.store.history(chat)
+            else:
+                # A waiting card shows the chat's policy and its place in line, which change without it.
+                wanted = sorted(only | {call.message for call in self.waiting()})
+                messages = [found for number in wanted if (found := self.store.message(self.id, number))]
+            turn = self.turn()
+            if turn and states.is_busy(turn) and self.step is None:
+                turn = replace(turn, state="failed", notice=self.unsaved_failure)
+            return Stored(chat, turn, self.offered(), messages, only is None, revision)
+
+
+class Feed:
+    """Gives out the one `Room` of each chat. A room that nobody holds is forgotten."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._lock = threading.Lock()
+        self._rooms: WeakValueDictionary[tuple[int, str], Room] = WeakValueDictionary()
+        self._boot = new_id(8)
+        self._changes: Counter[int] = Counter()
+
+    def room(self, owner: int, chat: str) -> Room:
+        with self._lock:
+            room = self._rooms.get((owner, chat))
+            if room is None:
+                room = self._rooms[owner, chat] = Room(self, owner, chat)
+            return room
+
+    def rooms(self) -> list[Room]:
+        with self._lock:
+            return list(self._rooms.values())
+
+    def revision(self, owner: int) -> str:
+        """Differs once anything of this owner's has changed, and after a restart."""
+        return f"{self._boot}-{self._changes[owner]}"
+
+    def advance(self, owner: int) -> None:
+        with self._lock:
+            self._changes[owner] += 1
+
+    def chats_changed(self, owner: int) -> None:
+        for room in self.rooms():
+            for viewer in room.viewers if room.owner == owner else ():
+                viewer.chats_changed = True
+                viewer.wake.set()

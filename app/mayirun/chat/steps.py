@@ -1,0 +1,64 @@
+"""The work that a turn's thread is doing right now: a reply being written, or a call being run."""
+
+import threading
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Literal
+
+from mayirun.backends.protocol import Chunk, Line
+from mayirun.messages import Call
+from mayirun.runtimes.control import Control
+from mayirun.runtimes.jobs import Progress
+
+Ending = Literal["stopped", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A reply so far."""
+
+    message: int
+    thinking: str
+    text: str
+    call: str  # The text of a call that is being written.
+
+
+class Step:
+    def __init__(self) -> None:
+        self.ending: Ending | None = None
+        self.over = threading.Event()
+
+    def end(self, ending: Ending) -> None:
+        self.ending = self.ending or ending
+
+
+class Writing(Step):
+    def __init__(self) -> None:
+        super().__init__()
+        self.line = Line()
+        self.inbox: SimpleQueue[Chunk | Exception | None] = SimpleQueue()
+        self.message = 0  # Stored when the first token arrives.
+        self.thinking: list[str] = []
+        self.text: list[str] = []
+        self.call: list[str] = []
+
+    def draft(self) -> Draft:
+        thinking, text, call = ("".join(pieces) for pieces in (self.thinking, self.text, self.call))
+        return Draft(self.message, thinking.strip(), text.lstrip("\n"), call)
+
+    def end(self, ending: Ending) -> None:
+        super().end(ending)
+        self.line.hang_up()
+        self.inbox.put(None)
+
+
+class Running(Step):
+    def __init__(self, call: Call) -> None:
+        super().__init__()
+        self.call = call
+        self.control = Control()
+        self.progress = Progress()
+
+    def end(self, ending: Ending) -> None:
+        super().end(ending)
+        self.control.stop()

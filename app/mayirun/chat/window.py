@@ -1,0 +1,125 @@
+"""Fitting a chat into the model's window, because servers either refuse a long prompt or cut it silently.
+
+The system prompt, the current request and its latest step are always kept. Older exchanges go whole, many
+at a time, so that the prompt's start stays the same, and cached, for many turns.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from mayirun.chat import prompt, wording
+from mayirun.chat.models import Profile
+from mayirun.chat.prompt import Wire
+from mayirun.errors import TooLarge
+from mayirun.messages import Message
+
+REFILL_SHARE = 0.6  # How full the window is left when exchanges have to go.
+TOKENS_PER_MESSAGE = 5
+# A tokenizer is not to be had from most servers. These pieces err on the side of too many tokens.
+_PIECE = re.compile(r" ?[A-Za-z]{1,6}| {1,4}|[\s\S]")
+_WIDE = re.compile(r"[^\x00-\u07ff]")
+
+
+def estimate(text: str) -> int:
+    return _PIECE.subn("", text)[1] + _WIDE.subn("", text)[1]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    messages: list[Wire]
+    tokens: int
+    start: int  # The id of the first message after what was left out; 0 if nothing was.
+
+
+def fit(history: Sequence[Message], profile: Profile) -> Fitted:
+    wires = {message.id: prompt.render(message, profile) for message in history}
+    costs = {number: _cost(rendered) for number, rendered in wires.items()}
+    system = prompt.system(profile)
+    tools = prompt.tools(profile)
+    fixed = _cost([system]) + (estimate(json.dumps(tools)) + 100 if tools else 0)
+    budget = int((profile.window - min(profile.window // 4, 2048)) / profile.density) - fixed
+
+    def cost(messages: Iterable[Message]) -> int:
+        return sum(costs[message.id] for message in messages)
+
+    exchanges = _exchanges(history)
+    first = _first_kept([cost(exchange) for exchange in exchanges], budget)
+    while True:
+        left_out = [message for exchange in exchanges[:first] for message in exchange]
+        kept = [message for exchange in exchanges[first:] for message in exchange]
+        preface = _preface(left_out, budget)
+        room = budget - _cost(preface)
+        if cost(kept) <= room or first == len(exchanges) - 1:
+            break
+        first += 1
+
+    start = kept[0].id if left_out else 0
+    steps = [message for message in kept if message.role == "assistant" or message.calls]
+    dropped = 0
+    while cost(kept) > room and len(steps) > 1:
+        kept.remove(steps.pop(0))
+        start, dropped = steps[0].id, dropped + 1
+    if dropped:
+        preface.append(prompt.user(wording.say("context", "steps_left_out", count=dropped)))
+
+    tokens = int((fixed + _cost(preface) + cost(kept)) * profile.density)
+    # A request that stands alone may use some of the room that is held back for the reply.
+    if tokens > profile.window * 0.95:
+        raise TooLarge(
+            f"This request needs about {tokens:,} tokens but the model's window holds {profile.window:,}; "
+            "shorten it, attach the text as a file, or raise context_window."
+        )
+    return Fitted(
+        prompt.join([system, *preface, *(wire for m in kept for wire in wires[m.id])]), tokens, start
+    )
+
+
+def _cost(wires: Iterable[Wire]) -> int:
+    return sum(
+        TOKENS_PER_MESSAGE
+        + estimate(wire["content"] + wire.get("next", "") + str(wire.get("tool_calls", "")))
+        for wire in wires
+    )
+
+
+def _exchanges(history: Sequence[Message]) -> list[list[Message]]:
+    """Each request with what answered it. Files and notes belong to the request that follows them."""
+    exchanges: list[list[Message]] = [[]]
+    loose: list[Message] = []
+    for message in history:
+        loose.append(message)
+        if message.role == "user" and exchanges[-1]:
+            exchanges.append([])
+        if message.role != "app" or message.calls:
+            exchanges[-1] += loose
+            loose = []
+    exchanges[-1] += loose
+    return exchanges
+
+
+def _first_kept(costs: Sequence[int], budget: int) -> int:
+    """Replays the chat's growth, so that the answer stays the same until the window is full again."""
+    first = total = 0
+    for last, cost in enumerate(costs):
+        total += cost
+        if total > budget:
+            while first < last and total > budget * REFILL_SHARE:
+                total -= costs[first]
+                first += 1
+    return first
+
+
+def _preface(left_out: Sequence[Message], budget: int) -> list[Wire]:
+    """Tells the model that something is missing, and what it must still know: the newest attached files."""
+    if not left_out:
+        return []
+    files: list[str] = []
+    for message in reversed(left_out):
+        if message.file:
+            described = wording.attachment(message.file, 0)
+            if estimate("".join(files) + described) > budget // 4:
+                break
+            files.insert(0, described)
+    return [prompt.user(wording.say("context", "left_out", count=len(left_out)), *files)]

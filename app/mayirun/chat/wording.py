@@ -1,0 +1,161 @@
+"""Results and attached files, put into words for a model. The phrases are in prompts.toml."""
+
+import functools
+import html
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from typing import Any
+
+from mayirun.messages import Call, Column, File, Result, Table
+
+MAX_COLUMNS = 60
+MAX_CHANGES = 10
+SAMPLE_ROWS = 3
+
+
+@functools.cache
+def _phrases() -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath("prompts.toml").read_text(encoding="utf-8"))
+
+
+def say(section: str, name: str, /, **values: object) -> str:
+    phrase: str = _phrases()[section][name]
+    return phrase.format(**values) if values else phrase
+
+
+def lines(*texts: str, gap: str = "\n") -> str:
+    return gap.join(text for text in texts if text)
+
+
+def output_budget(window: int) -> int:
+    """Characters of one reply's results that the model is given."""
+    return max(600, min(8000, window // 2))
+
+
+def fenced(call: Call) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", call.code)), default=0))
+    label = "run-js" if call.language == "javascript" else "run-python" if call.form == "fence" else "python"
+    return f"{fence}{label}\n{call.code}\n{fence}"
+
+
+def completed_tag(call: Call, budget: int) -> str:
+    def escape(text: str) -> str:
+        return html.escape(text, quote=False).replace('"', "&quot;")
+
+    output, errors = _streams(call.result or Result(), budget)
+    errors = lines(errors, _remarks(call))
+    # The model learns from its own input, so only what could end the attribute is escaped there.
+    code = re.sub(r"&(?=#?\w+;)", "&amp;", call.code).replace('"', "&quot;")
+    return (
+        f'<execute-tool name="{call.language}" input="{code}" output="{escape(output)}", '
+        f'errors="{escape(errors)}", timedOut="{call.state == "timed_out"}">'
+    )
+
+
+def outcome(call: Call, budget: int) -> str:
+    result = call.result or Result()
+    output, errors = _streams(result, budget)
+    return lines(
+        output and say("result", "output", text=output),
+        errors and say("result", "errors", text=errors),
+        say("result", "silent") if call.state == "finished" and not result.outputs else "",
+        _remarks(call),
+        changes(result),
+    )
+
+
+def changes(result: Result) -> str:
+    listed = _first([f"{change.kind} {change.path}" for change in result.changes], MAX_CHANGES)
+    return listed and say("result", "changes", changes=listed)
+
+
+def next_step(call: Call) -> str:
+    result = call.result or Result()
+    if call.state == "finished":
+        return say("next", "finished" if result.outputs or result.changes else "silent")
+    if call.state in ("failed", "timed_out", "stopped", "interrupted"):
+        return say("next", "failed")
+    return say("next", call.state) if call.state in _phrases()["next"] else ""
+
+
+def _remarks(call: Call) -> str:
+    result = call.result or Result()
+    ended = call.state in ("cancelled", "shown", "timed_out", "stopped", "interrupted")
+    return lines(
+        say("result", call.state) if ended else "",
+        result.reason and say("result", "reason", reason=result.reason),
+        *result.notes,
+    )
+
+
+def _streams(result: Result, budget: int) -> tuple[str, str]:
+    """What was printed and what went wrong, each cut to its head and tail."""
+    printed: list[str] = []
+    errors: list[str] = []
+    for output in result.outputs:
+        pieces = errors if output.kind in ("stderr", "error") else printed
+        if output.kind in ("stdout", "stderr"):
+            pieces.append(output.text)
+        else:
+            gap = "\n" if pieces and not pieces[-1].endswith("\n") else ""
+            pieces.append(gap + output.text.rstrip("\n") + "\n")
+    text, error = "".join(printed).rstrip("\n"), "".join(errors).rstrip("\n")
+    total = max(len(text), result.log_size - len(error))
+    error = _head_and_tail(error, budget // 2, len(error))
+    return _head_and_tail(text, budget - len(error), total), error
+
+
+def _head_and_tail(text: str, budget: int, total: int) -> str:
+    if len(text) <= budget:
+        return text
+    head, tail = text[: budget // 2], text[-(budget // 2) :]
+    # Half a line could pass for a whole figure.
+    head, tail = head.rpartition("\n")[0] or head, tail.partition("\n")[2] or tail
+    return lines(head, say("result", "cut", left_out=total - len(head) - len(tail), total=total), tail)
+
+
+def attachment(file: File, budget: int) -> str:
+    """Samples are the first thing to go when there is no room; then whole tables, which are still named."""
+    start = lines(
+        say("context", "file", name=file.name, size=file.size),
+        file.problem and say("context", "unreadable", problem=file.problem),
+    )
+    for sample in (True, False):
+        text = lines(start, *(_table(table, sample) for table in file.tables))
+        if len(text) <= budget or (len(file.tables) == 1 and not sample):
+            return text
+    return lines(start, *(_loaded(table) for table in file.tables))
+
+
+def _loaded(table: Table) -> str:
+    source = f"Its sheet {table.sheet}" if table.sheet else "It"
+    return say("context", "table", source=source, variable=table.variable, rows=table.rows)
+
+
+def _table(table: Table, sample: bool) -> str:
+    rows = table.sample[:SAMPLE_ROWS] if sample else ()
+    read_as = [("encoding", table.encoding), ("separator", table.separator), ("decimal mark", table.decimal)]
+    how = ", ".join(f"{name} {value!r}" for name, value in read_as if value)
+    return lines(
+        lines(how and f"It was read with {how}.", *table.notes, *table.doubts, gap=" "),
+        _loaded(table),
+        say("context", "columns", columns=_first([_column(column) for column in table.columns], MAX_COLUMNS)),
+        say("context", "sample", count=len(rows), rows=table.rows) if rows else "",
+        *(_row(row) for row in ([[column.name for column in table.columns], *rows] if rows else ())),
+    )
+
+
+def _column(column: Column) -> str:
+    values = f": {', '.join(map(repr, column.values))}" if column.values else ""
+    missing = f"; {column.missing} missing" if column.missing else ""
+    return f"{column.name!r} ({column.type}{values}{missing})"
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " | ".join(list(cells)[:MAX_COLUMNS])
+
+
+def _first(items: Sequence[str], limit: int) -> str:
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit} more" if len(items) > limit else "")

@@ -1,0 +1,107 @@
+"""The `mayirun` command. Each subcommand imports what it needs when it is called."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from mayirun import settings
+from mayirun.errors import Refusal
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+ADDRESS_FLAGS = ("host", "port", "lan")
+ENGINE_FLAGS = ("data_dir", "upstream", "model", "call_style", "run_timeout", "python")
+
+
+def _flags(*names: str) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name in reversed(names):
+            declared = settings.DECLARED[name].metadata
+            kind = {"is_flag": True} if declared["kind"] is click.BOOL else {"type": declared["kind"]}
+            option = "--" + name.replace("_", "-")
+            add = click.option(
+                option, default=None, help=declared["help"], metavar=declared["metavar"], **kind
+            )
+            command = add(command)
+        return command
+
+    return decorate
+
+
+def _settings(flags: dict[str, Any]) -> settings.Settings:
+    """Flags count on either side of the subcommand's name."""
+    before = click.get_current_context().find_root().params
+    return settings.load(
+        before | {name: value for name, value in flags.items() if value is not None}, os.environ
+    )
+
+
+@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mayirun")
+@_flags(*ADDRESS_FLAGS, *ENGINE_FLAGS, "no_browser")
+@click.pass_context
+def command(context: click.Context, /, **flags: Any) -> None:
+    """A code interpreter for local models. Without a command, the same as `mayirun serve`."""
+    if context.invoked_subcommand is None:
+        context.invoke(serve, **flags)
+
+
+@command.command()
+@_flags(*ADDRESS_FLAGS, *ENGINE_FLAGS, "no_browser")
+def serve(**flags: Any) -> None:
+    """Start the web app and open it in a browser."""
+    from mayirun.cli.serving import run_server
+
+    run_server(_settings(flags))
+
+
+@command.command()
+@click.argument("question")
+@click.option(
+    "--file",
+    "files",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Attach a file; may be repeated.",
+)
+@click.option("--yes", is_flag=True, help="Approve every sandboxed run.")
+@_flags(*ENGINE_FLAGS)
+def ask(question: str, files: tuple[Path, ...], yes: bool, **flags: Any) -> None:
+    """Answer one question in the terminal, without saving it.
+
+    Code and its output go to stderr and the answer to stdout.
+    """
+    from mayirun.cli.terminal import answer
+
+    answer(_settings(flags), question, files, yes)
+
+
+@command.command()
+@_flags(*ENGINE_FLAGS)
+def doctor(**flags: Any) -> None:
+    """Check the model, the sandbox and the runtimes."""
+    from mayirun.cli.checks import report
+
+    sys.exit(0 if report(_settings(flags)) else 1)
+
+
+@command.command()
+@_flags(*ADDRESS_FLAGS, "data_dir")
+def link(**flags: Any) -> None:
+    """Print the link that signs a browser in."""
+    from mayirun.cli.links import sign_in_link
+
+    click.echo(sign_in_link(_settings(flags)))
+
+
+def main() -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    try:
+        command(prog_name="mayirun")
+    except Refusal as refusal:
+        sys.exit(f"Error: {refusal}")

@@ -1,0 +1,132 @@
+"""Every setting, declared once.
+
+A flag wins over `MAYIRUN_NAME` in the environment, which wins over `name` in the data folder's config.toml.
+"""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import platformdirs
+
+from mayirun.errors import Refusal
+
+T = TypeVar("T")
+MB = 1024 * 1024
+_COUNT = click.IntRange(min=1)
+_SECONDS = click.FloatRange(0, 30 * 86400, min_open=True)
+_PATH = click.Path(path_type=Path)
+
+
+def _setting(default: T, kind: Any, help: str, metavar: str | None = None) -> T:
+    return field(default=default, metadata={"kind": kind, "help": help, "metavar": metavar})
+
+
+@dataclass(frozen=True, repr=False)  # A repr would carry the secrets into logs.
+class Settings:
+    data_dir: Path = _setting(Path(), _PATH, "Where chats, files and config.toml are kept.", "DIR")  # noqa: RUF009
+    host: str = _setting("", click.STRING, "The address to listen on (127.0.0.1).", "HOST")
+    port: int = _setting(8642, click.IntRange(0, 65535), "The port to listen on (8642, or PORT).", "PORT")
+    lan: bool = _setting(False, click.BOOL, "Listen on every interface, unless --host is given.")
+    no_browser: bool = _setting(False, click.BOOL, "Do not open a browser.")
+    public_url: str = _setting("", click.STRING, "The address that people use, behind a reverse proxy.")
+    token: str = _setting("", click.STRING, "The owner's sign-in token.")
+
+    upstream: str = _setting(
+        "", click.STRING, "The model server: OpenAI-compatible if it ends in /v1, else Ollama.", "URL"
+    )
+    upstream_key: str = _setting("", click.STRING, "A bearer key for the model server.")
+    model: str = _setting("", click.STRING, "The model for new chats.", "NAME")
+    call_style: str = _setting(
+        "auto", click.Choice(["auto", "native", "fence", "tag"]), "How the model is told to ask for a run."
+    )
+    context_window: int = _setting(
+        0, click.IntRange(min=0), "The model's window in tokens; 0 asks the server."
+    )
+    model_timeout: float = _setting(120, _SECONDS, "Seconds of silence before a reply is given up.")
+    max_steps: int = _setting(8, _COUNT, "Replies that may ask for runs in one turn.")
+
+    run_timeout: float = _setting(60, _SECONDS, "The time limit of one run (60).", "SECONDS")
+    python: Path | None = _setting(None, _PATH, "Run Python code with this interpreter.", "PATH")  # noqa: RUF009
+    sandbox: str = _setting(
+        "auto",
+        click.Choice(["auto", "bubblewrap", "landlock", "sandbox-exec", "none"]),
+        "The sandbox to use.",
+    )
+    memory_limit: int = _setting(2048, _COUNT, "MB of memory for a run.")
+    process_limit: int = _setting(128, _COUNT, "Processes for a run.")
+    output_limit: int = _setting(50, _COUNT, "MB kept of a run's log.")
+    disk_limit: int = _setting(2048, _COUNT, "MB in a chat's folder.")
+    upload_limit: int = _setting(500, _COUNT, "MB in one attached file.")
+    max_workers: int = _setting(4, _COUNT, "Chats whose Python variables are kept at once.")
+    worker_idle: float = _setting(1800, _SECONDS, "Seconds before an unused Python worker retires.")
+
+    @property
+    def listen_host(self) -> str:
+        return self.host or ("0.0.0.0" if self.lan else "127.0.0.1")
+
+
+DECLARED: Mapping[str, Field[Any]] = {setting.name: setting for setting in fields(Settings)}
+
+
+def load(flags: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
+    """Combine the three sources. A flag that was not given is None."""
+    given: dict[str, Any] = {}
+    for name in DECLARED:
+        variables = [f"MAYIRUN_{name.upper()}", *(["PORT"] if name == "port" else [])]
+        if variable := next((v for v in variables if environ.get(v)), None):
+            given[name] = _convert(name, environ[variable], variable)
+        if flags.get(name) is not None:
+            given[name] = _convert(name, flags[name], "--" + name.replace("_", "-"))
+    data_dir = given.setdefault("data_dir", platformdirs.user_data_path("mayirun"))
+    settings = Settings(**_read_config(data_dir / "config.toml") | given)
+    if settings.public_url and not settings.public_url.startswith(("http://", "https://")):
+        raise Refusal("public_url must be a whole address, such as https://chat.example.org.")
+    return settings
+
+
+def _convert(name: str, value: Any, source: str) -> Any:
+    try:
+        converted = DECLARED[name].metadata["kind"].convert(str(value).strip(), None, None)
+    except click.BadParameter as error:
+        raise Refusal(f"Correct {source}: {error.message}") from None
+    if isinstance(converted, float) and math.isnan(converted):
+        raise Refusal(f"Correct {source}: it must be a number.")
+    # Links are not resolved: a virtual environment's python is one.
+    return converted.expanduser().absolute() if isinstance(converted, Path) else converted
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        # Windows editors and shells write a byte order mark, or UTF-16.
+        table = tomllib.loads(
+            data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        )
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise Refusal(f"{path} cannot be read ({error.strerror}); make it readable or remove it.") from None
+    except UnicodeDecodeError:
+        raise Refusal(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise Refusal(f'Correct {path}: {error}. Lines look like: model = "name"') from None
+
+    values = {}
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        if name == "data_dir":
+            raise Refusal(f"Remove data_dir from {path} and use --data-dir or MAYIRUN_DATA_DIR.")
+        if name not in DECLARED:
+            near = difflib.get_close_matches(name, DECLARED, n=1)
+            fix = f"did you mean {near[0]}?" if near else "remove it."
+            raise Refusal(f"{path} has an unknown setting, {key}; {fix}")
+        if isinstance(value, dict | list):
+            raise Refusal(f"Correct {key} in {path}: it takes a single value.")
+        values[name] = _convert(name, value, f"{key} in {path}")
+    return values

@@ -1,0 +1,99 @@
+"""The data folder: what lies where, the owner's token, and the lock that keeps a second server out."""
+
+import fcntl
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mayirun.errors import Refusal
+
+
+@dataclass(frozen=True)
+class DataDir:
+    root: Path
+
+    @property
+    def database(self) -> Path:
+        return self.root / "mayirun.db"
+
+    def folders(self, owner: int) -> Path:
+        """Holds one folder for each chat. A chat's code sees its own and nothing above it."""
+        return self._home(owner) / "folders"
+
+    def site(self, owner: int) -> Path:
+        return self._home(owner) / "site"
+
+    def records(self, owner: int, chat: str) -> Path:
+        """A chat's logs, images and snapshots, out of its code's reach."""
+        return self._home(owner) / "records" / chat
+
+    def _home(self, owner: int) -> Path:
+        return self.root / "users" / str(owner)
+
+    def create(self) -> None:
+        with self._explained():
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.root).close()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.create()
+        with self._explained():
+            lock = (self.root / "lock").open("a")
+            # The folder may have been made by someone else, open to all; the chats must not be.
+            self.database.touch(mode=0o600)
+            (self.root / "users").mkdir(mode=0o700, exist_ok=True)
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Refusal(
+                    f"Another mayirun is using {self.root}; open it with the link from `mayirun link`, "
+                    "or choose another --data-dir."
+                ) from None
+            yield
+
+    def token(self) -> str:
+        """The owner's token, made on first use."""
+        path = self.root / "token"
+        with self._explained():
+            if not path.exists():
+                self.create()
+                with tempfile.NamedTemporaryFile("w", dir=self.root) as new, suppress(FileExistsError):
+                    print(secrets.token_urlsafe(32), file=new, flush=True)
+                    os.fsync(new.fileno())
+                    os.link(new.name, path)
+            if token := path.read_text(errors="replace").strip():
+                return token
+        raise Refusal(f"{path} is empty; delete it and a new token will be made.")
+
+    @contextmanager
+    def announcing(self, address: str) -> Iterator[None]:
+        """Leave the server's address where `mayirun link` finds it."""
+        path = self.root / "address"
+        with self._explained():
+            path.write_text(address)
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+
+    def announced(self) -> str:
+        try:
+            return (self.root / "address").read_text().strip()
+        except OSError:
+            return ""
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Refusal(
+                f"The data folder {self.root} cannot be written ({error.strerror}); "
+                "make it a writable folder or choose another --data-dir."
+            ) from None

@@ -1,0 +1,65 @@
+"""One SQLite connection shared by all threads, with transactions that nest."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mayirun.errors import Refusal
+from mayirun.store.migrations import migrate
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        with self._explained():
+            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            self._connection.row_factory = sqlite3.Row
+            migrate(self._connection, path)
+            # NORMAL survives a killed process; a power cut can cost the last commits, but never the file.
+            self._connection.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
+            )
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock, self._explained():
+            if self._connection.in_transaction:
+                yield
+                return
+            self._connection.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._connection.commit()
+            finally:
+                self._connection.rollback()
+
+    def rows(self, sql: str, *values: Any) -> list[dict[str, Any]]:
+        with self._lock, self._explained():
+            return [dict(row) for row in self._connection.execute(sql, values)]
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                fix = "free some disk space and try again"
+            elif code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
+                fix = "make it writable or choose another --data-dir"
+            elif code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                fix = "restore it from a backup or choose another --data-dir"
+            elif code == sqlite3.SQLITE_BUSY:
+                fix = "close the other program that has it open and try again"
+            else:
+                raise
+            raise Refusal(f"{self._path} cannot be used ({error}); {fix}.") from None

@@ -1,0 +1,32 @@
+"""Who is signed in. A session is stored as a digest keyed by the owner's token, so a new token ends them all."""
+
+import hmac
+import secrets
+import time
+
+from mayirun.store.database import Database
+
+OWNER = 1
+
+
+class Sessions:
+    def __init__(self, database: Database, token: str) -> None:
+        self._rows = database.rows
+        self._token = token.encode()
+        # Cookies are shared between ports, so each installation on a machine names its own.
+        self.cookie_name = "mayirun_" + self._digest("cookie name")[:8]
+
+    def is_token(self, offered: str) -> bool:
+        return hmac.compare_digest(offered.encode(errors="replace"), self._token)
+
+    def start(self, user: int) -> str:
+        secret = secrets.token_urlsafe(32)
+        self._rows("INSERT INTO sessions VALUES (?, ?, ?)", self._digest(secret), user, time.time())
+        return secret
+
+    def user(self, secret: str) -> int | None:
+        rows = self._rows("SELECT owner FROM sessions WHERE digest = ?", self._digest(secret))
+        return int(rows[0]["owner"]) if rows else None
+
+    def _digest(self, text: str) -> str:
+        return hmac.new(self._token, text.encode(errors="replace"), "sha256").hexdigest()

@@ -1,0 +1,82 @@
+"""The Flask application's factory."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+from flask import Flask, Response, render_template, request
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.routing import BaseConverter
+
+from mayirun.chat.engine import MAX_MESSAGE
+from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
+from mayirun.web import access, cards, chats, files, filters, socket
+from mayirun.wiring import Services
+
+log = logging.getLogger(__name__)
+
+MAX_REQUEST = 2_000_000  # bytes; uploads have their own limit
+_STATUS = {NotFound: 404, Conflict: 409, TooLarge: 413}
+
+
+class IdConverter(BaseConverter):
+    regex = "[a-z0-9]{9,32}"
+
+
+class NumberConverter(BaseConverter):
+    regex = "[0-9]{1,15}"  # Fits SQLite's integers.
+
+    def to_python(self, value: str) -> int:
+        return int(value)
+
+
+def _assets() -> Path:
+    """Pages lie inside an installed package, and at the root of a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package if (package / "templates").is_dir() else package.parents[1]
+
+
+def create_app(services: Services) -> Flask:
+    static = _assets() / "static"
+    app = Flask("mayirun", static_folder=static, template_folder=_assets() / "templates")
+    app.config.update(
+        MAX_CONTENT_LENGTH=MAX_REQUEST,
+        MAX_FORM_MEMORY_SIZE=MAX_REQUEST,
+        SEND_FILE_MAX_AGE_DEFAULT=365 * 86400,
+        PROVIDE_AUTOMATIC_OPTIONS=False,
+        SOCK_SERVER_OPTIONS={"max_message_size": 1024},
+    )
+    app.extensions["mayirun"] = services
+    app.extensions["mayirun.sockets"] = socket.Sockets()
+    app.url_map.converters.update(id=IdConverter, number=NumberConverter)
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    contents = b"".join(path.read_bytes() for path in sorted(static.rglob("*")) if path.is_file())
+    app.jinja_env.globals["assets_version"] = hashlib.sha256(contents).hexdigest()[:10]
+    filters.install(app.jinja_env)
+    access.install(app, services.settings)
+    for module in (chats, cards, files, socket):
+        app.register_blueprint(module.routes)
+    app.register_error_handler(Exception, _explain)
+    return app
+
+
+def _explain(error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        status, sentence = _STATUS.get(type(error), 400), str(error)
+    elif isinstance(error, RequestEntityTooLarge):
+        status = 413
+        sentence = (
+            f"That is over the limit of {MAX_MESSAGE:,} characters; shorten it, or attach it as a file."
+        )
+    elif isinstance(error, HTTPException):
+        status = error.code or 500
+        sentence = "There is no page at this address." if status == 404 else error.description or error.name
+    else:
+        log.error("%s %s failed", request.method, request.path, exc_info=error)
+        status, sentence = (
+            500,
+            "mayirun hit a bug; try again, and report the error in its terminal if it recurs.",
+        )
+    if "text/html" in request.headers.get("Accept", "") and "HX-Request" not in request.headers:
+        return Response(render_template("error.html", sentence=sentence, status=status), status)
+    return Response(sentence, status, mimetype="text/plain")

@@ -1,0 +1,94 @@
+"""Routes for a chat's files. Code wrote them, so a browser may show them but never run them."""
+
+import mimetypes
+import os
+from pathlib import PurePosixPath
+from typing import BinaryIO, cast
+
+from flask import Blueprint, Response, abort, request, send_file
+
+from mayirun.errors import NotFound, Refusal
+from mayirun.messages import ReadOptions
+from mayirun.web.access import signed_in
+from mayirun.web.context import accepted, engine, room
+from mayirun.workspace.folder import Folder
+
+routes = Blueprint("files", __name__, url_prefix="/c/<id:chat>")
+
+FILE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+IMAGES = {"image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"}
+VIEWABLE = {*IMAGES, "text/html"}
+MAX_OPTION = 40  # characters
+
+
+def media_type(name: str) -> str:
+    suffix = PurePosixPath(name).suffix.lower()
+    return "image/webp" if suffix == ".webp" else mimetypes.types_map.get(suffix, "application/octet-stream")
+
+
+def _serve(file: BinaryIO, name: str, lasting: bool = False) -> Response:
+    kind = media_type(name)
+    printable = "".join(c if c.isprintable() else "_" for c in PurePosixPath(name).name)
+    download = kind not in VIEWABLE or "download" in request.args
+    response = send_file(
+        file, kind if kind in VIEWABLE else "application/octet-stream", download, printable, conditional=False
+    )
+    response.content_length = os.fstat(file.fileno()).st_size
+    response.headers["Content-Security-Policy"] = FILE_POLICY
+    response.headers["Cache-Control"] = "private, max-age=86400" if lasting else "no-store"
+    response.headers.remove("Expires")
+    return response
+
+
+@routes.post("/files")
+@signed_in
+def attach(chat: str) -> Response:
+    """The body is the file itself, so it goes straight to disk and its size is known before it is read."""
+    size = request.content_length
+    if size is None:
+        abort(411, "An upload needs a Content-Length header.")
+    request.max_content_length = size + 1
+    engine().files.attach(room(chat), request.args.get("name", ""), cast(BinaryIO, request.stream), size)
+    engine().files.prepare(room(chat).owner)
+    return accepted()
+
+
+@routes.post("/messages/<number:message>/table")
+@signed_in
+def reread(chat: str, message: int) -> Response:
+    texts = {name: request.form.get(name, "") for name in ("encoding", "separator", "decimal", "date_order")}
+    if any(len(text) > MAX_OPTION for text in texts.values()):
+        raise Refusal("That is not a valid choice; pick one from the list.")
+    header = request.form.get("header_row", "").strip()
+    if header and not (header.isascii() and header.isdigit() and len(header) < 7):
+        raise Refusal("The header row must be a row's number, 0 for no header, or empty.")
+    header_row = (int(header) or -1) if header else 0
+    engine().files.reread(room(chat), message, ReadOptions(header_row=header_row, **texts))
+    return accepted()
+
+
+@routes.get("/files/<path:path>")
+@signed_in
+def current(chat: str, path: str) -> Response:
+    folder = engine().files.folder(room(chat).chat())
+    if folder is None:
+        raise NotFound("This chat has no files.")
+    return _serve(folder.open(path), path)
+
+
+@routes.get("/calls/<id:call>/changes/<number:index>")
+@signed_in
+def as_written(chat: str, call: str, index: int) -> Response:
+    """A file as one run left it, whatever has happened to it since."""
+    result = room(chat).call(call).result
+    if not result or index >= len(result.changes):
+        raise NotFound("That run wrote no such file.")
+    change = result.changes[index]
+    return _serve(engine().files.snapshots(room(chat)).open_blob(change.digest), change.path, lasting=True)
+
+
+@routes.get("/calls/<id:call>/record/<name>")
+@signed_in
+def record(chat: str, call: str, name: str) -> Response:
+    folder = Folder(engine().files.record(room(chat), room(chat).call(call).id))
+    return _serve(folder.open(name), name, lasting=name != "log.txt")

@@ -1,0 +1,77 @@
+"""Serving the app: gunicorn's threaded worker, run in this very process.
+
+There is no gunicorn master. A worker would outlive a killed master and keep the data folder locked, and a
+second worker could not share the chats that are in memory.
+"""
+
+import errno
+import os
+import resource
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType, SimpleNamespace
+
+from flask import Flask
+from gunicorn.config import Config
+from gunicorn.glogging import Logger
+from gunicorn.workers.gthread import ThreadWorker
+
+from mayirun.errors import Refusal
+from mayirun.web.socket import MAX_SOCKETS, sockets_of
+
+THREADS = MAX_SOCKETS + 100  # Started only as they are needed.
+OPEN_FILES = 8192
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except (OSError, UnicodeError, TypeError) as error:
+        if getattr(error, "errno", 0) == errno.EADDRINUSE:
+            raise Refusal(
+                f"Port {port} is in use; stop what is using it, or choose another with --port."
+            ) from None
+        if getattr(error, "errno", 0) == errno.EACCES:
+            raise Refusal(f"Port {port} needs special rights; choose one above 1023 with --port.") from None
+        raise Refusal(f"{host} is not an address of this machine; choose another with --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(app: Flask, listener: socket.socket, ready: Callable[[], None]) -> None:
+    """Returns after SIGINT, SIGTERM or SIGHUP."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (max(soft, OPEN_FILES if hard < 0 else min(hard, OPEN_FILES)), hard)
+        )
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        sockets_of(app).close()
+        worker.handle_exit(number, frame)
+
+    def started(_: ThreadWorker) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, stop)
+        ready()
+
+    config = Config()
+    options = {
+        "threads": THREADS,
+        "worker_connections": THREADS * 2,
+        "keepalive": 30,
+        "graceful_timeout": 1,
+        "loglevel": "error",  # Its warnings quote requests, and a request may hold the token.
+        "forwarded_allow_ips": "",
+        "post_worker_init": started,
+    }
+    for name, value in options.items():
+        config.set(name, value)
+    worker = ThreadWorker(
+        0, os.getppid(), [listener], SimpleNamespace(wsgi=lambda: app), 0, config, Logger(config)
+    )
+    worker.is_parent_alive = lambda: True  # The parent is a shell, not a master.
+    worker.init_process()

@@ -1,0 +1,53 @@
+"""The one place where the parts are put together."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, fields
+
+from mayirun.backends.upstream import Upstream
+from mayirun.chat.engine import Engine
+from mayirun.chat.files import Files
+from mayirun.chat.gate import Gate
+from mayirun.chat.models import Models
+from mayirun.chat.room import Feed
+from mayirun.chat.turns import Turns
+from mayirun.runtimes.jobs import Limits
+from mayirun.runtimes.pool import Runtimes
+from mayirun.settings import Settings
+from mayirun.store.chats import Store
+from mayirun.store.data_dir import DataDir
+from mayirun.store.database import Database
+from mayirun.store.sessions import Sessions
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    engine: Engine
+    sessions: Sessions
+    runtimes: Runtimes
+
+
+def make_backend(settings: Settings, environ: Mapping[str, str]) -> Upstream:
+    address = settings.upstream or environ.get("OLLAMA_HOST", "")
+    return Upstream(address, settings.upstream_key, settings.model_timeout)
+
+
+def make_runtimes(settings: Settings) -> Runtimes:
+    limits = Limits(**{limit.name: getattr(settings, limit.name) for limit in fields(Limits)})
+    return Runtimes(limits, sandbox=settings.sandbox, python=settings.python)
+
+
+@contextmanager
+def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
+    backend = make_backend(settings, environ)
+    data = DataDir(settings.data_dir)
+    with ExitStack() as stack:
+        stack.enter_context(data.locked())
+        database = stack.enter_context(closing(Database(data.database)))
+        runtimes = stack.enter_context(closing(make_runtimes(settings)))
+        models, gate, files = Models(backend, settings), Gate(runtimes), Files(data, runtimes, settings)
+        turns = Turns(settings, backend, models, runtimes, gate, files)
+        engine = stack.enter_context(closing(Engine(Feed(Store(database)), models, gate, files, turns)))
+        engine.recover()
+        yield Services(settings, engine, Sessions(database, settings.token or data.token()), runtimes)
