@@ -46,6 +46,12 @@ def numbers(rng: Random) -> Iterator[str]:
         yield ",".join(f"{rng.gauss(0, 100):.4f}" for _ in range(8)) + "\n"
 
 
+def integers(rng: Random) -> Iterator[str]:
+    yield ",".join(f"x{column}" for column in range(8)) + "\n"
+    while True:
+        yield ",".join(str(rng.randrange(10**digits)) for digits in range(1, 9)) + "\n"
+
+
 def long_floats(rng: Random) -> Iterator[str]:
     yield ",".join(f"x{column}" for column in range(8)) + "\n"
     while True:
@@ -57,6 +63,7 @@ FILES = [
     (clean, "utf-8", {}),
     (messy, "cp1252", {"sep": ";", "encoding": "cp1252", "skiprows": 2}),
     (numbers, "utf-8", {}),
+    (integers, "utf-8", {}),
     (long_floats, "utf-8", {}),
 ]
 

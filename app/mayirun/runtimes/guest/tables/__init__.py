@@ -10,12 +10,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from .body import columns_of
+from .cells import plain
 from .delimited import read_delimited
 from .description import describe
 from .encoding import as_utf8
@@ -74,9 +76,9 @@ def _grids(path: Path, options: Options) -> list[Grid]:
     if data.startswith((b"%PDF-", b"\x1f\x8b")):
         kind = "a PDF" if data.startswith(b"%") else "compressed with gzip"
         raise Unreadable(f"The file is {kind}, whatever its name says. Attach the table as CSV or .xlsx.")
-    data = as_utf8(data, options.encoding, report)
+    data = _unfenced(as_utf8(data, options.encoding, report))
     markup = re.match(rb"\s*<(?:[!?]|html|table|head|body|meta|div|style)", data, re.IGNORECASE)
-    if markup or not data or data.isspace():
+    if markup or not re.search(rb"[^\s,;|]", data):
         if suffix == ".txt":
             return []
         raise Unreadable(
@@ -100,13 +102,20 @@ def _grids(path: Path, options: Options) -> list[Grid]:
     return [grid] if grid else []
 
 
+def _unfenced(data: bytes) -> bytes:
+    """Without the Markdown fence that comes along when a table is copied from a chat."""
+    fenced = re.fullmatch(rb"```\w*(\s.*)```\s*", data, re.DOTALL)
+    return fenced[1] if fenced else data
+
+
 def _sheets(data: bytes, options: Options) -> list[Grid]:
     grids, empty = [], []
     sheets = read_workbook(data)
     tallest = max((len(rows) for rows, _ in sheets), default=0)
     for rows, report in sheets:
-        if not any(cell.strip() for row in rows for cell in row):
-            empty.append(report.sheet)
+        filled = list(islice((cell for row in rows for cell in row if cell.strip()), 2))
+        if len(filled) < min(2, tallest or 1):
+            empty.append(f"{report.sheet} ({plain(filled[0])})" if filled else report.sheet)
             continue
         # One header row is set for the whole file, and must not make its short sheets unreadable.
         header_row = 0 if len(rows) < options.header_row <= tallest else options.header_row
@@ -114,7 +123,7 @@ def _sheets(data: bytes, options: Options) -> list[Grid]:
     if not grids:
         raise Unreadable(_EMPTY)
     if empty:
-        grids[0].report.notes.add(f"Left out empty sheets: {listed(empty)}.")
+        grids[0].report.notes.add(f"Left out sheets with no table: {listed(empty)}.")
     return grids
 
 

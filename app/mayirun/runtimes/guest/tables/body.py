@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .cells import Cells, shape_of
+from .cells import Cells, Floats, shape_of
 from .columns import Column, kind_of, typed
 from .layout import Grid, named
 from .numerals import number_in
@@ -23,13 +23,16 @@ if TYPE_CHECKING:
 _MAX_FOOTER_ROWS = 20
 _MAX_TOTAL_ROWS = 2000
 _LABEL_COLUMNS = 3
-_TOTAL_WORDS = ["total", "totals", "totale", "totaal", "totalt", "totaux", "subtotal", "sub-total", "sous-total", "sum", "summe", "summa", "suma", "soma", "somme", "gesamt", "gesamtsumme", "insgesamt", "zwischensumme", "razem", "celkem", "toplam", "итого", "всего", "合計", "合计", "総計", "总计", "小計", "小计", "합계"]
-_SUMMARY_WORDS = ["average", "mean", "durchschnitt", "mittelwert", "moyenne", "promedio"]
-_WORDS = "|".join(_TOTAL_WORDS)
-_BARE_LABEL = re.compile(rf"(?:grand |overall )?(?:{_WORDS}|{'|'.join(_SUMMARY_WORDS)})\W*", re.IGNORECASE)
+_WORDS = (
+    "total|totals|totale|totaal|totalt|totaux|subtotal|sub-total|sous-total|sum|summe|summa|suma|soma|somme"
+    "|gesamt|gesamtsumme|insgesamt|zwischensumme|razem|celkem|toplam|итого|всего|合計|合计|総計|总计|小計|小计|합계"
+)
+_AVERAGES = "average|mean|durchschnitt|mittelwert|moyenne|promedio"
+_BARE_LABEL = re.compile(rf"(?:grand |overall )?(?:{_WORDS}|{_AVERAGES})\W*", re.IGNORECASE)
 _LABEL = re.compile(rf"(?:{_WORDS})\b.*|.*\s(?:total|subtotal|summe|ergebnis)\W*", re.IGNORECASE)
 _FOOTNOTE = re.compile(
-    r"[*#©†]|\(?[0-9]+ (?:rows?|records?)\b|(?:source|quelle|notes?|generated|exported|printed|created|page|end of)\b",
+    r"[*#©†]|\(?[0-9]+ (?:rows?|records?)\b"
+    r"|(?:source|quelle|notes?|generated|exported|printed|created|page|end of)\b",
     re.IGNORECASE,
 )
 
@@ -125,12 +128,14 @@ def _labelled_rows(body: _Body) -> dict[int, tuple[int, str]]:
     """Rows that call themselves totals, with the column and text of the label."""
     labels: dict[int, tuple[int, str]] = {}
     for at, cells in enumerate(body.columns):
+        if isinstance(cells, Floats):
+            continue
         rows = np.arange(max(len(body) - 3, 0), len(body))
         if at < _LABEL_COLUMNS:
             rows = (
                 np.arange(len(body))
                 if len(body) <= 20_000
-                else np.union1d(rows, cells.opening_with([*_TOTAL_WORDS, "grand"]))
+                else np.append(cells.opening_with(f"grand|{_WORDS}".split("|")), rows)
             )
         codes, texts = cells.take(rows).texts()
         matching = np.array(
@@ -169,7 +174,8 @@ def _without_totals(names: list[str], body: _Body, options: Options, report: Rep
         )
     for row in closing:
         report.doubts.add(
-            f"Left out row {body.numbers[row]} ({body.shown(row)}) as a summary, but the other rows do not add up to it."
+            f"Left out row {body.numbers[row]} ({body.shown(row)}) as a summary, "
+            "but the other rows do not add up to it."
         )
     dropped = sorted(totals + closing)
     unsure = [row for row in labels if row not in dropped]
@@ -212,25 +218,23 @@ class _Sums:
         self._body = body
         self._ends = {row: row - skipped for skipped, row in enumerate(suspects)}
         self._starts = dict(zip(suspects, [0, *self._ends.values()]))
-        self._numbers = {
-            at: (pd.Series(column.values).to_numpy(float, na_value=np.nan), column.mark)
-            for at, column in enumerate(columns)
-            if suspects and column.type in ("integer", "number")
-        }
-        self._running = {at: np.nancumsum(values) for at, (values, _) in self._numbers.items()}
+        self._running: dict[int, tuple[Array, str]] = {}
+        for at, column in enumerate(columns):
+            if suspects and column.type in ("integer", "number"):
+                values = pd.Series(column.values).to_numpy(float, na_value=np.nan)
+                self._running[at] = (
+                    np.append(0, np.where(np.isfinite(values), values, 0).cumsum()),
+                    column.mark,
+                )
 
     def add_up_to(self, row: int) -> bool:
         """Whether it sums all rows above or those since the last total. Prices and rates need not."""
-        end, stated, right = self._ends[row], 0, 0
-        for at, (_, mark) in self._numbers.items():
+        start, end, stated, right = self._starts[row], self._ends[row], 0, 0
+        for at, (running, mark) in self._running.items():
             number = number_in(self._body.columns[at].raw(row), mark)
-            if number:
-                running = self._running[at]
-                sums = [
-                    running[end - 1] - (running[start - 1] if start else 0)
-                    for start in (0, self._starts[row])
-                ]
+            if number and np.isfinite(number):
+                # A total of unrounded amounts can be a cent away from the total of the rounded ones.
                 slack = abs(number) * 1e-9 + (0 if number.is_integer() else min(0.011, abs(number) / 1000))
                 stated += 1
-                right += any(abs(number - total) <= slack for total in sums)
+                right += any(abs(number - running[end] + running[since]) <= slack for since in (0, start))
         return right > 0 and right * 3 >= stated

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 EXACT = "\ue000"
 MAX_VALUE_BYTES = 64
 _ALL_NINES = bytes.maketrans(b"012345678", b"999999999")
-_DIGIT_BLIND = str.maketrans("012345678", "999999999")
+_NARROW = str.maketrans("０１２３４５６７８９．，－＋／：％", "0123456789.,-+/:%")
+_DIGIT_BLIND = {**_NARROW, **str.maketrans("012345678０１２３４５６７８９", "9" * 19)}
+_OPENS_SPACE = np.isin(np.arange(256), [*range(1, 33), 0xC2, 0xE1, 0xE2, 0xE3])  # As first bytes of UTF-8.
 _EXCEL_TEXT = re.compile(r'="(.*)"')
 
 
@@ -44,7 +46,8 @@ def spelled(value: object) -> str:
 
 
 def plain(cell: str) -> str:
-    return cell.strip().removeprefix(EXACT)
+    text = cell.strip()
+    return text.removeprefix(EXACT) or text
 
 
 class Shape(NamedTuple):
@@ -61,7 +64,7 @@ class Shape(NamedTuple):
 
     def integers(self, places: Sequence[int]) -> Array:
         """For each cell, the number that at most 18 of its digits spell."""
-        total = np.zeros(len(self.cells), np.int32 if len(places) < 9 else np.int64)
+        total: Array = np.zeros(len(self.cells), np.int32 if len(places) < 9 else np.int64)
         for place in places:
             total *= 10
             total += self.cells[:, place]
@@ -102,22 +105,27 @@ class Cells:
     def take(self, rows: Array | slice) -> Cells:
         return Cells(self.values[rows])
 
+    def narrowed(self) -> Cells:
+        """With ASCII in place of the full-width digits that East Asian keyboards type."""
+        codes, spellings = self.distinct
+        return Cells(_packed(Cells.of(text.translate(_NARROW) for text in spellings).values)[codes])
+
     def equal_to(self, text: str) -> Array:
         same: Array = self.values == (text.encode() if self.packed else text)
         return same
 
     def holding_newlines(self) -> Array:
         if self.packed:
-            return np.unique(np.flatnonzero(_matrix(self.values) == ord("\n")) // self.values.itemsize)
+            rows: Array = np.flatnonzero(_matrix(self.values) == ord("\n")) // self.values.itemsize
+            return rows
         return np.flatnonzero(["\n" in cell for cell in self.values.tolist()])
 
     def blank(self) -> Array:
         if not self.packed:
-            return np.fromiter(map(str.strip, self.values), bool, len(self)) == 0
+            return ~np.fromiter(map(str.strip, self.values), np.bool_, len(self))
         opening = _matrix(self.values)[:, 0].copy()
         blank: Array = opening == 0
-        # Only these bytes can open white space, so other cells need no closer look.
-        unsure = np.flatnonzero(((opening <= 32) | (opening == 0xC2) | (opening == 0xE3)) & ~blank)
+        unsure = np.flatnonzero(_OPENS_SPACE[opening])
         if len(unsure):
             codes, spellings = self.take(unsure).distinct
             blank[unsure] = np.array([not text.strip() for text in spellings])[codes]
@@ -167,6 +175,27 @@ class Cells:
         if EXACT in together or '="' in together:
             texts = [_EXCEL_TEXT.sub(r"\1", t) if _EXCEL_TEXT.fullmatch(t) else plain(t) for t in texts]
         return codes, np.array(texts, dtype=object)
+
+
+class Floats(Cells):
+    """A column that the CSV parser has already read, having found only plain decimals and `markers`."""
+
+    def __init__(self, values: Array, markers: list[str]) -> None:
+        super().__init__(values)
+        self.markers = markers
+
+    def raw(self, row: int) -> str:
+        return spelled(float(self.values[row]))
+
+    def take(self, rows: Array | slice) -> Cells:
+        return Floats(self.values[rows], self.markers)
+
+    def equal_to(self, text: str) -> Array:
+        return np.zeros(len(self), bool)
+
+    def blank(self) -> Array:
+        blank: Array = np.isnan(self.values)
+        return blank
 
 
 def fills_its_width(values: Array) -> bool:

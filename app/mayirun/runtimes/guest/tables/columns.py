@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .cells import Cells, Shape, plain, shape_of
+from .cells import Cells, Floats, Shape, plain, shape_of
 from .dates import FIRST_SHORT_YEAR, Moments, date_spelling, time_spelling
 from .numerals import Numerals, is_number
 from .report import Options, Report, quoted
@@ -33,7 +33,9 @@ _MISSING = re.compile(
 _TRUTH = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True)
 _TRUTH.update(dict.fromkeys(("false", "falsch", "faux", "falso"), False))
 _DIALLED = re.compile(r"phone|telefon|\b(?:tel|fax|mobile|ip)\b", re.IGNORECASE)
+_DATED = re.compile(r"(?<![a-z])(?:date|day|when|datum|fecha)(?![a-z])", re.IGNORECASE)
 _ORDERS = {"dmy": "day first", "mdy": "month first"}
+_READ_AS_MISSING = "marks such as {mark} were read as missing."
 _DAY = 86_400 * 10**6
 
 
@@ -77,8 +79,12 @@ class _Survey:
         counts: Counter[str] = Counter()
         sample = cells.take(slice(None, None, len(cells) // _SAMPLE + 1))
         kinds = Counter(kind_of(shape_of(sample.raw(row))) for row in range(len(sample)))
-        if kinds["text"] * 2 <= len(sample) - kinds["blank"] - kinds["missing"]:
-            for shape in cells.shapes():
+        worded = kinds["text"] * 2 > len(sample) - kinds["blank"] - kinds["missing"]
+        if not worded and not isinstance(cells, Floats):
+            shapes = list(cells.shapes())
+            if any(shape_of(shape.text) != shape.text for shape in shapes):
+                shapes = list(cells.narrowed().shapes())
+            for shape in shapes:
                 self.shapes.setdefault(kind_of(shape.text), []).append(shape)
                 counts[kind_of(shape.text)] += len(shape.cells)
         self.missing = counts.pop("blank", 0) + counts.pop("missing", 0)
@@ -89,6 +95,8 @@ class _Survey:
         spelled = date_spelling if self.kind == "date" else time_spelling
         self.moments = [Moments(shape, match) for shape in own if (match := spelled(shape.text))]
         self.marks = {each.shows_mark: each.shape.first for each in self.numerals if each.shows_mark}
+        if isinstance(cells, Floats):
+            self.marks = {".": 0}
         self.orders = {
             order: row
             for each in self.moments
@@ -122,12 +130,16 @@ class _Reader:
 
     def read(self, survey: _Survey) -> Column:
         readers = {"number": self._numbers, "date": self._dates, "time": self._times, "boolean": _booleans}
+        if isinstance(survey.cells, Floats):
+            return self._floats(survey.name, survey.cells)
         if survey.kind == "text":
             return _text(survey)
         try:
             if survey.strays:
                 stray = min(shape.first for shape in survey.strays)
                 template = f"mostly {survey.kind}s, but left as text because of values such as {{value}}."
+                if [len(shape.cells) for shape in survey.strays] == [1] and stray == 0:
+                    template += " If that is a column name, set the header row."
                 raise self._refused(survey, template, stray)
             column = readers[survey.kind](survey)
         except _Text:
@@ -135,7 +147,7 @@ class _Reader:
         if markers := survey.shapes.get("missing"):
             self._note(
                 survey.name,
-                "marks such as {mark} were read as missing.",
+                _READ_AS_MISSING,
                 mark=survey.example(markers[0].first),
             )
         return column
@@ -143,6 +155,12 @@ class _Reader:
     def _refused(self, survey: _Survey, template: str, row: int, **more: str) -> _Text:
         self._doubt(survey.name, template, value=survey.example(row), **more)
         return _Text()
+
+    def _floats(self, name: str, cells: Floats) -> Column:
+        self._report.decimal = self._report.decimal or "."
+        if cells.markers:
+            self._note(name, _READ_AS_MISSING, mark=quoted(cells.markers[0]))
+        return Column(name, "number", cells.values, int(cells.blank().sum()))
 
     def _numbers(self, survey: _Survey) -> Column:
         dialled = _DIALLED.search(survey.name.replace("_", " "))
@@ -161,6 +179,9 @@ class _Reader:
         if whole and survey.missing:
             values = pd.arrays.IntegerArray(values, survey.gaps())
         self._note_spelling(survey, mark, parts)
+        if _DATED.search(survey.name) and all(part.min() > 20_000 and part.max() < 60_000 for part in parts):
+            template = "{value} was read as a number but may be a spreadsheet date (days since 1899-12-30)."
+            self._doubt(survey.name, template, value=survey.example(survey.numerals[0].shape.first))
         return Column(survey.name, "integer" if whole else "number", values, survey.missing, mark=mark)
 
     def _check_units(self, survey: _Survey) -> None:

@@ -128,5 +128,5 @@ class Moments:
         return total, real
 
     def minutes_east(self) -> Array:
-        minutes = (self._field("zone_hour") * 60 + self._field("zone_minute")).astype(np.int64)
+        minutes: Array = (self._field("zone_hour") * 60 + self._field("zone_minute")).astype(np.int64)
         return -minutes if self.parts.get("east") == "-" else minutes

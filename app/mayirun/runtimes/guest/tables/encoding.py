@@ -25,7 +25,7 @@ _MAX_WORDS = 400
 _CLEAR_LEAD = 0.04
 _PLAUSIBLE = 0.6
 
-_WESTERN = "äöüßé àâçéèêëîïôùûœ áéíóúñüºª áàâãçéêíóôõúºª àèéìòù åäöé æøåé éèëïö áðéíóúýþæö àçèéíïòóú äöõüšž"
+_WESTERN = "äöüßé àâçéèêëîïôùûœ áéíóúñüºª áàâãçéêíóôõúºª àèéìòù åäöé æøåé éèëïö àçèéíïòóú áðéíóúýþæö"
 _CENTRAL = "ąćęłńóśźż áčďéěíňóřšťúůýž áäčďéíĺľňóôŕšťúýž áéíóöőúüű čćđšž ăâîşţ äöüßé"
 # By how often each is met, which settles ties. Latin encodings list the accented letters of each language.
 _LATIN = {
@@ -33,7 +33,7 @@ _LATIN = {
     "cp1250": _CENTRAL,
     "mac-roman": _WESTERN,
     "cp850": _WESTERN,
-    "cp1254": "çğıi̇öşüâ",
+    "cp1254": "çğıöşüâ",
     "iso8859-2": _CENTRAL,
     "cp1257": "ąčęėįšųūž āčēģīķļņšūž",
 }
@@ -77,10 +77,9 @@ def as_utf8(data: bytes, chosen: str, report: Report) -> bytes:
 
 
 def _refuse_binary(data: bytes) -> None:
-    if b"\0" in data.rstrip(b"\0"):
-        raise Unreadable(
-            "The file holds binary data, not text. Save it again as CSV or .xlsx, or set the encoding."
-        )
+    if (at := data.rstrip(b"\0").find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, at) + 1
+        raise Unreadable(f"Line {line:,} holds binary data. Save the file again as CSV, or set the encoding.")
 
 
 def _unicode_form(data: bytes) -> str:
@@ -146,12 +145,13 @@ def _guess(data: bytes, report: Report) -> tuple[str, bytes]:
             recoded = data.decode(name).encode()
             break
     score = scores.get(name, 0)
+    lead = _CLEAR_LEAD if name in _LATIN or sum(map(len, words)) > 8 else 5 * _CLEAR_LEAD
     example = quoted(broken[0].decode(name, "replace"))
     if score < _PLAUSIBLE:
         report.doubts.add(f"The encoding is a guess: {name} gives {example}. If wrong, set the encoding.")
     for rival in ranked:
         differing = [word for word in words if word.decode(rival, "replace") != word.decode(name, "replace")]
-        if differing and score >= _PLAUSIBLE and scores[rival] > score - _CLEAR_LEAD:
+        if differing and score >= _PLAUSIBLE and scores.get(rival, 0) > score - lead:
             ours, theirs = (quoted(differing[0].decode(each, "replace")) for each in (name, rival))
             report.doubts.add(
                 f"The encoding was taken as {name}, giving {ours}. "
@@ -169,7 +169,8 @@ def _mended(data: bytes, report: Report) -> bytes:
     if first := stray.search(text):
         example = quoted(mended[max(first.start() - 10, 0) : first.end() + 10])
         report.doubts.add(
-            f"The file is UTF-8 except in places such as {example}, read as cp1252. If wrong, set the encoding."
+            f"The file is UTF-8 except in places such as {example}, read as cp1252. "
+            "If wrong, set the encoding."
         )
     return mended.encode()
 
@@ -195,7 +196,12 @@ def _score(words: list[bytes], name: str) -> float:
         # Lists of names mix languages, so one language for the whole file counts for only a part.
         return (0.8 * sum(map(max, fits)) + 0.2 * max(map(sum, zip(*fits)))) / len(texts)
     fit = _double_byte_fit if name in _DOUBLE_BYTE else _alphabet_fit
-    return sum(fit(text, name) for text in texts) / len(texts)
+    score = sum(fit(text, name) for text in texts) / len(texts)
+    if name == "cp949" and sum(map(len, texts)) > 4:
+        return (
+            score * 1.02
+        )  # Hangul's codes are everyday Chinese ones too, but Chinese soon strays from them.
+    return score * 0.95 if name in _ALPHABETS and name != "cp1251" else score
 
 
 def _cased_as_a_word(text: str) -> bool:
@@ -212,11 +218,17 @@ def _latin_fit(text: str, letters: set[str]) -> float:
         rf"[^\W\d_][{_SIGNS}](?<![’–—\xa0])[^\W\d_]|[a-z][¿¡„£¥¢§±¼¾]|[¼½¾³²][a-z]|[{_SIGNS}]{{3}}", text
     ):
         return 0.1
-    if len(odd) > 1 and not re.search("[A-Za-z]", text):
+    if len(re.findall(r"[^\x00-\x7f]", text)) > 1 + (not odd) and not re.search("[A-Za-z]", text):
         return 0.3
     # Each of these is possible, but is more often a letter of another encoding.
-    unusual = re.search(r"^[^\x00-\x7f][A-Z][a-z]|[a-z][–—][a-z]|^[ßðº]", text) or odd == [text]
-    return 0.7 if unusual else 1
+    vowel = re.search("[aeiouyæøœıß]", unicodedata.normalize("NFD", text.lower()))
+    if (
+        re.search(r"^[^\x00-\x7f][A-Z][a-z]|[A-Za-z][–—][a-z]|^[ßº]", text)
+        or odd == [text]
+        or (odd and not vowel)
+    ):
+        return 0.7
+    return 0.97 if re.search("[ðþÐÞ]", text) else 1  # Turkish, with these same bytes, is met more often.
 
 
 def _alphabet_fit(text: str, name: str) -> float:
@@ -239,5 +251,4 @@ def _double_byte_fit(text: str, name: str) -> float:
     share = everyday / max(len(odd), 1)
     if len(odd) == 1 and re.search("[A-Za-z]", text):
         return 0.4 * share
-    # Hangul's codes are also everyday Chinese ones, but Chinese text soon strays outside them.
-    return share * (1 if name == "cp949" and len(odd) > 1 else 0.98)
+    return share * 0.98

@@ -18,6 +18,7 @@ HEAD_ROWS = 200
 MAX_COLUMNS = 20_000
 _MAX_TITLE_ROWS = 40
 _VALUES = {"number", "date", "time", "boolean"}
+_COMMENT = re.compile(r"(?:#+ |##|//)\s*\S")
 _RULE = re.compile(r":?[-=+]{3,}:?")
 
 
@@ -102,8 +103,28 @@ def find_header(head: Sequence[Sequence[str]], chosen: int, report: Report) -> t
             f"Row {first.index + 1} ({quoted(', '.join(first.cells.values()))}) was taken as the header "
             "but may be data. If wrong, set the header row."
         )
-    ruled = below and all(map(_RULE.fullmatch, below[0].cells.values()))
-    return header, (below[0] if ruled else first).index + 1
+    if below and all(map(_RULE.fullmatch, below[0].cells.values())):
+        first, below = below[0], below[1:]
+    if below and _continues_header(below[0], below[1:]):
+        first = below[0]
+        units = [f"{header[at]}: {unit}" for at, unit in first.cells.items() if at < len(header)]
+        report.notes.add(f"Left out row {first.index + 1} as units or more names ({listed(units)}).")
+    return header, first.index + 1
+
+
+def _continues_header(row: _Row, below: list[_Row]) -> bool:
+    """Whether a row under the header has words where values belong, and is not just a row with gaps."""
+    if row.values or not below:
+        return False
+    kinds = {at: {each.kinds.get(at, "missing") for each in below} - {"missing"} for at in row.cells}
+    valued = [at for at, found in kinds.items() if found and found <= _VALUES]
+    worded = [at for at in valued if row.kinds[at] == "text"]
+    if len(valued) < len(row.cells):
+        return len(worded) > 1
+    unlabelled = "text" in below[0].kinds.values() and all(len(cell) < 16 for cell in row.cells.values())
+    return bool(valued) and (
+        (unlabelled and bool(worded)) or len(worded) > 1 or (not worded and len(valued) < len(below[0].cells))
+    )
 
 
 def _like_data(first: _Row, below: list[_Row]) -> bool:
@@ -146,8 +167,10 @@ def _first_of_table(rows: list[_Row]) -> int:
 
 def _is_title(row: _Row, below: list[_Row], full: int) -> bool:
     first_column, text = next(iter(row.cells.items()))
-    if re.match(r"(#|//)\s*\S", text) and not (len(row.cells) >= full and row.heads(below)):
-        return len(row.cells) != full or (below[0].wordy and below[0].heads(below[1:]))
+    if _COMMENT.match(text):
+        rest = [each for each in below if not _COMMENT.match(next(iter(each.cells.values())))]
+        if len(row.cells) != full or (rest and rest[0].wordy and rest[0].heads(rest[1:])):
+            return True
     if len(row.cells) > 1 or full == 1:
         return len(row.cells) == 1 and below[0].wordy and below[0].heads(below[1:])
     # A lone name over the second of two columns is the header of a table whose first holds its labels.
@@ -192,7 +215,7 @@ def named(grid: Grid, numbers: Array) -> tuple[list[str], list[Cells]]:
             name = f"{stem}_{copy}"
         if at > last_named:
             row = int(blank.argmin())
-            template = "has no header but holds values, such as {value} in row {row}. Cells in such rows may be shifted."
+            template = "has no header but holds {value} in row {row}. Cells in such rows may be shifted."
             grid.report.doubts.about(name, template, value=quoted(cells.at(row)), row=numbers[row])
         elif header and name != given:
             renamed.append(name)

@@ -21,9 +21,10 @@ _CURRENCY = (
 )
 _MINUS = "-−–‐‑"
 _NUMBER = re.compile(
-    rf"\s*(?P<open>\()?\s*(?P<sign>[{_MINUS}+])?\s*(?P<before>{_CURRENCY})?\s*(?P<inner>[{_MINUS}(])?"
+    rf"\s*(?:(?P<open>\()\s*)?(?:(?P<sign>[{_MINUS}+])\s*)?"
+    rf"(?:(?P<before>{_CURRENCY})\s*(?P<inner>[{_MINUS}(])?)?"
     r"(?P<digits>[.,]?9(?:[9.,'’\s]*9)?\.?)(?P<power>[eE][-+]?9{1,3})?"
-    rf"\s*(?P<early>\))?\s*(?P<after>%|{_CURRENCY})?\s*(?P<close>[{_MINUS})])?\s*"
+    rf"(?:\s*(?P<early>\)))?(?:\s*(?P<after>%|{_CURRENCY}))?(?:\s*(?P<close>[{_MINUS})]))?\s*"
 )
 _INFINITE = re.compile(r"\s*\ue000?([-+]?)(?:inf|Inf|Infinity)\s*")
 

@@ -115,7 +115,8 @@ def _as_table(value: Any, top: bool) -> list[Any] | None:
         return None
     names, rows = value.get("columns"), value.get("data", value.get("rows"))
     if isinstance(names, list) and isinstance(rows, list) and _is_flat(names):
-        if all(isinstance(row, list) and len(row) == len(names) for row in rows):
+        fitting = [row for row in rows if isinstance(row, list) and len(row) == len(names)]
+        if len(fitting) == len(rows):
             return [names, *rows]
     members = list(value.values())
     if all(

@@ -34,7 +34,7 @@ def read_workbook(data: bytes) -> list[Sheet]:
         raise
     except Exception as error:  # The zip, XML and spreadsheet libraries share no base class.
         raise Unreadable(
-            f"The workbook is damaged ({shortened(str(error), 80)}). Open it and save it again as .xlsx or CSV."
+            f"The workbook is damaged ({shortened(str(error), 80)}). Save it again as .xlsx or CSV."
         ) from error
 
 
@@ -99,7 +99,7 @@ def _read_xlsx(data: bytes, archive: zipfile.ZipFile) -> list[Sheet]:
 def _rows(sheet: Any, size: int) -> tuple[list[list[str]], set[tuple[int, int]]]:
     sheet.reset_dimensions()  # Many programs write them wrongly, which would cut the sheet short.
     rows: list[list[str]] = []
-    formulas = set()
+    formulas: set[tuple[int, int]] = set()
     width = height = 0
     for cells in sheet.iter_rows():
         row = [_cell(cell) for cell in cells]
@@ -136,8 +136,8 @@ def _fill_formulas(rows: list[list[str]], formulas: set[tuple[int, int]], sheet:
                     uncalculated.append(cell.coordinate)
     if uncalculated:
         report.doubts.add(
-            f"No result is saved for {counted(len(uncalculated), 'formula')}, such as in {uncalculated[0]}, so "
-            "those cells are missing. Open the workbook in a spreadsheet program and save it again."
+            f"No result is saved for {counted(len(uncalculated), 'formula')}, such as in {uncalculated[0]}, "
+            "so those cells are missing. Open the workbook in a spreadsheet program and save it again."
         )
 
 

@@ -1,0 +1,175 @@
+"""Splitting delimited rows into columns with pandas' C parser.
+
+The first rows decide only how each column is stored. When a later cell does not fit (too long, or not a
+number), the column is stored another way and read again, so a sample never changes what is read.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .cells import MAX_VALUE_BYTES, Cells, Floats, fills_its_width, shape_of
+from .columns import kind_of
+from .layout import HEAD_ROWS, check_width
+from .report import Report, Unreadable, quoted
+
+if TYPE_CHECKING:
+    from .cells import Array
+
+MAX_CELLS = 100_000_000
+_BLOCK_BYTES = 1 << 21
+_FLOAT = "float64"
+_PLAIN_NUMBER = re.compile(r"-?9+(?:\.9+)?(?:[eE][-+]?9+)?")
+_NOT_THOUSANDS = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d{1,2}|\d{4,}))")
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quote: str = '"'
+    escape: str | None = None
+
+
+class Splitter:
+    """Works a block at a time, which bounds the parser's own memory."""
+
+    def __init__(self, dialect: Dialect, samples: list[list[str]], first_row: int, report: Report) -> None:
+        self._dialect, self._samples, self._first_row, self._report = dialect, samples, first_row, report
+        self._types = [_storage(sample) for sample in samples]
+        self._markers: dict[int, list[str]] = {}
+        self._warned = False
+
+    def split(self, data: bytes, start: int, decimal: str) -> list[Cells]:
+        size = _BLOCK_BYTES + len(self._types) * 20_000
+        if len(data) > size and decimal != ",":
+            self._choose_floats()
+        spans: list[slice] = []
+        blocks: list[list[Array]] = []
+        rows = 0
+        while start < len(data) or not blocks:
+            end = data.find(b"\n", start + size) + 1 or len(data)
+            if (block := self._block(data[start:end], rows, last=end == len(data))) is None:
+                size *= 2  # The cut fell inside a quoted cell.
+                continue
+            spans.append(slice(start, end))
+            blocks.append(block)
+            rows, start = rows + len(block[0]), end
+        for at, span in enumerate(spans):
+            if any(part.dtype == _FLOAT != kind for part, kind in zip(blocks[at], self._types)):
+                blocks[at] = self._block(data[span], 0, last=True) or []
+        columns, lengths = [], [len(block[0]) for block in blocks]
+        for at, kind in enumerate(self._types):
+            # Blocks from before a wider row was met lack its columns.
+            parts = [
+                block.pop(0) if block else np.zeros(length, "S8") for block, length in zip(blocks, lengths)
+            ]
+            columns.append(
+                Floats(np.concatenate(parts), self._markers[at]) if kind == _FLOAT else Cells.joined(parts)
+            )
+        return columns
+
+    def _choose_floats(self) -> None:
+        """Plain decimals are quicker left to the parser. Integers are not: it would drop leading zeros."""
+        for at, sample in enumerate(self._samples):
+            markers = sorted({cell for cell in sample if kind_of(shape_of(cell)) == "missing"})
+            numbers = [cell for cell in sample if cell and cell not in markers]
+            plain = all(_PLAIN_NUMBER.fullmatch(shape_of(cell)) for cell in numbers)
+            if plain and any(map(_NOT_THOUSANDS.fullmatch, numbers)):
+                self._types[at], self._markers[at] = _FLOAT, markers
+
+    def _block(self, text: bytes, rows_before: int, last: bool) -> list[Array] | None:
+        quoting: Any = csv.QUOTE_MINIMAL
+        lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+        while True:
+            if (rows_before + lines) * len(self._types) > MAX_CELLS:
+                raise Unreadable(f"The table has over {MAX_CELLS:,} cells. Read it in parts with code.")
+            try:
+                columns = self._parse(text, quoting)
+            except pd.errors.ParserError as error:
+                if "EOF inside string" not in str(error):
+                    self._widen(str(error))
+                elif not last:
+                    return None
+                else:
+                    quoting = csv.QUOTE_NONE
+                    self._report.doubts.add(
+                        "A quote is never closed, so quotes were read as plain text. Cells may be shifted."
+                    )
+                continue
+            if self._all_fit(columns):
+                if len(columns[0]) < lines and not self._warned:
+                    self._check_for_swallowed_rows(columns, self._first_row + rows_before)
+                return columns
+
+    def _widen(self, complaint: str) -> None:
+        if not (wider := re.search(r"saw (\d+)", complaint)):
+            raise Unreadable(f"The rows cannot be split ({complaint.strip()}). Save the file again as CSV.")
+        check_width(int(wider[1]))
+        # Growing by a share keeps retries few when each row is longer than the last.
+        self._types += ["S8"] * (max(int(wider[1]), len(self._types) * 5 // 4) - len(self._types))
+
+    def _all_fit(self, columns: list[Array]) -> bool:
+        before = list(self._types)
+        for at, values in enumerate(columns):
+            if before[at] == _FLOAT and values.dtype != _FLOAT:
+                self._types[at] = _storage(self._samples[at])
+            elif values.dtype.kind == "S" and fills_its_width(values):
+                self._types[at] = _packed_type(values.itemsize + values.itemsize // 4)
+        return self._types == before
+
+    def _parse(self, text: bytes, quoting: Any) -> list[Array]:
+        # The parser takes its width from the first row and never checks that row, so it gets one of ours.
+        ruler = self._dialect.separator.join(["0.0"] * len(self._types)).encode() + b"\n"
+        floats: Any = {at: ["", *self._markers[at]] for at, kind in enumerate(self._types) if kind == _FLOAT}
+        frame = pd.read_csv(
+            io.BytesIO(ruler + text),
+            sep=self._dialect.separator,
+            quotechar=self._dialect.quote,
+            escapechar=self._dialect.escape,
+            quoting=quoting,
+            header=None,
+            dtype={at: kind for at, kind in enumerate(self._types) if at not in floats},
+            na_filter=bool(floats),
+            na_values=floats,
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+            engine="c",
+        )
+        # Early releases of pandas 2 turn fixed-width columns into objects.
+        return [
+            np.asarray(frame[at].to_numpy()[1:], dtype=None if at in floats else kind)
+            for at, kind in enumerate(self._types)
+        ]
+
+    def _check_for_swallowed_rows(self, columns: list[Array], first_row: int) -> None:
+        """A stray quote makes one cell of all the rows up to the next quote."""
+        needed = max(len(self._types) - 1, 1)
+        for cells in (Cells(values) for values in columns if values.dtype != _FLOAT):
+            for row in cells.holding_newlines().tolist():
+                text = cells.at(row)
+                if text.count(self._dialect.separator) >= needed * max(text.count("\n"), 1):
+                    self._warned = True
+                    self._report.doubts.add(
+                        f"A cell in row {first_row + row} ({quoted(text)}) seems to hold other rows. "
+                        "If so, remove the stray quote from the file."
+                    )
+                    return
+
+
+def _packed_type(longest: int) -> str:
+    return f"S{longest // 8 * 8 + 8}" if longest < MAX_VALUE_BYTES else "object"
+
+
+def _storage(sample: list[str]) -> str:
+    """Bytes are quicker for values and repeated text; strings are quicker for text that keeps changing."""
+    texts = {cell for cell in sample if kind_of(shape_of(cell)) == "text"}
+    if len(texts) > HEAD_ROWS // 2:
+        return "object"
+    return _packed_type(max((len(cell.encode()) for cell in sample), default=0))
