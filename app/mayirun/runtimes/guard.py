@@ -55,7 +55,7 @@ class Guard:
 
     def _check_tree(self) -> Breach | None:
         limits = self._limits
-        if self._tree.count() > limits.process_limit:
+        if self._tree.has_more_processes_than(limits.process_limit):
             return Breach(
                 f"The code started more than the {limits.process_limit:,} processes allowed "
                 "(`process_limit`)."

@@ -10,9 +10,10 @@ import importlib.util
 import json
 import os
 import re
+import sys
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from mayirun.errors import Refusal
@@ -55,12 +56,11 @@ class Installation:
             raise Refusal(f"{package[:100]!r} is not a package name. Use letters, digits, '.', '-' and '_'.")
         site = self._place.site
         site.mkdir(parents=True, exist_ok=True)
-        # The keeper of a process that only waits removes this folder even if the server is killed.
-        work = make_scratch(site.parent)
-        with closing(Process(Command(("/bin/cat",)), folder=work, scratch=work, environment={}, rlimits={})):
+        with _work_folder(site.parent) as work:
             present = _versions([*python.packages, site])
             if _canonical(package) in present:
-                return self.outcome("finished", f"{package} is installed already.")
+                note = f"{package} is installed already. Code cannot see it if that is an editable install."
+                return self.outcome("finished", note)
             wanted = [
                 pin for name, pin in self._resolve(package, python, present, work) if name not in present
             ]
@@ -112,6 +112,14 @@ class Installation:
                     self._reporter.tick()
                 raise Stopped
             return process.status(patience=30) == 0
+
+
+@contextmanager
+def _work_folder(parent: Path) -> Iterator[Path]:
+    """The scratch folder of a process that only waits, so it is removed even if the server is killed."""
+    work, waiting = make_scratch(parent), Command((sys.executable, "-I", "-S", "-c", "input()"))
+    with closing(Process(waiting, folder=work, scratch=work, environment={}, rlimits={})):
+        yield work
 
 
 def _find_pip(python: Python) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ imports little. `launch.py` writes its plan.
 """
 
 # pathlib would take longer to import than all the rest.
-# ruff: noqa: PTH
+# ruff: noqa: PTH101, PTH104, PTH106, PTH108, PTH123, PTH208
 
 import ctypes
 import fcntl

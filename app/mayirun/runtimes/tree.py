@@ -38,6 +38,8 @@ class Tree:
         for pid in descendants(self._keeper):
             with suppress(psutil.Error):
                 found[pid] = self._known.get(pid) or psutil.Process(pid)
+        # Orphans leave the tree on macOS, and everywhere if the keeper is killed.
+        found |= {pid: seen for pid, seen in self._known.items() if pid not in found and seen.is_running()}
         self._known = found
         return set(found)
 
@@ -48,9 +50,10 @@ class Tree:
     def living(self, pids: Iterable[int]) -> set[int]:
         return {pid for pid in pids if self._state(pid) not in DEAD}
 
-    def count(self) -> int:
-        """The worker and what it has started, as last seen."""
-        return len(self._known) - len(self._own) + 2
+    def has_more_processes_than(self, limit: int) -> bool:
+        """Counts the worker and what it has started, as last seen."""
+        room = limit + len(self._own) - 2
+        return len(self._known) > room and len(self.living(self._known)) > room
 
     def worker_alive(self) -> bool:
         try:
@@ -100,7 +103,7 @@ class Tree:
             time.sleep(0.001)
 
     def kill_known(self) -> None:
-        """The last resort when the keeper itself was killed."""
+        """For those that the keeper could not reach."""
         for process in self._known.values():
             with suppress(psutil.Error):
                 process.kill()

@@ -14,6 +14,7 @@ from mayirun.errors import Refusal
 from mayirun.runtimes import protocol
 from mayirun.runtimes.control import Control
 from mayirun.runtimes.jobs import Place, TableSource
+from mayirun.runtimes.keeper import remove_scratch
 from mayirun.runtimes.launch import Process
 from mayirun.runtimes.protocol import Message, Violation
 from mayirun.runtimes.tree import Tree
@@ -110,8 +111,10 @@ class Worker:
         self._closed = True
         self._streams.clear()
         self.process.close()
-        if self.tree and (self.process.status() or 0) < 0:
+        if self.tree:
             self.tree.kill_known()
+        if (self.process.status() or 0) < 0:  # The keeper itself was killed, and could not clear up.
+            remove_scratch(str(self.process.scratch))
 
     def _flush(self) -> None:
         try:

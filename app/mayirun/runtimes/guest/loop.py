@@ -12,20 +12,17 @@ import signal
 import site
 import sys
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from . import failures, forking
+from . import failures, forking, threads
 from .channel import Channel, HostError
 from .display import Screen
 from .hooks import after_import
 from .plots import render
 from .shell import Shell
 from .streams import Streams
-
-THREAD_PATIENCE = 0.3  # seconds for a stopped run's threads to end
 
 Result = dict[str, Any]
 
@@ -60,6 +57,10 @@ class Loop:
                 self._channel.finish({"ok": False, "error": f"The result could not be sent: {error}"})
 
     def _reset(self) -> None:
+        if self._interrupted:  # The app killed that run's processes, and nothing will wait for them.
+            with suppress(ChildProcessError):
+                while os.waitpid(-1, os.WNOHANG)[0]:
+                    pass
         self._interrupted = False
         signal.signal(signal.SIGUSR2, self._on_interrupt)
         self._streams.reset()
@@ -89,6 +90,7 @@ class Loop:
         # Last on the path, and only now, so that a file in the folder cannot pose as a library.
         sys.path.append(self._folder)
         sys.path_importer_cache.pop(self._folder, None)
+        sys.dont_write_bytecode = True  # It would land among the chat's files.
         result = self._attempt(lambda: self._execute(request["code"], earlier))
         if not self._interrupted:
             drawing = self._attempt(shell.plots.show_open)
@@ -97,8 +99,10 @@ class Loop:
             sys.path.remove(self._folder)
         started = set(threading.enumerate()) - earlier
         if self._interrupted:
-            _end_threads(started)
-        result["threads"] = any(t.is_alive() and (self._interrupted or not _is_servant(t)) for t in started)
+            threads.end(started)
+        result["threads"] = any(
+            t.is_alive() and (self._interrupted or not threads.is_servant(t)) for t in started
+        )
         return {**result, "saved": shell.plots.end_run()}
 
     def _execute(self, code: str, earlier: set[threading.Thread]) -> None:
@@ -107,7 +111,7 @@ class Loop:
             return
         # As at the end of a script.
         for thread in set(threading.enumerate()) - earlier:
-            if not thread.daemon and not _is_servant(thread):
+            if not thread.daemon and not threads.is_servant(thread):
                 thread.join()
         self._shell.show_result(value)
 
@@ -138,28 +142,6 @@ class Loop:
         except Exception:  # An exception's own methods can raise, and memory may be short.
             lacked = "memory" if isinstance(error, MemoryError) else ""
             return {"ok": False, "error": type(error).__name__, "lacked": lacked}
-
-
-def _is_servant(thread: threading.Thread) -> bool:
-    """Whether it belongs to a library's pool or monitor, and so waits for work without end."""
-    owner = getattr(thread, "_target", None) or type(thread)
-    module = str(getattr(owner, "__module__", ""))
-    return module.partition(".")[0] in ("concurrent", "multiprocessing", "joblib", "tqdm")
-
-
-def _end_threads(threads: set[threading.Thread]) -> None:
-    if not threads:
-        return
-    with suppress(ImportError):
-        import ctypes
-
-        for thread in threads:
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
-            )
-    deadline = time.monotonic() + THREAD_PATIENCE
-    while time.monotonic() < deadline and any(thread.is_alive() for thread in threads):
-        time.sleep(0.005)
 
 
 def _widen_printed_tables(pandas: Any) -> None:

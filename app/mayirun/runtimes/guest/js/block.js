@@ -7,7 +7,8 @@ export const NAME = "block";
 
 const AsyncFunction = (async () => {}).constructor;
 const BLANK = /^(?:\s|;|\/\/.*|\/\*[^]*?\*\/)*/;
-const DECLARATION = /^(?:\{|class\b|(?:async\s+)?function\b)/;
+// These would compile as expressions, but their value is not meant as a result.
+const NO_RESULT = /^(?:\{|class\b|(?:async\s+)?function\b|set(?:Timeout|Interval)\()/;
 const MAX_SEARCH_MS = 1000;
 
 function syntaxError(body) {
@@ -57,7 +58,7 @@ function body(code) {
   const given = last && asFunction(last);
   if (given) return `${before};const __block = ${given}\n;return __block(__context);`;
   const returning = `${before};return ${last}`;
-  return last && !DECLARATION.test(last) && compiles(`0, ${last}`) && compiles(returning) ? returning : code;
+  return last && !NO_RESULT.test(last) && compiles(`0, ${last}`) && compiles(returning) ? returning : code;
 }
 
 /** V8 gives no line for an error in compiled text, but Deno's module loader does. */
