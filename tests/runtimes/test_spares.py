@@ -44,3 +44,12 @@ def test_only_empty_spares_of_dead_servers_are_tidied(tmp_path):
         tmp_path / "filled",
     }
     live.remove()
+
+
+def test_libraries_that_were_installed_without_bytecode_get_it(new_chat, tmp_path):
+    python = make_environment(tmp_path / "bare")
+    package = next((tmp_path / "bare").glob("lib/*/site-packages")) / "pandas"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    assert new_chat(python=python).run("import pandas").state == "finished"
+    wait_until(lambda: list(package.glob("__pycache__/*.pyc")))

@@ -135,6 +135,9 @@ class Runtimes:
     def retire(self, folder: Path) -> None:
         """End the folder's Python worker, and with it any run that it is doing."""
         self._seats.retire(folder)
+        for key in list(self._unreadable):
+            if key[0] == folder:
+                self._unreadable.pop(key, None)
 
     def close(self) -> None:
         """Stop all work and end every worker."""

@@ -106,18 +106,22 @@ class Run:
 
     def _load_tables(self, seat: Seat, unreadable: Unreadable) -> None:
         """Goes round again after a failure, since that may have cost the worker its other tables."""
-        failed: set[TableSource] = set()
-        while waiting := [s for s in self._job.tables if s not in failed | self._ready(seat)[0].loaded]:
-            source = waiting[0]
+        wanted = list({source.file: source for source in self._job.tables}.values())
+        while True:
+            loaded = self._ready(seat)[0].loaded
+            if not (source := next((source for source in wanted if source not in loaded), None)):
+                return
             key, version = (self._job.place.folder, source), _version(self._job.place, source)
-            if key not in unreadable or unreadable[key][0] != version:
+            failed_version, reason = unreadable.get(key, (None, ""))
+            if failed_version != version:
                 try:
                     self.load(seat, source)
                     continue
                 except Refusal as refusal:
-                    unreadable[key] = (version, str(refusal))
-            failed.add(source)
-            self._transcript.note(f"{source.file} is not loaded as `{source.variable}`: {unreadable[key][1]}")
+                    reason = str(refusal)
+                    unreadable[key] = (version, reason)
+            wanted.remove(source)
+            self._transcript.note(f"{source.file} is not loaded as `{source.variable}`: {reason}")
 
     def _files(self) -> list[str]:
         return [source.file for source in self._job.tables]

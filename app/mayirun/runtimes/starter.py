@@ -91,7 +91,7 @@ class Starter:
         arguments += ["--allow-net"] if place.network else []
         arguments += [str(GUEST / "js/worker.js"), str(scratch / REPLY_FIFO)]
         environment = {
-            "DENO_DIR": str(scratch / "home/deno"),
+            "DENO_DIR": f"{os.devnull}/none",  # Deno then keeps its caches in memory, and starts sooner.
             "DENO_NO_UPDATE_CHECK": "1",
             "DENO_NO_PACKAGE_JSON": "1",
             "DENO_TLS_CA_STORE": "mozilla,system" if place.network else "mozilla",

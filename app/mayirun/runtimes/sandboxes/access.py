@@ -1,5 +1,8 @@
 """What confined code may reach: one allow-list, which every sandbox enforces in its own way."""
 
+# Paths are worked out as strings: this runs for every JavaScript block, and pathlib is slower.
+# ruff: noqa: PTH114, PTH115
+
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -31,7 +34,7 @@ class Access:
     folder: Path
     scratch: Path
     readable: tuple[Path, ...]
-    links: tuple[tuple[Path, Path], ...]  # Links outside `readable` by which it is reached, with targets.
+    links: tuple[tuple[str, str], ...]  # Links outside `readable` by which it is reached, with targets.
     network: bool
 
 
@@ -45,40 +48,42 @@ def allow(
         *(Path(root, part) for root in HOMEBREW if Path(root, "Cellar").is_dir() for part in HOMEBREW_PARTS),
         *libraries,
     ]
-    hidden = {path.resolve() for path in private}
-    links: dict[Path, Path] = {}
-    roots: set[Path] = set()
+    hidden = {os.path.realpath(path) for path in private}
+    links: dict[str, str] = {}
+    roots: set[str] = set()
     for path in wanted:
         if os.access(path, os.R_OK):
-            roots.update(_around(_follow(path.absolute(), links), hidden, links))
-    readable = sorted(root for root in roots if roots.isdisjoint(root.parents))
-    outside = sorted((link, target) for link, target in links.items() if roots.isdisjoint(link.parents))
-    return Access(folder.resolve(), scratch, tuple(readable), tuple(outside), network)
+            roots.update(_around(_follow(str(path.absolute()), links), hidden, links))
+    covered = tuple(f"{root}/" for root in roots)
+    readable = tuple(Path(root) for root in sorted(roots) if not root.startswith(covered))
+    outside = tuple((link, links[link]) for link in sorted(links) if not link.startswith(covered))
+    return Access(folder.resolve(), scratch, readable, outside, network)
 
 
-def _follow(path: Path, links: dict[Path, Path]) -> Path:
+def _follow(path: str, links: dict[str, str]) -> str:
     """Resolve a path, noting each link on the way."""
-    real, ahead, followed = Path("/"), list(path.parts[1:]), 0
+    real, ahead, followed = "", path.split("/"), 0
     while ahead:
         name = ahead.pop(0)
-        step = real.parent if name == ".." else real / name
-        if step.is_symlink() and followed < MAX_LINKS:
+        if name == "..":
+            real = real.rpartition("/")[0]
+        elif os.path.islink(step := f"{real}/{name}") and followed < MAX_LINKS:
             followed += 1
-            links[step] = step.readlink()
-            ahead[:0] = links[step].parts  # An absolute target begins with "/", which starts afresh.
-        else:
+            links[step] = target = os.readlink(step)
+            real, ahead = "" if target.startswith("/") else real, target.split("/") + ahead
+        elif name not in ("", "."):
             real = step
     return real
 
 
-def _around(root: Path, hidden: set[Path], links: dict[Path, Path]) -> Iterator[Path]:
+def _around(root: str, hidden: set[str], links: dict[str, str]) -> Iterator[str]:
     """The root itself, or the largest parts of it that hold nothing hidden."""
-    if not any(root in path.parents for path in hidden):
+    if not any(path.startswith(f"{root}/") for path in hidden):
         yield root
         return
     with suppress(OSError):
-        for child in root.iterdir():
+        for child in list(os.scandir(root)):
             if child.is_symlink():
-                links[child] = child.readlink()
-            elif child not in hidden:
-                yield from _around(child, hidden, links)
+                links[child.path] = os.readlink(child)
+            elif child.path not in hidden:
+                yield from _around(child.path, hidden, links)

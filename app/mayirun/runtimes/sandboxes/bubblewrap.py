@@ -35,7 +35,7 @@ def confine(arguments: tuple[str, ...], access: Access) -> Command:
     for path in access.readable:
         options += ["--ro-bind", str(path), str(path)]
     for link, target in access.links:
-        options += ["--symlink", str(target), str(link)]
+        options += ["--symlink", target, link]
     for path in (access.scratch, access.folder):
         options += ["--bind", str(path), str(path)]
     # These would otherwise be writable memory that no limit counts.
