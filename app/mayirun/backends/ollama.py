@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import httpx
 import ollama
 
 from mayirun.backends.endpoint import Endpoint
+from mayirun.backends.ollama_request import chat_body
 from mayirun.backends.protocol import Chunk, Content, Finish, Line, ModelInfo, NativeCall, Reasoning, Request
 
 # Ollama reserves memory for the whole window, so a model's full length is not asked for by default.
@@ -20,14 +21,17 @@ class OllamaBackend:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self.address = endpoint.address
+        self._clients = endpoint.connections(partial(ollama.Client, endpoint.url))
+        self._plain_clients = endpoint.connections(httpx.Client)
+        self._thinkers: set[str] = set()
 
     def models(self) -> list[str]:
-        with self._explained(), self._client() as client:
+        with self._explained(), self._clients.lend() as client:
             return [model.model for model in client.list().models if model.model]
 
     def describe(self, model: str) -> ModelInfo:
         # Not through the client, whose `show` rejects an answer that has no `model_info`.
-        with self._explained(model), httpx.Client(**self._endpoint.client_options()) as client:
+        with self._explained(model), self._plain_clients.lend() as client:
             response = client.post(f"{self._endpoint.url}/api/show", json={"model": model})
             if not response.is_success:
                 raise ollama.ResponseError(response.text, response.status_code)
@@ -36,37 +40,24 @@ class OllamaBackend:
             longest = next((int(v) for k, v in facts.items() if k.endswith(".context_length")), 0)
             chosen = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
         window = int(chosen[1]) if chosen else USUAL_WINDOW
-        return ModelInfo("tools" in (shown.get("capabilities") or ()), min(window, longest or window))
+        abilities = shown.get("capabilities") or ()
+        if "thinking" in abilities:
+            self._thinkers.add(model)
+        return ModelInfo("tools" in abilities, min(window, longest or window))
 
     def stream(self, request: Request, line: Line) -> Generator[Chunk, None, None]:
-        options = dict(request.options) | ({"num_ctx": request.window} if request.window else {})
-        # Left to itself, Ollama drops old messages without a word when the window is full.
-        fields = {"truncate": False, "shift": False}
-        names: dict[str, str] = {}
-        messages = [_translate(message, names) for message in request.messages]
-        with (
-            self._explained(request.model),
-            self._client(line=line, session=request.session, fields=fields) as client,
-        ):
-            for part in client.chat(
-                request.model, messages, tools=request.tools, options=options, stream=True
-            ):
-                if part.message.thinking:
-                    yield Reasoning(part.message.thinking)
-                if part.message.content:
-                    yield Content(part.message.content)
-                for call in part.message.tool_calls or ():
-                    yield NativeCall(call.function.name, json.dumps(call.function.arguments))
+        # The body is ours, not the client's. That would strip keywords from tools' schemas, drop the fields
+        # that it does not know, and read a local file if an image looked like its path.
+        body = chat_body(request, request.model in self._thinkers)
+        with self._explained(request.model), self._clients.lend(line, request.session, body) as client:
+            parts = client.chat(request.model, stream=True)
+            for part in parts:
+                yield from _chunks(part)
                 if part.done:
-                    cut = part.done_reason == "length"
-                    yield Finish(
-                        "length" if cut else "stop", part.prompt_eval_count or 0, part.eval_count or 0
-                    )
+                    with suppress(httpx.HTTPError, ollama.ResponseError, ValueError):
+                        next(parts, None)
                     return
         raise self._endpoint.broke_off()
-
-    def _client(self, **options: Any) -> ollama.Client:
-        return ollama.Client(self._endpoint.url, **self._endpoint.client_options(**options))
 
     @contextmanager
     def _explained(self, model: str = "") -> Iterator[None]:
@@ -80,20 +71,13 @@ class OllamaBackend:
                 ) from None
 
 
-def _translate(message: Mapping[str, Any], names: dict[str, str]) -> dict[str, Any]:
-    """Ollama takes arguments as an object, and ties a result to its call by name where OpenAI uses an id."""
-    translated = {"role": message["role"], "content": message.get("content") or ""}
-    if calls := message.get("tool_calls"):
-        names.update({call["id"]: call["function"]["name"] for call in calls})
-        translated["tool_calls"] = [
-            {
-                "function": {
-                    "name": call["function"]["name"],
-                    "arguments": json.loads(call["function"]["arguments"]),
-                }
-            }
-            for call in calls
-        ]
-    if message["role"] == "tool":
-        translated["tool_name"] = names.get(message["tool_call_id"], "")
-    return translated
+def _chunks(part: ollama.ChatResponse) -> Iterator[Chunk]:
+    if part.message.thinking:
+        yield Reasoning(part.message.thinking)
+    if part.message.content:
+        yield Content(part.message.content)
+    for call in part.message.tool_calls or ():
+        yield NativeCall(call.function.name, json.dumps(call.function.arguments))
+    if part.done:
+        counts = part.prompt_eval_count or 0, part.eval_count or 0
+        yield Finish("length" if part.done_reason == "length" else "stop", *counts)

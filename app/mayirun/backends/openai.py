@@ -1,10 +1,9 @@
 """OpenAI-compatible servers: llama.cpp, vLLM, LM Studio, hosted APIs and the like."""
 
 import json
-from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
 
 import httpx
 
@@ -12,12 +11,19 @@ from mayirun.backends.endpoint import Endpoint
 from mayirun.backends.protocol import Chunk, Content, Finish, Line, ModelInfo, NativeCall, Reasoning, Request
 
 _WINDOW_KEYS = ("max_model_len", "context_length", "context_window")
+_REASONS: dict[str, Literal["length", "content_filter"]] = {
+    "length": "length",
+    "content_filter": "content_filter",
+}
 
 
 class OpenAIBackend:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self.address = endpoint.address
+        self._clients = endpoint.connections(httpx.Client)
+        self._chat_url = httpx.URL(f"{endpoint.url}/chat/completions")
+        self._is_ollama = False
 
     def models(self) -> list[str]:
         with self._client() as client:
@@ -34,6 +40,7 @@ class OpenAIBackend:
             props = _object(client.get(f"{root}/props", params={"model": model}))
             abilities = [*(entry.get("capabilities") or ()), *(entry.get("supported_parameters") or ())]
             if entry.get("owned_by") == "library":  # Ollama says more on its own API.
+                self._is_ollama = True
                 shown = _object(client.post(f"{root}/api/show", json={"model": model}))
                 abilities += shown.get("capabilities") or ()
             sizes = [
@@ -44,6 +51,7 @@ class OpenAIBackend:
                 tools="tools" in abilities
                 or bool((props.get("chat_template_caps") or {}).get("supports_tools")),
                 window=next((size for size in sizes if isinstance(size, int) and size > 0), 0),
+                tool_choice=not self._is_ollama,
             )
 
     def stream(self, request: Request, line: Line) -> Generator[Chunk, None, None]:
@@ -55,15 +63,20 @@ class OpenAIBackend:
             "stream": True,
             "stream_options": {"include_usage": True},
         }
+        if self._is_ollama and "max_completion_tokens" in body:  # It knows only the older name.
+            body["max_tokens"] = body.pop("max_completion_tokens")
         with (
-            self._client(line=line, session=request.session) as client,
-            client.stream("POST", f"{self._endpoint.url}/chat/completions", json=body) as response,
+            self._client(line=line, session=request.session, body=body) as client,
+            client.stream("POST", self._chat_url) as response,
         ):
             self._check(response, request.model)
-            yield from self._read(_events(response.iter_bytes()))
+            events = _events(response.iter_bytes())
+            yield from self._read(events)
+            with suppress(httpx.HTTPError):
+                next(events, None)
 
     def _read(self, events: Iterable[bytes]) -> Iterator[Chunk]:
-        calls: dict[Any, dict[str, list[str]]] = defaultdict(lambda: {"name": [], "arguments": []})
+        calls = _Calls()
         usage: dict[str, Any] = {}
         reason = ""
         for data in events:
@@ -81,17 +94,16 @@ class OpenAIBackend:
                 if text := delta.get("content"):
                     yield Content(str(text))
                 for call in delta.get("tool_calls") or ():
-                    for key, pieces in calls[call.get("index", call.get("id"))].items():
-                        if piece := (call.get("function") or {}).get(key):
-                            pieces.append(piece if isinstance(piece, str) else json.dumps(piece))
+                    calls.add(call)
                     yield Content("")  # A sign of life, while a long call is being written.
                 reason = choice.get("finish_reason") or reason
         if not reason:  # All that Ollama's /v1 shows of a crash.
             raise self._endpoint.broke_off()
-        for call in calls.values():
-            yield NativeCall("".join(call["name"]), "".join(call["arguments"]))
-        counts = (int(usage.get(key) or 0) for key in ("prompt_tokens", "completion_tokens"))
-        yield Finish("length" if reason == "length" else "stop", *counts)
+        yield from calls.whole()
+        read, written, _ = (
+            int(usage.pop(f"{kind}_tokens", 0) or 0) for kind in ("prompt", "completion", "total")
+        )
+        yield Finish(_REASONS.get(reason, "stop"), read, written, usage)
 
     def _check(self, response: httpx.Response, model: str = "") -> None:
         if not response.is_success:
@@ -103,20 +115,40 @@ class OpenAIBackend:
     def _client(self, **options: Any) -> Iterator[httpx.Client]:
         with (
             self._endpoint.explained("start it"),
-            httpx.Client(**self._endpoint.client_options(**options)) as client,
+            self._clients.lend(**options) as client,
         ):
             yield client
 
 
+class _Calls:
+    """Native calls, put together from their deltas."""
+
+    def __init__(self) -> None:
+        self._calls: list[dict[str, list[str]]] = []
+        self._by_index: dict[Any, dict[str, list[str]]] = {}
+
+    def add(self, delta: dict[str, Any]) -> None:
+        function, given = delta.get("function") or {}, str(delta.get("id") or "")
+        call = self._by_index.get(delta.get("index"))
+        # Some servers give every call the same index, or none; some repeat id and name in every delta.
+        if call is None or (given and function.get("name") and call["id"] != [given]):
+            call = self._by_index[delta.get("index")] = {"name": [], "arguments": [], "id": [given]}
+            self._calls.append(call)
+        if function.get("name") and call["name"] != [function["name"]]:
+            call["name"].append(function["name"])
+        if piece := function.get("arguments"):
+            call["arguments"].append(piece if isinstance(piece, str) else json.dumps(piece))
+
+    def whole(self) -> list[NativeCall]:
+        return [NativeCall(**{key: "".join(pieces) for key, pieces in call.items()}) for call in self._calls]
+
+
 def _events(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """The data of server-sent events. Split as bytes, since `iter_lines` also splits at U+2028 inside JSON."""
-    pending: list[bytes] = []
+    """The data of server-sent events, from pieces that are whole lines."""
     for piece in pieces:
-        pending.append(piece)
-        if b"\n" in piece:
-            *lines, rest = b"".join(pending).split(b"\n")
-            pending = [rest]
-            yield from (line[5:].strip() for line in lines if line.startswith(b"data:") and line[5:].strip())
+        for line in piece.split(b"\n"):
+            if line.startswith(b"data:") and (data := line[5:].strip()):
+                yield data
 
 
 def _object(response: httpx.Response) -> dict[str, Any]:

@@ -18,9 +18,15 @@ FIRST_TOKEN_PATIENCE = 5
 class ModelError(Refusal):
     """The model server could not be reached, refused, or broke off."""
 
+    said = ""  # The server's own words, if it refused.
+
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status  # The server's HTTP status, if it gave one.
+
+
+class ModelMissing(ModelError):
+    pass
 
 
 class ToolsUnsupported(ModelError):
@@ -35,6 +41,7 @@ class WindowExceeded(ModelError):
 class ModelInfo:
     tools: bool
     window: int  # Tokens; 0 when the server does not say.
+    tool_choice: bool = False  # The server reads `tool_choice`; Ollama ignores it.
 
 
 @dataclass(frozen=True)
@@ -61,13 +68,15 @@ class Reasoning:
 class NativeCall:
     name: str
     arguments: str  # JSON, or what the model wrote in its place.
+    id: str = ""
 
 
 @dataclass(frozen=True)
 class Finish:
-    reason: Literal["stop", "length"]
+    reason: Literal["stop", "length", "content_filter"]
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    details: Mapping[str, Any] = field(default_factory=dict)  # The server's other figures of usage.
 
 
 Chunk = Content | Reasoning | NativeCall | Finish
@@ -82,17 +91,22 @@ class Line:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._socket: socket.socket | None = None
-        self._hung_up = False
+        self.hung_up = False
 
     def connected(self, connection: socket.socket) -> None:
         with self._lock:
             self._socket = connection
-        if self._hung_up:
+        if self.hung_up:
             self.hang_up()
+
+    def release(self) -> None:
+        """The request is over, and its connection may serve another, which a late hang-up must not end."""
+        with self._lock:
+            self._socket = None
 
     def hang_up(self) -> None:
         with self._lock, suppress(OSError):
-            self._hung_up = True
+            self.hung_up = True
             if self._socket:
                 self._socket.shutdown(socket.SHUT_RDWR)
 
@@ -109,4 +123,4 @@ class Backend(Protocol):
     def describe(self, model: str) -> ModelInfo: ...
 
     def stream(self, request: Request, line: Line) -> Generator[Chunk, None, None]:
-        """The reply, always ending in a `Finish`."""
+        """The reply, always ending in a `Finish`. Reading on to the end lets its connection be used again."""
