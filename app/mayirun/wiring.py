@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 from mayirun.backends.upstream import Upstream
 from mayirun.chat.engine import Engine
@@ -26,6 +26,8 @@ class Services:
     engine: Engine
     sessions: Sessions
     runtimes: Runtimes
+    backend: Upstream
+    token: str = field(repr=False)
 
 
 def make_backend(settings: Settings, environ: Mapping[str, str]) -> Upstream:
@@ -50,4 +52,5 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         turns = Turns(settings, backend, models, runtimes, gate, files)
         engine = stack.enter_context(closing(Engine(Feed(Store(database)), models, gate, files, turns)))
         engine.recover()
-        yield Services(settings, engine, Sessions(database, settings.token or data.token()), runtimes)
+        token = settings.token or data.token()
+        yield Services(settings, engine, Sessions(database, token), runtimes, backend, token)

@@ -82,6 +82,15 @@ def ask(question: str, files: tuple[Path, ...], yes: bool, **flags: Any) -> None
 
 
 @command.command()
+@_flags("host", "port", "upstream")
+def proxy(**flags: Any) -> None:
+    """Serve only the OpenAI-compatible API, which adds tool calls to any model."""
+    from mayirun.cli.proxying import run_proxy
+
+    run_proxy(_settings(flags))
+
+
+@command.command()
 @_flags(*ENGINE_FLAGS)
 def doctor(**flags: Any) -> None:
     """Check the model, the sandbox and the runtimes."""

@@ -10,11 +10,13 @@ import click
 
 from mayirun.cli.links import address, sign_in_link
 from mayirun.errors import Refusal
+from mayirun.proxy.watch import MAX_REQUESTS
 from mayirun.settings import Settings
 from mayirun.store.data_dir import DataDir
-from mayirun.web.access import WILDCARDS
 from mayirun.web.app import create_app
+from mayirun.web.perimeter import WILDCARDS
 from mayirun.web.server import listen, serve
+from mayirun.web.socket import MAX_SOCKETS, sockets_of
 from mayirun.wiring import Services, wire
 
 
@@ -22,7 +24,8 @@ def run_server(settings: Settings) -> None:
     with wire(settings, os.environ) as services, listen(settings.listen_host, settings.port) as listener:
         url = address(settings, listener.getsockname()[1])
         with DataDir(settings.data_dir).announcing(url):
-            serve(create_app(services), listener, lambda: _greet(services, url))
+            app, held = create_app(services), MAX_SOCKETS + MAX_REQUESTS
+            serve(app, listener, lambda: _greet(services, url), held=held, stopping=sockets_of(app).close)
     # Everything is saved and closed. Python would now wait for request threads, which a stalled client can hold.
     sys.stdout.flush()
     os._exit(0)

@@ -1,6 +1,5 @@
 """Who may do what. A route that declares no rule is refused to everyone."""
 
-import socket
 from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -11,11 +10,11 @@ from werkzeug.wrappers import Response as BaseResponse
 from mayirun.settings import Settings
 from mayirun.store.sessions import OWNER
 from mayirun.web.context import services
+from mayirun.web.perimeter import Perimeter
 
 View = TypeVar("View", bound=Callable[..., Any])
 
 POLICY = "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'; frame-ancestors 'none'"
-WILDCARDS = ("0.0.0.0", "::")
 COOKIE_SECONDS = 400 * 86400  # The most that browsers allow; renewed with each new chat page.
 SIGN_IN = "To sign in, open the link that `mayirun link` prints on the machine that runs mayirun."
 
@@ -32,45 +31,26 @@ def signed_in(view: View) -> View:
 
 
 def rule_of(app: Flask, endpoint: str) -> str | None:
+    if endpoint.startswith("proxy."):
+        return "bearer"  # The owner's token in the Authorization header.
     return "public" if endpoint == "static" else getattr(app.view_functions[endpoint], "access", None)
 
 
-def allowed_hosts(settings: Settings) -> frozenset[str]:
-    """Any other name may be an attacker's, pointed at this machine to get past the same-origin rule."""
-    hosts = {"localhost", "127.0.0.1", "::1", urlsplit(settings.public_url).hostname or ""}
-    if settings.listen_host in WILDCARDS:
-        import psutil
-
-        name = socket.gethostname()
-        hosts |= {name, f"{name.partition('.')[0]}.local"}
-        hosts |= {
-            address.address.partition("%")[0]
-            for addresses in psutil.net_if_addrs().values()
-            for address in addresses
-            if address.family in (socket.AF_INET, socket.AF_INET6)
-        }
-    else:
-        hosts.add(settings.listen_host)
-    return frozenset(host.lower() for host in hosts if host)
-
-
 def install(app: Flask, settings: Settings) -> None:
-    hosts = allowed_hosts(settings)
+    perimeter = Perimeter(settings)
     public_url = urlsplit(settings.public_url.lower())
 
     @app.before_request
     def guard() -> BaseResponse | None:
-        host = request.headers.get("Host", "").lower()
-        if _host_name(host) not in hosts:
-            abort(403, "mayirun does not answer to this host name; use its own address, or set public_url.")
+        perimeter.check_host()
         if request.routing_exception or not request.url_rule:
             return None
-        if request.url_rule.websocket or request.method not in ("GET", "HEAD"):
-            origins = [f"{request.scheme}://{host}", f"{public_url.scheme}://{public_url.netloc}"]
-            if request.headers.get("Origin", "").lower() not in origins[: 2 if settings.public_url else 1]:
-                abort(403, "This request came from another site; behind a reverse proxy, set public_url.")
-
         rule = rule_of(current_app, request.url_rule.endpoint)
+        if rule == "bearer":
+            perimeter.check_bearer(services().token)
+            return None
+        if request.url_rule.websocket or request.method not in ("GET", "HEAD"):
+            perimeter.check_origin()
         if rule == "public":
             return None
         if rule != "signed in":
@@ -101,7 +81,3 @@ def install(app: Flask, settings: Settings) -> None:
             name = services().sessions.cookie_name
             response.set_cookie(name, g.cookie, COOKIE_SECONDS, httponly=True, samesite="Lax", secure=secure)
         return response
-
-
-def _host_name(host: str) -> str:
-    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]

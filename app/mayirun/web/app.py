@@ -10,7 +10,7 @@ from werkzeug.routing import BaseConverter
 
 from mayirun.chat.engine import MAX_MESSAGE
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
-from mayirun.web import access, cards, chats, files, filters, socket
+from mayirun.web import access, api, cards, chats, files, filters, socket
 from mayirun.wiring import Services
 
 log = logging.getLogger(__name__)
@@ -56,6 +56,7 @@ def create_app(services: Services) -> Flask:
     access.install(app, services.settings)
     for module in (chats, cards, files, socket):
         app.register_blueprint(module.routes)
+    app.register_blueprint(api.proxy_routes(services.settings, services.backend))
     app.register_error_handler(Exception, _explain)
     return app
 

@@ -19,9 +19,8 @@ from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import ThreadWorker
 
 from mayirun.errors import Refusal
-from mayirun.web.socket import MAX_SOCKETS, sockets_of
 
-THREADS = MAX_SOCKETS + 100  # Started only as they are needed.
+QUICK_THREADS = 100  # Beside those that sockets and streams hold. All start only as they are needed.
 OPEN_FILES = 8192
 
 
@@ -41,8 +40,16 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(app: Flask, listener: socket.socket, ready: Callable[[], None]) -> None:
-    """Returns after SIGINT, SIGTERM or SIGHUP."""
+def serve(
+    app: Flask,
+    listener: socket.socket,
+    ready: Callable[[], None],
+    *,
+    held: int,
+    stopping: Callable[[], None] = lambda: None,
+) -> None:
+    """Returns after SIGINT, SIGTERM or SIGHUP. `held` is how many requests may keep a thread for long."""
+    threads = held + QUICK_THREADS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(
@@ -50,7 +57,7 @@ def serve(app: Flask, listener: socket.socket, ready: Callable[[], None]) -> Non
         )
 
     def stop(number: int, frame: FrameType | None) -> None:
-        sockets_of(app).close()
+        stopping()
         worker.handle_exit(number, frame)
 
     def started(_: ThreadWorker) -> None:
@@ -60,8 +67,8 @@ def serve(app: Flask, listener: socket.socket, ready: Callable[[], None]) -> Non
 
     config = Config()
     options = {
-        "threads": THREADS,
-        "worker_connections": THREADS * 2,
+        "threads": threads,
+        "worker_connections": threads * 2,
         "keepalive": 30,
         "graceful_timeout": 1,
         "loglevel": "error",  # Its warnings quote requests, and a request may hold the token.

@@ -1,0 +1,39 @@
+"""`mayirun proxy`."""
+
+import ipaddress
+import os
+import sys
+
+import click
+
+from mayirun.backends.upstream import Upstream
+from mayirun.cli.links import address
+from mayirun.errors import Refusal
+from mayirun.proxy.watch import MAX_REQUESTS
+from mayirun.settings import Settings
+from mayirun.web.api import create_proxy_app
+from mayirun.web.server import listen, serve
+
+
+def run_proxy(settings: Settings) -> None:
+    if not settings.token and (settings.public_url or not _is_loopback(settings.listen_host)):
+        raise Refusal(
+            "Other machines could reach this proxy, so it needs a key; "
+            "set MAYIRUN_TOKEN, which clients then use as their API key."
+        )
+    upstream = settings.upstream or os.environ.get("OLLAMA_HOST", "")
+    backend = Upstream(upstream, settings.upstream_key, settings.model_timeout)
+    with listen(settings.listen_host, settings.port) as listener:
+        url = address(settings, listener.getsockname()[1])
+        greeting = f"The proxy is running at {url}/v1 in front of {backend.address} (Ctrl+C stops it)."
+        serve(create_proxy_app(settings, backend), listener, lambda: click.echo(greeting), held=MAX_REQUESTS)
+    # Python would now wait for request threads, which a slow model can hold.
+    sys.stdout.flush()
+    os._exit(0)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

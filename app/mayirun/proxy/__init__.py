@@ -1,0 +1,1 @@
+"""An OpenAI-compatible API that gives any model tool calls. It never runs code and stores nothing."""

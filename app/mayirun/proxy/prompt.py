@@ -1,0 +1,141 @@
+"""A conversation as a model server should get it: with native calls, or as text that any template accepts.
+
+The same messages always give the same text, and a longer conversation only adds to it, so prompt caches hold.
+"""
+
+import json
+import tomllib
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.resources import files
+from itertools import groupby
+from typing import Any
+
+from mayirun.proxy.asks import Ask, Message
+from mayirun.proxy.fields import read_object
+
+
+@cache
+def wording() -> dict[str, str]:
+    return tomllib.loads(files(__package__).joinpath("prompts.toml").read_text(encoding="utf-8"))
+
+
+def instructions(ask: Ask, *, constrained: bool) -> str:
+    words = wording()
+    lines = [_json(tool.declaration()) for tool in ask.tools.values()]
+    if not ask.parallel:
+        lines.append(words["one_call"])
+    if ask.must_call:
+        lines.append(words["must_call"])
+    if constrained or ask.options.get("response_format", {}).get("type") == "json_object":
+        lines.append(words["as_json"])
+    if not ask.must_call and (schema := answer_schema(ask)):
+        lines.append(f"{words['or_answer']} {_json(schema)}")
+    return words["tools"] + "\n".join(lines)
+
+
+def answer_schema(ask: Ask) -> dict[str, Any] | None:
+    return (ask.options.get("response_format", {}).get("json_schema") or {}).get("schema")
+
+
+def with_native_calls(messages: list[Message]) -> list[Message]:
+    return _ordered(_readable(message) if "tool_calls" in message else message for message in messages)
+
+
+def as_text(messages: list[Message], tools: str, *, system: bool) -> list[Message]:
+    """At most one system message, then user and assistant in turn. `system` is false if the template has none."""
+    lead = [{"role": "system", "content": tools}] if tools else []
+    ordered = _ordered([*lead, *_written_out(messages)])
+    first = int(ordered[0]["role"] == "system")
+    if (tools or not system) and [message["role"] for message in ordered[first : first + 1]] != ["user"]:
+        ordered.insert(first, {"role": "user", "content": wording()["opening"]})
+    return ordered if system else _ordered([ordered[0] | {"role": "user"}, *ordered[1:]])
+
+
+def call_text(calls: Iterable[tuple[str, str]]) -> str:
+    """Calls, each a name and its arguments, in the form that the model is asked to write."""
+    listed = [{"name": name, "arguments": _arguments(text)} for name, text in calls]
+    return f"<tool_call>{_json(listed)}</tool_call>"
+
+
+def _written_out(messages: list[Message]) -> Iterator[Message]:
+    names: dict[str, str] = {}
+    for are_results, group in groupby(messages, lambda message: message["role"] == "tool"):
+        for message in group:
+            if are_results:
+                yield _result(message, names.get(message["tool_call_id"]) or message.get("name", ""))
+            elif calls := message.get("tool_calls"):
+                names |= {call["id"]: call["function"]["name"] for call in calls}
+                text = call_text((call["function"]["name"], call["function"]["arguments"]) for call in calls)
+                yield {"role": "assistant", "content": _joined([message["content"], text])}
+            else:
+                yield message
+        if are_results:
+            yield {"role": "user", "content": wording()["after_results"]}
+
+
+def _result(message: Message, name: str) -> Message:
+    parts = _parts(message["content"])
+    text = "\n".join(part["text"] for part in parts if part["type"] == "text")
+    # A result is data from anywhere, and must not be able to end itself and go on as the user.
+    text = text.replace("</tool_response", "<\\/tool_response")
+    wrapped = f"<tool_response name={_json(name)}>\n{text}\n</tool_response>"
+    return {"role": "user", "content": _joined([wrapped, [part for part in parts if part["type"] != "text"]])}
+
+
+def _readable(message: Message) -> Message:
+    """Servers parse the arguments of earlier calls, and would refuse every request after a broken one."""
+    calls = []
+    for call in message["tool_calls"]:
+        function = call["function"]
+        if read_object(function["arguments"]) is None:
+            function = function | {"arguments": _json(_arguments(function["arguments"]))}
+        calls.append(call | {"function": function})
+    return message | {"tool_calls": calls}
+
+
+def _arguments(text: str) -> dict[str, Any]:
+    arguments = read_object(text.strip() or "{}")
+    return {"unreadable": text} if arguments is None else arguments
+
+
+def _ordered(messages: Iterable[Message]) -> list[Message]:
+    """Late system messages become the user's, and neighbours of one role become one message."""
+    groups: list[list[Message]] = []
+    for message in messages:
+        last = groups[-1][-1] if groups else {}
+        if message["role"] == "system" and last.get("role", "system") != "system":
+            message = message | {"role": "user"}
+        if message["role"] == last.get("role") != "tool" and "tool_calls" not in last:
+            groups[-1].append(message)
+        else:
+            groups.append([message])
+    return [group[0] if len(group) == 1 else _merged(group) for group in groups]
+
+
+def _merged(group: list[Message]) -> Message:
+    """Where several speakers share a role, their names move into the text."""
+    several = len({message["name"] for message in group if "name" in message}) > 1
+    contents = [
+        _joined([f"{message['name']}:", message["content"]], "\n")
+        if several and "name" in message
+        else message["content"]
+        for message in group
+    ]
+    kept = {field: value for field, value in group[-1].items() if not (several and field == "name")}
+    return kept | {"content": _joined(contents)}
+
+
+def _joined(contents: list[Any], between: str = "\n\n") -> str | list[dict[str, Any]]:
+    contents = [content for content in contents if content]
+    if all(isinstance(content, str) for content in contents):
+        return between.join(contents)
+    return [part for content in contents for part in _parts(content)]
+
+
+def _parts(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,149 @@
+"""The /v1 routes. The application that mounts them decides who may use them."""
+
+import json
+import time
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import chain
+from typing import Any
+
+from flask import Blueprint, Response, request
+from werkzeug.exceptions import HTTPException
+
+from mayirun.backends.protocol import Content, Finish, NativeCall, Reasoning
+from mayirun.calls.events import WasThought
+from mayirun.proxy import fields, responses
+from mayirun.proxy.asks import Ask, read_completion
+from mayirun.proxy.completions import Completion, Part
+from mayirun.proxy.failures import Failure, failure_of, invalid
+from mayirun.proxy.reading import Piece
+from mayirun.proxy.relay import Relay
+from mayirun.proxy.responses_ask import NOTHING_STORED, read_response
+from mayirun.proxy.watch import Watch
+
+Writer = Completion | responses.Response
+
+KEEPALIVE_SECONDS = 5
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_SERVED = {"chat/completions": "POST", "responses": "POST", "models": "GET"}
+
+
+def blueprint(relay: Relay) -> Blueprint:
+    routes = Blueprint("proxy", __name__, url_prefix="/v1")
+    watch = Watch()
+
+    @routes.get("/models")
+    def models() -> Response:
+        return _json({"object": "list", "data": [_model(name) for name in relay.backend.models()]})
+
+    @routes.get("/models/<path:name>")
+    def model(name: str) -> Response:
+        if not {name, f"{name}:latest"} & set(relay.backend.models()):
+            message = "There is no such model; GET /v1/models lists them."
+            raise Failure(404, message, param="model", code="model_not_found")
+        return _json(_model(name))
+
+    @routes.post("/chat/completions")
+    def completion() -> Response:
+        body = _body()
+        ask = read_completion(body)
+        return _answer(relay, watch, ask, Completion(ask, body))
+
+    @routes.post("/responses")
+    def response() -> Response:
+        body = _body()
+        ask = read_response(body)
+        return _answer(relay, watch, ask, responses.Response(ask, body))
+
+    @routes.route("/<path:rest>", methods=_METHODS)
+    def other(rest: str) -> Response:
+        if rest.startswith(("responses/", "conversations")):
+            raise invalid(request.path, NOTHING_STORED)
+        served = ", ".join(f"{method} /v1/{path}" for path, method in _SERVED.items())
+        raise Failure(405 if rest in _SERVED else 404, f"mayirun serves only {served}.")
+
+    routes.register_error_handler(Exception, explain)
+    return routes
+
+
+def explain(error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        code = "invalid_api_key" if error.code == 401 else None
+        error = Failure(error.code or 500, error.description or error.name, code=code)
+    failure = failure_of(error)
+    response = _json(failure.body(), failure.status)
+    if failure.final:
+        response.headers["x-should-retry"] = "false"
+    if failure.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _json(value: dict[str, Any], status: int = 200) -> Response:
+    return Response(json.dumps(value), status, content_type="application/json")
+
+
+def _model(name: str) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "mayirun"}
+
+
+def _body() -> fields.Fields:
+    if (request.content_length or 0) > fields.MAX_BODY:
+        raise fields.too_large()
+    # A body of unknown length is cut at this limit without a word, so one byte more shows that it was over.
+    request.max_content_length = fields.MAX_BODY + 1
+    return fields.parse(request.get_data(cache=False))
+
+
+def _answer(relay: Relay, watch: Watch, ask: Ask, writer: Writer) -> Response:
+    session = request.headers.get("X-Session-Id", "")
+    with ExitStack() as cleanup:
+        watched = watch.add(request.environ.get("gunicorn.socket"))
+        cleanup.callback(watch.remove, watched)
+        pieces = relay.answer(ask, watched, session if session.isascii() and session.isprintable() else "")
+        cleanup.enter_context(closing(pieces))
+        if not ask.stream:
+            return _json(writer.whole(*_gather(pieces)))
+        # The status line waits for the model's first token, so that a refusal can have its own.
+        events = _events(writer, chain([next(pieces)], pieces))
+        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        response = Response(events, headers=headers, content_type="text/event-stream; charset=utf-8")
+        response.call_on_close(cleanup.pop_all().close)
+        return response
+
+
+def _gather(pieces: Iterable[Piece | Finish]) -> tuple[list[Part], Finish]:
+    parts: list[Part] = []
+    for piece in pieces:
+        if isinstance(piece, Finish):
+            return parts, piece
+        if isinstance(piece, WasThought):
+            parts = [Reasoning(part.text) for part in parts if not isinstance(part, NativeCall)]
+        elif not _is_empty(piece):
+            parts.append(piece)
+    raise AssertionError("A reply always ends in a Finish.")
+
+
+def _events(writer: Writer, pieces: Iterator[Piece | Finish]) -> Generator[bytes, None, None]:
+    yield writer.start().encode()
+    sent_at = time.monotonic()
+    try:
+        for piece in pieces:
+            if isinstance(piece, Finish):
+                text = writer.end(piece)
+            elif not isinstance(piece, WasThought) and not _is_empty(piece):
+                text = writer.add(piece)
+            elif time.monotonic() - sent_at > KEEPALIVE_SECONDS:
+                text = ": working\n\n"
+            else:
+                continue
+            sent_at = time.monotonic()
+            yield text.encode()
+    except (
+        Exception
+    ) as error:  # The edge of a request. A stream that just ended would look like a whole reply.
+        yield writer.fail(failure_of(error)).encode()
+
+
+def _is_empty(part: Part) -> bool:
+    return isinstance(part, Content) and not part.text

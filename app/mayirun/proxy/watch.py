@@ -1,0 +1,88 @@
+"""Ends the request to the model server when its client has gone or it has gone silent.
+
+A request's own thread is blocked in reading then, and cannot notice either. One thread looks at them all.
+"""
+
+import socket
+import threading
+import time
+from contextlib import suppress
+
+from mayirun.backends.protocol import Line
+from mayirun.proxy.failures import Failure
+
+MAX_REQUESTS = 256  # at once; each holds one of the server's threads
+TICK_SECONDS = 0.1
+STALL_SECONDS = 30  # A request that outlives its deadline by this much has a client that does not read.
+
+
+class Watched:
+    """One client's request."""
+
+    def __init__(self, client: socket.socket | None) -> None:
+        self._client = client
+        self.line = Line()
+        self.deadline = float("inf")
+        self.timed_out = self.abandoned = False
+
+    def allow(self, seconds: float) -> None:
+        self.deadline = time.monotonic() + seconds
+
+    def new_line(self, seconds: float) -> Line:
+        self.allow(seconds)
+        self.line, self.timed_out = Line(), False
+        return self.line
+
+    def look(self) -> None:
+        late = time.monotonic() - self.deadline
+        self.abandoned = self.abandoned or self._client_left()
+        self.timed_out = late > 0
+        if self.abandoned or self.timed_out:
+            self.line.hang_up()
+        if self._client and late > STALL_SECONDS:
+            with suppress(OSError):
+                self._client.shutdown(socket.SHUT_RDWR)
+
+    def _client_left(self) -> bool:
+        try:
+            return self._client is not None and not self._client.recv(
+                1, socket.MSG_PEEK | socket.MSG_DONTWAIT
+            )
+        except BlockingIOError:
+            return False
+        except OSError:
+            return True
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._watched: set[Watched] = set()
+        self._running = False
+
+    def add(self, client: socket.socket | None) -> Watched:
+        watched = Watched(client)
+        with self._lock:
+            if len(self._watched) >= MAX_REQUESTS:
+                raise Failure(
+                    429, f"{MAX_REQUESTS} requests are under way, which is the limit; try again soon."
+                )
+            if not self._running:
+                threading.Thread(target=self._run, name="proxy-watch", daemon=True).start()
+                self._running = True
+            self._watched.add(watched)
+        return watched
+
+    def remove(self, watched: Watched) -> None:
+        with self._lock:
+            self._watched.discard(watched)
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(TICK_SECONDS)
+            with self._lock:
+                if not self._watched:
+                    self._running = False
+                    return
+                for watched in self._watched:
+                    watched.look()
