@@ -79,6 +79,25 @@ def test_totals_that_do_not_add_up(read):
     assert (dropped.cells, "do not add up" in dropped.doubted) == ({"id": [1, 2], "sales": [5, 4]}, True)
 
 
+def test_a_firm_named_total_counts_towards_the_real_total(read):
+    table = read("shop,cost\nRent,1200\nTotal Wine,45\nBus,5\nTOTAL,1250\n")
+    assert table.cells["cost"] == [1200, 45, 5]
+    assert "add up to them" in table.noted
+
+
+def test_a_first_row_of_words_or_gaps_is_not_taken_for_units(read):
+    assert read("name,a,b\nAnn,absent,absent\nBob,3,4\nCy,4,5\n").rows == 3
+    assert read("a,b,c\n,NA,NA\n1,2,3\n4,5,6\n").rows == 3
+
+
+@pytest.mark.parametrize("cell", ["5", "007", "+4930123456", "1" * 16, "", "2.5", "x"])
+def test_a_late_cell_in_a_long_file_of_integers(read, monkeypatch, cell):
+    text = "a,b\n" + "".join(f"{cell if n == 9000 else n},-{n + 1}\n" for n in range(15_000))
+    at_once = read(text)
+    monkeypatch.setattr(splitter, "_BLOCK_BYTES", 0)
+    pd.testing.assert_frame_equal(read(text).frame, at_once.frame)
+
+
 def test_ragged_rows_keep_every_cell(read):
     table = read("a,b,c\n1,2,3\n4,5\n6,7,8,9\n1,1,1\n")
     assert table.cells == {
@@ -118,6 +137,7 @@ def test_quotes(read):
         ("price\n3,75\n4,5\n", ["price"]),
         ("full name\nAnn Lee\nBob Roe\n", ["full name"]),
         ("Prices\n\nprice\n3\n4\n", ["price"]),
+        ("name,city\n\nAnn,Bonn\nBob,Ulm\n", ["name", "city"]),
         ("a,b\n", ["a", "b"]),
     ],
 )

@@ -6,12 +6,12 @@ Every row that is left out is reported, and so is every row that is kept though 
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .cells import Cells, Floats, shape_of
+from .cells import Cells, Parsed, shape_of
 from .columns import Column, kind_of, typed
 from .layout import Grid, named
 from .numerals import number_in
@@ -128,7 +128,7 @@ def _labelled_rows(body: _Body) -> dict[int, tuple[int, str]]:
     """Rows that call themselves totals, with the column and text of the label."""
     labels: dict[int, tuple[int, str]] = {}
     for at, cells in enumerate(body.columns):
-        if isinstance(cells, Floats):
+        if isinstance(cells, Parsed):
             continue
         rows = np.arange(max(len(body) - 3, 0), len(body))
         if at < _LABEL_COLUMNS:
@@ -157,8 +157,7 @@ def _without_totals(names: list[str], body: _Body, options: Options, report: Rep
         suspects.append(len(body) - 1)
     trial = Report(separator=report.separator)
     columns = typed(names, body.without(suspects).columns, options, trial)
-    sums = _Sums(body, columns, suspects)
-    totals = [row for row in suspects if sums.add_up_to(row)]
+    totals = _true_totals(body, columns, suspects)
     closing = [
         row
         for row in suspects
@@ -211,30 +210,33 @@ def _stands_apart(body: _Body, row: int, labels: dict[int, tuple[int, str]], col
     return bool(_BARE_LABEL.fullmatch(label)) and (any(gaps) or body.numbers[row] > body.numbers[row - 1] + 1)
 
 
-class _Sums:
-    """Checks rows against the sums of the data above them."""
+def _true_totals(body: _Body, columns: list[Column], suspects: list[int]) -> list[int]:
+    """The suspects that sum the data above them, or that since the last total. Prices and rates need not."""
+    numeric = [at for at, column in enumerate(columns) if column.type in ("integer", "number")]
+    if not suspects or not numeric:
+        return []
+    ends = [row - skipped for skipped, row in enumerate(suspects)]
+    above = np.array([_running(columns[at].values)[ends] for at in numeric]).T
+    totals: list[int] = []
+    cleared = last_total = np.zeros(len(numeric))  # A suspect that is no total is data for later ones.
+    for row, sums in zip(suspects, above):
+        stated = _finite([number_in(body.columns[at].raw(row), columns[at].mark) or 0 for at in numeric])
+        # A total of unrounded amounts can be a cent away from the total of the rounded ones.
+        slack = abs(stated) * 1e-9 + np.where(stated % 1, np.minimum(0.011, abs(stated) / 1000), 0)
+        gap = stated - sums - cleared
+        right = np.count_nonzero((stated != 0) & (np.minimum(abs(gap), abs(gap + last_total)) <= slack))
+        if right and right * 3 >= np.count_nonzero(stated):
+            totals.append(row)
+            last_total = sums + cleared
+        else:
+            cleared = cleared + stated
+    return totals
 
-    def __init__(self, body: _Body, columns: list[Column], suspects: list[int]) -> None:
-        self._body = body
-        self._ends = {row: row - skipped for skipped, row in enumerate(suspects)}
-        self._starts = dict(zip(suspects, [0, *self._ends.values()]))
-        self._running: dict[int, tuple[Array, str]] = {}
-        for at, column in enumerate(columns):
-            if suspects and column.type in ("integer", "number"):
-                values = pd.Series(column.values).to_numpy(float, na_value=np.nan)
-                self._running[at] = (
-                    np.append(0, np.where(np.isfinite(values), values, 0).cumsum()),
-                    column.mark,
-                )
 
-    def add_up_to(self, row: int) -> bool:
-        """Whether it sums all rows above or those since the last total. Prices and rates need not."""
-        start, end, stated, right = self._starts[row], self._ends[row], 0, 0
-        for at, (running, mark) in self._running.items():
-            number = number_in(self._body.columns[at].raw(row), mark)
-            if number and np.isfinite(number):
-                # A total of unrounded amounts can be a cent away from the total of the rounded ones.
-                slack = abs(number) * 1e-9 + (0 if number.is_integer() else min(0.011, abs(number) / 1000))
-                stated += 1
-                right += any(abs(number - running[end] + running[since]) <= slack for since in (0, start))
-        return right > 0 and right * 3 >= stated
+def _finite(values: Any) -> Array:
+    floats = pd.Series(values).to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(floats), floats, 0)
+
+
+def _running(values: Any) -> Array:
+    return np.append(0, _finite(values).cumsum())

@@ -177,18 +177,18 @@ class Cells:
         return codes, np.array(texts, dtype=object)
 
 
-class Floats(Cells):
-    """A column that the CSV parser has already read, having found only plain decimals and `markers`."""
+class Parsed(Cells):
+    """A column that the CSV parser has already read, having found only plain numbers and `markers`."""
 
     def __init__(self, values: Array, markers: list[str]) -> None:
         super().__init__(values)
         self.markers = markers
 
     def raw(self, row: int) -> str:
-        return spelled(float(self.values[row]))
+        return spelled(self.values[row].item())
 
     def take(self, rows: Array | slice) -> Cells:
-        return Floats(self.values[rows], self.markers)
+        return Parsed(self.values[rows], self.markers)
 
     def equal_to(self, text: str) -> Array:
         return np.zeros(len(self), bool)

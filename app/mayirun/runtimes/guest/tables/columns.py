@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .cells import Cells, Floats, Shape, plain, shape_of
+from .cells import Cells, Parsed, Shape, plain, shape_of
 from .dates import FIRST_SHORT_YEAR, Moments, date_spelling, time_spelling
 from .numerals import Numerals, is_number
 from .report import Options, Report, quoted
@@ -80,7 +80,7 @@ class _Survey:
         sample = cells.take(slice(None, None, len(cells) // _SAMPLE + 1))
         kinds = Counter(kind_of(shape_of(sample.raw(row))) for row in range(len(sample)))
         worded = kinds["text"] * 2 > len(sample) - kinds["blank"] - kinds["missing"]
-        if not worded and not isinstance(cells, Floats):
+        if not worded and not isinstance(cells, Parsed):
             shapes = list(cells.shapes())
             if any(shape_of(shape.text) != shape.text for shape in shapes):
                 shapes = list(cells.narrowed().shapes())
@@ -95,7 +95,7 @@ class _Survey:
         spelled = date_spelling if self.kind == "date" else time_spelling
         self.moments = [Moments(shape, match) for shape in own if (match := spelled(shape.text))]
         self.marks = {each.shows_mark: each.shape.first for each in self.numerals if each.shows_mark}
-        if isinstance(cells, Floats):
+        if cells.values.dtype.kind == "f":
             self.marks = {".": 0}
         self.orders = {
             order: row
@@ -130,8 +130,8 @@ class _Reader:
 
     def read(self, survey: _Survey) -> Column:
         readers = {"number": self._numbers, "date": self._dates, "time": self._times, "boolean": _booleans}
-        if isinstance(survey.cells, Floats):
-            return self._floats(survey.name, survey.cells)
+        if isinstance(survey.cells, Parsed):
+            return self._parsed(survey.name, survey.cells)
         if survey.kind == "text":
             return _text(survey)
         try:
@@ -156,7 +156,9 @@ class _Reader:
         self._doubt(survey.name, template, value=survey.example(row), **more)
         return _Text()
 
-    def _floats(self, name: str, cells: Floats) -> Column:
+    def _parsed(self, name: str, cells: Parsed) -> Column:
+        if cells.values.dtype.kind == "i":
+            return Column(name, "integer", cells.values, 0)
         self._report.decimal = self._report.decimal or "."
         if cells.markers:
             self._note(name, _READ_AS_MISSING, mark=quoted(cells.markers[0]))

@@ -105,26 +105,24 @@ def find_header(head: Sequence[Sequence[str]], chosen: int, report: Report) -> t
         )
     if below and all(map(_RULE.fullmatch, below[0].cells.values())):
         first, below = below[0], below[1:]
-    if below and _continues_header(below[0], below[1:]):
+    if below and _holds_units(below[0], below[1:]):
         first = below[0]
         units = [f"{header[at]}: {unit}" for at, unit in first.cells.items() if at < len(header)]
-        report.notes.add(f"Left out row {first.index + 1} as units or more names ({listed(units)}).")
+        report.notes.add(f"Left out row {first.index + 1} as units ({listed(units)}).")
     return header, first.index + 1
 
 
-def _continues_header(row: _Row, below: list[_Row]) -> bool:
-    """Whether a row under the header has words where values belong, and is not just a row with gaps."""
-    if row.values or not below:
+def _holds_units(row: _Row, below: list[_Row]) -> bool:
+    """Whether a row under the header has only short words or signs, and only where values belong."""
+    if row.values or not below or any(len(cell) > 16 for cell in row.cells.values()):
         return False
-    kinds = {at: {each.kinds.get(at, "missing") for each in below} - {"missing"} for at in row.cells}
-    valued = [at for at, found in kinds.items() if found and found <= _VALUES]
-    worded = [at for at in valued if row.kinds[at] == "text"]
-    if len(valued) < len(row.cells):
-        return len(worded) > 1
-    unlabelled = "text" in below[0].kinds.values() and all(len(cell) < 16 for cell in row.cells.values())
-    return bool(valued) and (
-        (unlabelled and bool(worded)) or len(worded) > 1 or (not worded and len(valued) < len(below[0].cells))
-    )
+    if all(re.fullmatch(r"\(.*\)|\[.*\]", cell) for cell in row.cells.values()):
+        return row.heads(below)
+    for at, cell in row.cells.items():
+        kinds = {each.kinds.get(at, "missing") for each in below} - {"missing"}
+        if not kinds or kinds - _VALUES or (row.kinds[at] == "missing" and cell != "-"):
+            return False
+    return len(row.cells) > 1 or len(below[0].cells) > len(below[0].values)
 
 
 def _like_data(first: _Row, below: list[_Row]) -> bool:
@@ -160,7 +158,7 @@ def _first_of_table(rows: list[_Row]) -> int:
         if names and len(row.cells) > widest and (apart or row.heads(below) or widest * 2 <= len(row.cells)):
             return at
         settings = len(row.cells) == widest <= 2 and not above[0].heads(above[1:])
-        if names and apart and settings and (row.heads(below) or at == 1):
+        if names and apart and settings and (row.heads(below) or at == widest == 1):
             return at
     return start
 

@@ -14,17 +14,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .cells import MAX_VALUE_BYTES, Cells, Floats, fills_its_width, shape_of
+from .cells import MAX_VALUE_BYTES, Cells, Parsed, fills_its_width, shape_of
 from .columns import kind_of
 from .layout import HEAD_ROWS, check_width
+from .numerals import MAX_INTEGER_DIGITS
 from .report import Report, Unreadable, quoted
 
 if TYPE_CHECKING:
     from .cells import Array
 
 MAX_CELLS = 100_000_000
-_BLOCK_BYTES = 1 << 21
-_FLOAT = "float64"
+_BLOCK_BYTES = 1 << 22
+_FLOAT, _INTEGER = _PARSED = "float64", "int64"
+_ONLY_NUMBERS = re.compile(rb"(?:[-0-9.,;\t|]+\n)+")
 _PLAIN_NUMBER = re.compile(r"-?9+(?:\.9+)?(?:[eE][-+]?9+)?")
 _NOT_THOUSANDS = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d{1,2}|\d{4,}))")
 
@@ -47,7 +49,7 @@ class Splitter:
     def split(self, data: bytes, start: int, decimal: str) -> list[Cells]:
         size = _BLOCK_BYTES + len(self._types) * 20_000
         if len(data) > size and decimal != ",":
-            self._choose_floats()
+            self._choose_parsed(integers=bool(_ONLY_NUMBERS.fullmatch(data[-2000:].lstrip(b"\n"))))
         spans: list[slice] = []
         blocks: list[list[Array]] = []
         rows = 0
@@ -60,7 +62,10 @@ class Splitter:
             blocks.append(block)
             rows, start = rows + len(block[0]), end
         for at, span in enumerate(spans):
-            if any(part.dtype == _FLOAT != kind for part, kind in zip(blocks[at], self._types)):
+            if any(
+                part.dtype.name in _PARSED and kind not in _PARSED
+                for part, kind in zip(blocks[at], self._types)
+            ):
                 blocks[at] = self._block(data[span], 0, last=True) or []
         columns, lengths = [], [len(block[0]) for block in blocks]
         for at, kind in enumerate(self._types):
@@ -69,21 +74,31 @@ class Splitter:
                 block.pop(0) if block else np.zeros(length, "S8") for block, length in zip(blocks, lengths)
             ]
             columns.append(
-                Floats(np.concatenate(parts), self._markers[at]) if kind == _FLOAT else Cells.joined(parts)
+                Parsed(np.concatenate(parts), self._markers[at]) if kind in _PARSED else Cells.joined(parts)
             )
         return columns
 
-    def _choose_floats(self) -> None:
-        """Plain decimals are quicker left to the parser. Integers are not: it would drop leading zeros."""
+    def _choose_parsed(self, integers: bool) -> None:
+        """Plain numbers are quicker left to the parser.
+
+        It would drop an integer's leading zeros, and only in a file of numbers can those be ruled out.
+        """
         for at, sample in enumerate(self._samples):
             markers = sorted({cell for cell in sample if kind_of(shape_of(cell)) == "missing"})
             numbers = [cell for cell in sample if cell and cell not in markers]
             plain = all(_PLAIN_NUMBER.fullmatch(shape_of(cell)) for cell in numbers)
             if plain and any(map(_NOT_THOUSANDS.fullmatch, numbers)):
                 self._types[at], self._markers[at] = _FLOAT, markers
+            elif integers and all(cell.removeprefix("-").isdigit() for cell in sample):
+                self._types[at], self._markers[at] = _INTEGER, []
 
     def _block(self, text: bytes, rows_before: int, last: bool) -> list[Array] | None:
         quoting: Any = csv.QUOTE_MINIMAL
+        if _INTEGER in self._types and _may_hold_codes(text):
+            self._types = [
+                _storage(self._samples[at]) if kind == _INTEGER else kind
+                for at, kind in enumerate(self._types)
+            ]
         lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
         while True:
             if (rows_before + lines) * len(self._types) > MAX_CELLS:
@@ -116,7 +131,8 @@ class Splitter:
     def _all_fit(self, columns: list[Array]) -> bool:
         before = list(self._types)
         for at, values in enumerate(columns):
-            if before[at] == _FLOAT and values.dtype != _FLOAT:
+            too_long = values.dtype == _INTEGER and abs(values).max(initial=0) >= 10**MAX_INTEGER_DIGITS
+            if before[at] in _PARSED and (values.dtype != before[at] or too_long):
                 self._types[at] = _storage(self._samples[at])
             elif values.dtype.kind == "S" and fills_its_width(values):
                 self._types[at] = _packed_type(values.itemsize + values.itemsize // 4)
@@ -124,16 +140,16 @@ class Splitter:
 
     def _parse(self, text: bytes, quoting: Any) -> list[Array]:
         # The parser takes its width from the first row and never checks that row, so it gets one of ours.
-        ruler = self._dialect.separator.join(["0.0"] * len(self._types)).encode() + b"\n"
+        ruler = self._dialect.separator.join("0.0" if kind == _FLOAT else "0" for kind in self._types) + "\n"
         floats: Any = {at: ["", *self._markers[at]] for at, kind in enumerate(self._types) if kind == _FLOAT}
         frame = pd.read_csv(
-            io.BytesIO(ruler + text),
+            io.BytesIO(ruler.encode() + text),
             sep=self._dialect.separator,
             quotechar=self._dialect.quote,
             escapechar=self._dialect.escape,
             quoting=quoting,
             header=None,
-            dtype={at: kind for at, kind in enumerate(self._types) if at not in floats},
+            dtype={at: kind for at, kind in enumerate(self._types) if kind not in _PARSED},
             na_filter=bool(floats),
             na_values=floats,
             keep_default_na=False,
@@ -144,14 +160,14 @@ class Splitter:
         )
         # Early releases of pandas 2 turn fixed-width columns into objects.
         return [
-            np.asarray(frame[at].to_numpy()[1:], dtype=None if at in floats else kind)
+            np.asarray(frame[at].to_numpy()[1:], dtype=None if kind in _PARSED else kind)
             for at, kind in enumerate(self._types)
         ]
 
     def _check_for_swallowed_rows(self, columns: list[Array], first_row: int) -> None:
         """A stray quote makes one cell of all the rows up to the next quote."""
         needed = max(len(self._types) - 1, 1)
-        for cells in (Cells(values) for values in columns if values.dtype != _FLOAT):
+        for cells in (Cells(values) for values in columns if values.dtype.name not in _PARSED):
             for row in cells.holding_newlines().tolist():
                 text = cells.at(row)
                 if text.count(self._dialect.separator) >= needed * max(text.count("\n"), 1):
@@ -161,6 +177,17 @@ class Splitter:
                         "If so, remove the stray quote from the file."
                     )
                     return
+
+
+def _may_hold_codes(text: bytes) -> bool:
+    """Whether some run of digits opens with a zero or a plus sign, other than after a decimal point."""
+    chars = np.frombuffer(b"\n" + text, np.uint8)
+    for start in range(0, len(chars), 1 << 16):  # Pieces that fit the processor's cache.
+        piece = chars[start : start + (1 << 16) + 2]
+        digit = piece - np.uint8(ord("0")) < 10
+        if ((piece[1:-1] == ord("0")) & digit[2:] & ~digit[:-2] & (piece[:-2] != ord("."))).any():
+            return True
+    return b"+" in text
 
 
 def _packed_type(longest: int) -> str:
