@@ -168,6 +168,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._started = True
             self.send_response(200)
             self.end_headers()
+        if isinstance(item, Raw):
+            self.wfile.write(item.body.encode())
+            return
         if self.path == "/api/chat":
             self.wfile.write(json.dumps(self._ollama(item, reason)).encode() + b"\n")
             return

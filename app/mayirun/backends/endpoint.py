@@ -32,7 +32,7 @@ class Endpoint:
         try:
             yield
         except (httpx.ConnectError, httpx.ConnectTimeout, ConnectionError) as error:
-            if "SSL" in str(error):
+            if "SSL" in f"{error} {error.__context__}":  # Ollama's client hides the cause.
                 raise ModelError(
                     f"No secure connection could be made to {self.address}; check its certificate, "
                     "or whether the address should start with http://."

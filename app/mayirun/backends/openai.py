@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import httpx
 
+from mayirun.backends.connections import MAX_LINE
 from mayirun.backends.endpoint import Endpoint
 from mayirun.backends.protocol import Chunk, Content, Finish, Line, ModelInfo, NativeCall, Reasoning, Request
 
@@ -88,7 +89,7 @@ class OpenAIBackend:
                 raise self._endpoint.refusal(0, data.decode(errors="replace"), "")
             usage = event.get("usage") or usage
             for choice in (event.get("choices") or [])[:1]:
-                delta = choice.get("delta") or {}
+                delta = choice.get("delta") or choice.get("message") or {}
                 if thought := delta.get("reasoning_content") or delta.get("reasoning"):
                     yield Reasoning(str(thought))
                 if text := delta.get("content"):
@@ -144,11 +145,17 @@ class _Calls:
 
 
 def _events(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """The data of server-sent events, from pieces that are whole lines."""
+    """The data of server-sent events, from pieces that are whole lines; or a body that is no stream, as one."""
+    other: bytearray | None = bytearray()
     for piece in pieces:
         for line in piece.split(b"\n"):
             if line.startswith(b"data:") and (data := line[5:].strip()):
+                other = None
                 yield data
+            elif other is not None and not line.startswith(b":") and len(other) < MAX_LINE:
+                other += line
+    if other:
+        yield bytes(other)
 
 
 def _object(response: httpx.Response) -> dict[str, Any]:

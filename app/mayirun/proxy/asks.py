@@ -151,7 +151,7 @@ def read_tools(functions: list[Fields]) -> dict[str, Tool]:
         description = function.get("description", str) or ""
         extras = function.without("type", "name", "description", "parameters")
         tools[name] = Tool(
-            name, description, self_contained(schema) if "$ref" in text else schema, field, extras
+            name, description, self_contained(schema) if '"$' in text else schema, field, extras
         )
     return tools
 

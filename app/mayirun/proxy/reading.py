@@ -23,6 +23,7 @@ MAX_REPLY = 4_000_000  # characters
 MAX_CALLS = 128
 # After a call, this much more text is read in wait for another call or for the token counts.
 MAX_AFTER_CALL = 2_000
+_RUN_FENCES = ("run-js", "run-python")  # Like the tag, text unless the tool that they name is declared.
 _INVENTED_RESULTS = ("<tool_response", "<|tool_response", "[TOOL_RESULTS]", "<tool_result")
 
 # `Content("")` is only a sign of life. `WasThought` takes back the content and calls so far, where that can be done.
@@ -33,17 +34,14 @@ class Reading:
     def __init__(self, ask: Ask, earlier: "Reading | None" = None) -> None:
         """`earlier` is the reply that this one is to correct."""
         self._ask, self._earlier = ask, earlier
-        names = ask.tools.keys()
-        self._scanner = Scanner(
-            {name: tool.parameters for name, tool in ask.tools.items()},
-            fences={
-                label: name
-                for name in names
-                for label in ("run-js", "run-python")
-                if name.replace("_", "-") == label
-            },
-            tag="execute-tool" in names or "execute_tool" in names,
-        )
+        schemas = {name: tool.parameters for name, tool in ask.tools.items()}
+        fences = {
+            label: name
+            for label in _RUN_FENCES
+            for name in (label, label.replace("-", "_"))
+            if name in schemas
+        }
+        self._scanner = Scanner(schemas, fences=fences, tag="python" in schemas)
         self.calls: list[NativeCall] = list(earlier.calls) if earlier else []
         self.problems: list[str] = []
         self.finish: Finish | None = None

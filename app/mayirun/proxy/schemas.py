@@ -47,6 +47,7 @@ def self_contained(root: Schema) -> Schema:
     """Without references that lead elsewhere, so that the model server cannot fetch them either."""
 
     def change(schema: Schema) -> Schema:
+        schema = without(schema, "$dynamicRef", "$id")  # The second would move where references start from.
         return (
             without(schema, "$ref") if "$ref" in schema and _target(schema["$ref"], root) is None else schema
         )

@@ -78,8 +78,8 @@ def _sentence(found: ValidationError) -> str:
 
 def _current(schema: Schema) -> Schema:
     """One schema in the words of draft 2020-12."""
-    # The first two would switch validator and base address; the last matches patterns with no time limit.
-    schema = without(schema, "$schema", "$id", "$dynamicRef", "unevaluatedProperties")
+    # The first would switch to a stock validator, and the second matches patterns with no time limit.
+    schema = without(schema, "$schema", "unevaluatedProperties")
     if schema.get("nullable") is True and isinstance(schema.get("type"), str):
         schema["type"] = [schema["type"], "null"]
     if isinstance(schema.get("items"), list):
