@@ -93,7 +93,7 @@ class Note:
     """Something that the app has to say, to the person and the model alike."""
 
     text: str
-    kind: Literal["plain", "variables_lost"] = "plain"
+    kind: Literal["plain", "variables_lost", "inventory", "guide"] = "plain"
 
 
 @dataclass(frozen=True)
@@ -165,6 +165,17 @@ class Message:
     @property
     def notes(self) -> tuple[Note, ...]:
         return tuple(part for part in self.parts if isinstance(part, Note))
+
+
+@dataclass(frozen=True)
+class Tool:
+    """One version of a saved JavaScript function. A version without code marks a deletion."""
+
+    name: str
+    description: str
+    code: str
+    version: int = field(default=0, compare=False)
+    saved: float = field(default=0, compare=False)
 
 
 TurnState = Literal["queued", "streaming", "awaiting", "running", "done", "stopped", "failed", "interrupted"]

@@ -27,6 +27,9 @@ class DataDir:
     def site(self, owner: int) -> Path:
         return self._home(owner) / "site"
 
+    def user_database(self, owner: int) -> Path:
+        return self._home(owner) / "data.db"
+
     def records(self, owner: int, chat: str) -> Path:
         """A chat's logs, images and snapshots, out of its code's reach."""
         return self._home(owner) / "records" / chat

@@ -85,6 +85,16 @@ MIGRATIONS: Sequence[str] = (
         file TEXT NOT NULL
     );
     CREATE INDEX files_by_chat ON files (chat);
+
+    CREATE TABLE tools (
+        version INTEGER PRIMARY KEY AUTOINCREMENT,
+        owner INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        description TEXT NOT NULL,
+        code TEXT NOT NULL,
+        saved REAL NOT NULL
+    );
+    CREATE INDEX tools_by_name ON tools (owner, name);
     """,
 )
 

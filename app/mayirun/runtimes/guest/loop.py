@@ -18,6 +18,7 @@ from typing import Any
 
 from . import failures, forking, threads
 from .channel import Channel, HostError
+from .database import make_sql
 from .display import Screen
 from .hooks import after_import
 from .plots import render
@@ -35,7 +36,8 @@ class Loop:
         self._channel = Channel()
         self._streams = Streams(self._channel)
         self._shell = Shell(Screen(self._channel, self._streams), self._folder)
-        vars(sys.modules["builtins"])["__request__"] = self._channel.request
+        request = self._channel.request
+        vars(sys.modules["builtins"]).update(__request__=request, sql=make_sql(request))
         after_import("pandas", _widen_printed_tables)
         forking.install()
         self._reset()

@@ -1,6 +1,7 @@
 // Values and errors as text for a person and a model.
 
 import { NAME } from "./block.js";
+import { FRAME, sources } from "./tools.js";
 
 const MAX_TEXT = 500_000; // characters; the app keeps the head and tail, and logs the rest
 const MAX_MESSAGE = 2000;
@@ -59,15 +60,14 @@ export function readable(root) {
   return shorten(write(root, ""), MAX_TEXT);
 }
 
-/** The error with the block's own lines, and none of the worker's. */
+/** The error with the lines of the block and of saved tools, and none of the worker's. */
 export function explain(error, code) {
   if (!(error instanceof Error)) return shorten(`Uncaught ${readable(error)}`, MAX_MESSAGE);
-  const lines = code.split("\n");
-  const frames = String(error.stack).matchAll(new RegExp(`^\\s+at .*?\\b${NAME}, <anonymous>:(\\d+):\\d+\\)?$`, "gm"));
-  const numbers = [...new Set([...frames].map((frame) => Number(frame[1])))].filter((n) => n <= lines.length);
+  const frame = new RegExp(`^\\s+at .*?\\b(?:${NAME}|${FRAME}([\\w-]+)), <anonymous>:(\\d+):\\d+\\)?$`, "gm");
+  const places = [...String(error.stack).matchAll(frame)].flatMap(([, tool, number]) => {
+    const line = (tool ? sources.get(tool) : code)?.split("\n")[number - 1];
+    return line === undefined ? [] : `  at line ${number}${tool ? ` of ${tool}` : ""}: ${line.trim().slice(0, 200)}`;
+  });
   const cause = error.cause instanceof Error ? `\nCaused by ${plain(error.cause)}` : "";
-  return [
-    shorten(plain(error) + cause, MAX_MESSAGE),
-    ...numbers.slice(0, MAX_FRAMES).map((n) => `  at line ${n}: ${lines[n - 1].trim().slice(0, 200)}`),
-  ].join("\n");
+  return [shorten(plain(error) + cause, MAX_MESSAGE), ...[...new Set(places)].slice(0, MAX_FRAMES)].join("\n");
 }

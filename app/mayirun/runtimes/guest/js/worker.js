@@ -3,12 +3,17 @@
 import { compile } from "./block.js";
 import { awaitCode, call, exit, request, send, writeAll } from "./channel.js";
 import { explain, readable } from "./readable.js";
+import { sql } from "./sql.js";
+import { makeGetTool } from "./tools.js";
 
 const NEVER_SETTLES = "The code waits for a promise that can never settle: nothing is left that could resolve it.";
 
 /** What a block receives. A plain script has the same names as globals. */
 function makeContext() {
-  return { log: (...values) => console.log(...values) };
+  const context = { log: (...values) => console.log(...values), sql };
+  const getTool = makeGetTool(context);
+  const builtIn = ["createTool", "listTools", "deleteTool"].map((name) => [name, getTool(name)]);
+  return Object.assign(context, { getTool }, Object.fromEntries(builtIn));
 }
 
 /** Two pipes keep no order between them, so the app catches up at each change from one to the other. */
