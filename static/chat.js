@@ -112,6 +112,7 @@ on("accepted", ".card", () => {
 // The socket
 
 let question = null;
+let lastReply;
 
 function pageChanged() {
   const card = $(".offer");
@@ -119,12 +120,10 @@ function pageChanged() {
   const title = `${card ? "May I run? · " : ""}${$("#title").textContent || "mayirun"}`;
   if (document.title !== title) document.title = title;
   if (location.pathname !== chatUrl && $("#thread article")) showChatAddress();
-  // A reply shows that the model server is back.
-  const problem = $("#model-problem button");
-  if (problem && $("#thread [aria-busy]")) {
-    problem.click();
-    $("#model-problem").replaceChildren();
-  }
+  // A new reply shows that the model server is back.
+  const reply = $("#thread > .assistant:last-child")?.id;
+  if (reply && reply !== lastReply) $("#model-problem button")?.click();
+  lastReply = reply;
   const field = $(".question input");
   if (field && field !== question && !text.value) field.focus({ preventScroll: true });
   question = field;

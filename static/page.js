@@ -33,7 +33,7 @@ document.addEventListener("htmx:after:request", (event) => {
   const { response, request, text } = event.detail.ctx;
   if (response.status >= 400) {
     alertWith(text);
-    event.preventDefault();
+    event.detail.ctx.text = ""; // It is plain text, which htmx must not search for partials.
     return;
   }
   if (request.method !== "GET") alertWith("");

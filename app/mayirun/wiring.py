@@ -11,13 +11,16 @@ from mayirun.chat.gate import Gate
 from mayirun.chat.models import Models
 from mayirun.chat.room import Feed
 from mayirun.chat.turns import Turns
+from mayirun.library.shelves import Shelves
+from mayirun.library.tools import Library
 from mayirun.runtimes.jobs import Limits
 from mayirun.runtimes.pool import Runtimes
-from mayirun.settings import Settings
+from mayirun.settings import MB, Settings
 from mayirun.store.chats import Store
 from mayirun.store.data_dir import DataDir
 from mayirun.store.database import Database
 from mayirun.store.sessions import Sessions
+from mayirun.store.tools import ToolStore
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def make_backend(settings: Settings, environ: Mapping[str, str]) -> Upstream:
 
 def make_runtimes(settings: Settings) -> Runtimes:
     limits = Limits(**{limit.name: getattr(settings, limit.name) for limit in fields(Limits)})
-    return Runtimes(limits, sandbox=settings.sandbox, python=settings.python)
+    return Runtimes(limits, sandbox=settings.sandbox, python=settings.python, private=(settings.data_dir,))
 
 
 @contextmanager
@@ -48,9 +51,12 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         stack.enter_context(data.locked())
         database = stack.enter_context(closing(Database(data.database)))
         runtimes = stack.enter_context(closing(make_runtimes(settings)))
-        models, gate, files = Models(backend, settings), Gate(runtimes), Files(data, runtimes, settings)
-        turns = Turns(settings, backend, models, runtimes, gate, files)
-        engine = stack.enter_context(closing(Engine(Feed(Store(database)), models, gate, files, turns)))
+        feed = Feed(Store(database))
+        shelves = Shelves(Library(ToolStore(database), feed.redraw), data, settings.disk_limit * MB)
+        models, files = Models(backend, settings), Files(data, runtimes, settings)
+        gate = Gate(runtimes, shelves.library)
+        turns = Turns(settings, backend, models, runtimes, gate, files, shelves)
+        engine = stack.enter_context(closing(Engine(feed, models, gate, files, turns, shelves)))
         engine.recover()
         token = settings.token or data.token()
         yield Services(settings, engine, Sessions(database, token), runtimes, backend, token)

@@ -48,9 +48,10 @@ class Server:
                 stderr=log,
             )
         wait_for(lambda: "is running" in self.log.read_text() or self.process.poll() is not None)
-        found = re.search(r"running at (http://\S+:(\d+))", self.log.read_text())
+        found = re.search(r"running at http://127.0.0.1:(\d+)", self.log.read_text())
         assert found, self.log.read_text()
-        self.url, self.settings["port"] = found[1], int(found[2])
+        self.settings["port"] = int(found[1])
+        self.url = f"http://127.0.0.1:{found[1]}"
         self.link = f"{self.url}/?token={TOKEN}"
 
     def stop(self, kill=False):
@@ -63,6 +64,6 @@ class Server:
         self.start()
 
     def client(self):
-        client = httpx.Client(base_url=self.url, headers={"Origin": self.url}, timeout=30, trust_env=False)
-        assert client.get(self.link).status_code == 303
-        return client
+        cookies = httpx.get(self.link, trust_env=False).cookies
+        headers = {"Origin": self.url}
+        return httpx.Client(base_url=self.url, headers=headers, cookies=cookies, timeout=30, trust_env=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from mayirun.chat import states
+from mayirun.chat import briefing, states
 from mayirun.chat.files import Files
 from mayirun.chat.gate import MAX_CODE, Gate, hidden_characters
 from mayirun.chat.models import Models
@@ -12,6 +12,7 @@ from mayirun.chat.room import Feed, Room, new_id
 from mayirun.chat.steps import Running
 from mayirun.chat.turns import CALL_ID_LENGTH, Turns
 from mayirun.errors import Conflict, Refusal, TooLarge
+from mayirun.library.shelves import Shelves
 from mayirun.messages import Call, Form, Language, Note, Result, Text
 
 MAX_MESSAGE = 100_000  # characters
@@ -29,6 +30,7 @@ class Engine:
     gate: Gate
     files: Files
     turns: Turns
+    shelves: Shelves
 
     # Talking
 
@@ -36,6 +38,7 @@ class Engine:
         text = _checked(text, "message", MAX_MESSAGE, "shorten it, or attach the text as a file").strip("\n")
         if not text.strip():
             raise Refusal("Type a message first.")
+        stock = briefing.inventory(self.shelves, room.owner)
         with room.change():
             room.create()
         with self._idle(room):
@@ -44,6 +47,8 @@ class Engine:
             self.files.check_variables(room)
             if _is_untitled(room):
                 room.update(title=_title(text))
+            if notes := briefing.news(room.history(), stock, text):
+                room.append("app", *notes)
             room.append("user", Text(text))
             room.touch_list()
             self._begin(room, model)
@@ -98,10 +103,12 @@ class Engine:
                 room.update(standing_approval=True)
             if edited is not None and (code := _code(edited)) != call.code.rstrip():
                 room.settle(call, "edited", Result())
+                seen = self.gate.tools_named(room.chat(), call)
                 call = replace(call, id=new_id(CALL_ID_LENGTH), code=code, form="edit", complete=True)
                 room.add_call(call)
-                # An editor does not reveal hidden characters, so such code gets a card of its own first.
-                if next(hidden_characters(code), None) is not None:
+                # An editor shows neither hidden characters nor saved tools, so such code gets a card first.
+                unseen = [tool for tool in self.gate.tools_named(room.chat(), call) if tool not in seen]
+                if unseen or next(hidden_characters(code), None) is not None:
                     return
             self.turns.start_run(room, call)
 
@@ -132,18 +139,28 @@ class Engine:
 
     # Opening a card
 
-    def offer(self, room: Room, language: Language, code: str, form: Form = "button") -> None:
+    def offer(
+        self, room: Room, language: Language, code: str, form: Form = "button", quiet: bool = False
+    ) -> None:
         code = _code(code)
         with self._idle(room):
             offered = room.offered()
             if offered and offered.form == form and (offered.language, offered.code) == (language, code):
                 return
             if not offered:
-                room.store.add_turn(room.id, quiet=form == "replay")
+                room.store.add_turn(room.id, quiet)
             turn = room.turn()
             assert turn
             room.add_call(Call(new_id(CALL_ID_LENGTH), room.append("app"), turn.id, 0, language, code, form))
             self.turns.advance(room)
+
+    def offer_alone(self, room: Room, title: str, code: str) -> None:
+        """A new chat that holds one JavaScript card, on which no model comments."""
+        with room.change():
+            room.create()
+            room.update(title=title)
+            room.touch_list()
+            self.offer(room, "javascript", code, quiet=True)
 
     def offer_again(self, room: Room, call_id: str, *, with_network: bool = False) -> None:
         call = room.call(call_id)
@@ -152,7 +169,8 @@ class Engine:
         with room.lock:
             if with_network:
                 self.set_network(room, True)
-            self.offer(room, call.language, call.code)
+            # Where the model has never been asked, as in a tool's own chat, it is not asked now.
+            self.offer(room, call.language, call.code, quiet=not room.chat().model)
 
     def offer_replay(self, room: Room) -> None:
         """One card that holds every Python step that succeeded, to bring their variables back."""
@@ -167,7 +185,11 @@ class Engine:
         if not steps:
             raise Refusal("No earlier Python step succeeded, so there is nothing to run again.")
         self.offer(
-            room, "python", "\n\n".join(f"# Step {n}\n{code}" for n, code in enumerate(steps, 1)), "replay"
+            room,
+            "python",
+            "\n\n".join(f"# Step {n}\n{code}" for n, code in enumerate(steps, 1)),
+            "replay",
+            quiet=True,
         )
 
     # The chat itself

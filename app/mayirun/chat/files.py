@@ -1,4 +1,4 @@
-"""A chat's folder: attaching files, reading their tables, and undoing what runs did to it."""
+"""A chat's folder: where it is, attaching files to it, and reading their tables."""
 
 import builtins
 import keyword
@@ -128,7 +128,7 @@ class Files:
         self.check_size(size)
         with room.change():
             room.create()
-        with self._between_runs(room):
+        with self.between_runs(room):
             if len(room.store.files(room.id)) >= MAX_ATTACHMENTS:
                 raise TooLarge(
                     f"A chat takes at most {MAX_ATTACHMENTS} files; attach a zip, or start a new chat."
@@ -162,7 +162,7 @@ class Files:
         file = room.message(message).file
         if file is None or not file.variable:
             raise NotFound("That message has no table; reload the page.")
-        with self._between_runs(room):
+        with self.between_runs(room):
             self._read(room, message, replace(file, options=options))
             with room.change():
                 if room.chat().head != message:
@@ -185,34 +185,8 @@ class Files:
             room.touch(message)
         return file
 
-    def undo(self, room: Room, call_id: str) -> None:
-        with self._between_runs(room, alone=True):
-            call = room.call(call_id)
-            if not (call.result and call.result.snapshot) or call.result.undone:
-                raise Conflict("This run has nothing left to undo.")
-            self.snapshots(room).restore(
-                call.result.snapshot, keep=self._attached_after(room, call.result.head)
-            )
-            with room.change():
-                ran = room.store.approved_calls(room.id)
-                paths: dict[str, None] = {}
-                for later in ran[[other.id for other in ran].index(call.id) :]:
-                    if later.result and later.result.snapshot and not later.result.undone:
-                        room.settle(later, later.state, replace(later.result, undone=True))
-                        paths |= dict.fromkeys(change.path for change in later.result.changes)
-                listed = ", ".join(list(paths)[:10]) + (" and more" if len(paths) > 10 else "")
-                room.note(
-                    Note(
-                        f"Undo put the files back as they were before an earlier run ({listed or 'all of them'}). "
-                        "Variables were not changed."
-                    )
-                )
-
-    def _attached_after(self, room: Room, head: int) -> list[str]:
-        return [file.name for message, file in room.store.files(room.id).items() if message > head]
-
     @contextmanager
-    def _between_runs(self, room: Room, alone: bool = False) -> Iterator[None]:
+    def between_runs(self, room: Room, alone: bool = False) -> Iterator[None]:
         """A change made during a run would be taken for the run's own, and undone with it."""
         with room.lock:
             if isinstance(room.step, Running) or (alone and room.files_busy):

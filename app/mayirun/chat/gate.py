@@ -9,7 +9,8 @@ from dataclasses import astuple, dataclass
 
 from mayirun.chat.room import Room
 from mayirun.errors import Conflict, Refusal
-from mayirun.messages import Call, Chat
+from mayirun.library.tools import Library, named_in
+from mayirun.messages import Call, Chat, Tool
 from mayirun.runtimes.pool import Runtimes
 
 MAX_CODE = 100_000  # characters
@@ -34,6 +35,7 @@ class Policy:
     sandbox: str
     confined: bool
     network: bool
+    revision: int  # Of the owner's tool library.
 
     @property
     def sealed(self) -> bool:
@@ -51,16 +53,21 @@ class Policy:
         if not self.confined:
             return "No sandbox: this code can read, change and send anything that your account can."
         network = "The network is on, so it can send them anywhere." if self.network else "No network."
-        return f"Runs in a sandbox ({self.sandbox}) and sees only this chat's files. {network}"
+        sees = "this chat's files and your saved tools and data"
+        return f"Runs in a sandbox ({self.sandbox}) and sees only {sees}. {network}"
 
 
 class Gate:
-    def __init__(self, runtimes: Runtimes) -> None:
-        self._runtimes = runtimes
+    def __init__(self, runtimes: Runtimes, library: Library) -> None:
+        self._runtimes, self._library = runtimes, library
 
     def policy(self, chat: Chat) -> Policy:
         sandbox = self._runtimes.sandbox
-        return Policy(sandbox.name, sandbox.confined, chat.network)
+        return Policy(sandbox.name, sandbox.confined, chat.network, self._library.revision(chat.owner))
+
+    def tools_named(self, chat: Chat, call: Call) -> list[Tool]:
+        """Saved code that a card must show too."""
+        return named_in(call.code, self._library.tools(chat.owner)) if call.language == "javascript" else []
 
     def fingerprint(self, chat: Chat, call: Call) -> str:
         """Names exactly what a card shows. An approval must quote it."""
@@ -77,7 +84,9 @@ class Gate:
 
     def check(self, room: Room, call: Call, fingerprint: str) -> None:
         if fingerprint != self.fingerprint(room.chat(), call):
-            raise Conflict("What this code may touch has changed since the card was shown; read it again.")
+            raise Conflict(
+                "What this code may touch, or a saved tool, has changed since the card was shown; read it again."
+            )
 
     def is_covered(self, room: Room, call: Call) -> bool:
         """Whether "approve the rest of this chat" applies: only to the model's own whole, sealed runs."""
@@ -85,11 +94,13 @@ class Gate:
         by_model = call.form in ("native", "fence", "example", "tag", "markup")
         return chat.standing_approval and self.policy(chat).sealed and by_model and call.complete
 
-    def claim(self, room: Room, call: Call) -> None:
+    def claim(self, room: Room, call: Call) -> Policy:
         if not call.complete:
             raise Refusal("This code was cut off; press Edit and complete it, or Cancel.")
         if room.files_busy:
             raise Conflict("The chat's files are being changed; approve again in a moment.")
-        if not room.store.claim_call(call.id, self.policy(room.chat()).label, room.owner):
+        policy = self.policy(room.chat())
+        if not room.store.claim_call(call.id, policy.label, room.owner):
             raise Conflict("This card has already been answered.")
         room.touch(call.message)
+        return policy

@@ -48,7 +48,10 @@ def render(message: Message, profile: Profile) -> list[Wire]:
     wire = user(
         message.text,
         wording.attachment(message.file, budget) if message.file else "",
-        *(say("context", "note", text=note.text) for note in message.notes),
+        *(
+            note.text if "\n" in note.text else say("context", "note", text=note.text)
+            for note in message.notes
+        ),
         *(_own_run(chain, share) for chain in chains),
     )
     asks = bool(chains) and chains[0][0].form != "replay" and bool(wire["content"])

@@ -22,6 +22,7 @@ from mayirun.messages import Call, CallState, Chat, Message, Note, Part, Result,
 from mayirun.runtimes.jobs import Progress
 from mayirun.store.chats import Store
 
+CHAT_ID_LENGTH = 16
 GONE = "This chat no longer exists; start a new one."
 
 
@@ -48,9 +49,10 @@ class View:
 
 
 class Viewer:
-    def __init__(self, wake: threading.Event) -> None:
+    def __init__(self, wake: threading.Event, revision: str) -> None:
         self.wake = wake
-        self.whole = True
+        self.revision: str | None = revision  # What it showed before its first look.
+        self.whole = False
         self.dirty = True
         self.chats_changed = False
         self.messages: set[int] = set()
@@ -188,11 +190,10 @@ class Room:
     @contextmanager
     def watched(self, wake: threading.Event, revision: str = "") -> Iterator[Viewer]:
         """Subscribe. A viewer that already shows `revision` is spared the first whole view."""
-        viewer = Viewer(wake)
+        viewer = Viewer(wake, revision)
         with self.lock:
             # Replaced, never changed in place: other rooms' threads read it without this lock.
             self.viewers = [*self.viewers, viewer]
-            viewer.whole = viewer.chats_changed = revision != self.feed.revision(self.owner)
             viewer.wake.set()
         try:
             yield viewer
@@ -203,6 +204,9 @@ class Room:
     def look(self, viewer: Viewer) -> View:
         with self.lock:
             viewer.wake.clear()
+            if viewer.revision not in (None, self.feed.revision(self.owner)):
+                viewer.whole = viewer.chats_changed = True
+            viewer.revision = None
             if chats_changed := viewer.chats_changed:
                 viewer.chats_changed = False
             stored = self.stored(None if viewer.whole else viewer.messages) if viewer.dirty else None
@@ -259,6 +263,13 @@ class Feed:
     def advance(self, owner: int) -> None:
         with self._lock:
             self._changes[owner] += 1
+
+    def redraw(self, owner: int) -> None:
+        """For a change outside any chat that waiting cards show. Not to be called under a room's lock."""
+        self.advance(owner)
+        for room in self.rooms():
+            if room.owner == owner:
+                room.redraw()
 
     def chats_changed(self, owner: int) -> None:
         for room in self.rooms():

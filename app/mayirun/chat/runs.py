@@ -6,6 +6,7 @@ from mayirun.chat.files import Files
 from mayirun.chat.room import Room
 from mayirun.chat.steps import Running
 from mayirun.errors import Refusal
+from mayirun.library.shelves import Shelves
 from mayirun.messages import Result
 from mayirun.runtimes.jobs import Job, Outcome, Progress
 from mayirun.runtimes.pool import Runtimes
@@ -13,7 +14,9 @@ from mayirun.runtimes.pool import Runtimes
 MAX_CHANGES = 200  # listed on one card
 
 
-def run(room: Room, step: Running, runtimes: Runtimes, files: Files) -> tuple[Outcome, Result]:
+def run(
+    room: Room, step: Running, runtimes: Runtimes, files: Files, shelves: Shelves
+) -> tuple[Outcome, Result]:
     def report(progress: Progress) -> None:
         step.progress = progress
         room.tick()
@@ -35,8 +38,12 @@ def run(room: Room, step: Running, runtimes: Runtimes, files: Files) -> tuple[Ou
     except Refusal as refusal:
         # The run goes on: it may be the one that clears out the folder.
         notes.append(f"This run cannot be undone. {refusal}")
-    job = Job(call.language, call.code, place, record, files.tables(room))
-    outcome = runtimes.run(job, step.control, report)
+    desk = shelves.desk(room.owner, step.revision, lambda: step.control.stopped)
+    try:
+        job = Job(call.language, call.code, place, record, files.tables(room), desk.serve)
+        outcome = runtimes.run(job, step.control, report)
+    finally:
+        notes += desk.close()
 
     result = replace(_result(outcome, *notes), snapshot=before, head=head)
     if before:

@@ -53,9 +53,10 @@ class Writing(Step):
 
 
 class Running(Step):
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, revision: int) -> None:
         super().__init__()
         self.call = call
+        self.revision = revision  # Of the tool library, as approved.
         self.control = Control()
         self.progress = Progress()
 

@@ -19,6 +19,7 @@ from mayirun.chat.reply import Proposal, Reply
 from mayirun.chat.room import Room, new_id
 from mayirun.chat.steps import Ending, Running, Step, Writing
 from mayirun.errors import Refusal, TooLarge
+from mayirun.library.shelves import Shelves
 from mayirun.messages import Call, Note, Result, TurnState
 from mayirun.runtimes.pool import Runtimes
 from mayirun.settings import Settings
@@ -43,9 +44,10 @@ class Turns:
         runtimes: Runtimes,
         gate: Gate,
         files: Files,
+        shelves: Shelves,
     ) -> None:
         self._settings, self._backend, self._models = settings, backend, models
-        self._runtimes, self._gate, self._files = runtimes, gate, files
+        self._runtimes, self._gate, self._files, self._shelves = runtimes, gate, files, shelves
 
     # Inside `room.change()`
 
@@ -63,11 +65,11 @@ class Turns:
             self._start(room, Writing(), self._write)
 
     def start_run(self, room: Room, call: Call) -> None:
-        self._gate.claim(room, call)
+        policy = self._gate.claim(room, call)
         room.move("running")
         if call.language == "python":
             self._files.check_variables(room)
-        self._start(room, Running(call), self._run)
+        self._start(room, Running(call, policy.revision), self._run)
 
     def end(self, room: Room, state: TurnState, notice: str = "") -> None:
         """End the turn early, leaving no call without a result."""
@@ -236,7 +238,7 @@ class Turns:
 
     def _run(self, room: Room, step: Running) -> None:
         call = step.call
-        outcome, result = runs.run(room, step, self._runtimes, self._files)
+        outcome, result = runs.run(room, step, self._runtimes, self._files, self._shelves)
         with room.change():
             room.step = None
             interrupted = step.ending == "interrupted" and outcome.state == "stopped"

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from mayirun.chat import prompt, wording
+from mayirun.chat import briefing, prompt, wording
 from mayirun.chat.models import Profile
 from mayirun.chat.prompt import Wire
 from mayirun.errors import TooLarge
@@ -112,9 +112,10 @@ def _first_kept(costs: Sequence[int], budget: int) -> int:
 
 
 def _preface(left_out: Sequence[Message], budget: int) -> list[Wire]:
-    """Tells the model that something is missing, and what it must still know: the newest attached files."""
+    """Tells the model that something is missing, and what it must still know: files, tools and tables."""
     if not left_out:
         return []
+    notes = [note.text for note in briefing.standing(left_out).values()]
     files: list[str] = []
     for message in reversed(left_out):
         if message.file:
@@ -122,4 +123,4 @@ def _preface(left_out: Sequence[Message], budget: int) -> list[Wire]:
             if estimate("".join(files) + described) > budget // 4:
                 break
             files.insert(0, described)
-    return [prompt.user(wording.say("context", "left_out", count=len(left_out)), *files)]
+    return [prompt.user(wording.say("context", "left_out", count=len(left_out)), *files, *notes)]

@@ -8,11 +8,11 @@ from mayirun.store.data_dir import DataDir
 
 def address(settings: Settings, port: int) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.listen_host, settings.listen_host)
-    return settings.public_url.rstrip("/") or f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def sign_in_link(settings: Settings) -> str:
     """For the server that is running on this data folder, else for the one that these settings would start."""
     data = DataDir(settings.data_dir)
-    base = data.announced() or address(settings, settings.port)
+    base = settings.public_url.rstrip("/") or data.announced() or address(settings, settings.port)
     return f"{base}/?token={quote(settings.token or data.token(), safe='')}"

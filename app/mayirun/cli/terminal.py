@@ -15,7 +15,7 @@ import click
 from mayirun.chat import states
 from mayirun.chat.engine import Engine
 from mayirun.chat.gate import hidden_characters
-from mayirun.chat.room import Room, Stored, new_id
+from mayirun.chat.room import CHAT_ID_LENGTH, Room, Stored, new_id
 from mayirun.errors import Conflict, Refusal
 from mayirun.messages import Call, Message, Output
 from mayirun.settings import Settings
@@ -32,7 +32,7 @@ def answer(settings: Settings, question: str, files: Sequence[Path], yes: bool) 
     try:
         with wire(replace(settings, data_dir=scratch), os.environ) as services:
             engine = services.engine
-            room = engine.feed.room(OWNER, new_id(16))
+            room = engine.feed.room(OWNER, new_id(CHAT_ID_LENGTH))
             engine.files.prepare(OWNER)
             for path in files:
                 _attach(engine, room, path)
@@ -112,7 +112,7 @@ class Terminal:
                 for line in filter(None, [_ENDINGS.get(call.state), *call.result.notes, *changes]):
                     _tell(line)
         for note in message.notes:
-            if self._is_new((message.id, note)):
+            if note.kind != "guide" and self._is_new((message.id, note)):
                 _tell(note.text)
 
     def _print_output(self, call: Call, outputs: Sequence[Output], final: bool) -> None:
@@ -131,8 +131,10 @@ class Terminal:
     def _decide(self, stored: Stored, call: Call) -> None:
         gate = self._engine.gate
         policy = gate.policy(stored.chat)
-        _tell(f"--- {call.language} ---")
-        _tell("\n".join(f"| {line}" for line in _visible(call.code, strict=True).split("\n")))
+        tools = [(f"saved tool {tool.name}", tool.code) for tool in gate.tools_named(stored.chat, call)]
+        for title, code in [(call.language, call.code), *tools]:
+            _tell(f"--- {title} ---")
+            _tell("\n".join(f"| {line}" for line in _visible(code, strict=True).split("\n")))
         _tell(f"--- {policy.reach}")
         if not call.complete:
             raise Refusal(

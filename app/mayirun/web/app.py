@@ -10,7 +10,7 @@ from werkzeug.routing import BaseConverter
 
 from mayirun.chat.engine import MAX_MESSAGE
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
-from mayirun.web import access, api, cards, chats, files, filters, socket
+from mayirun.web import access, api, cards, chats, data, files, filters, socket, tools
 from mayirun.wiring import Services
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def create_app(services: Services) -> Flask:
     app.jinja_env.globals["assets_version"] = hashlib.sha256(contents).hexdigest()[:10]
     filters.install(app.jinja_env)
     access.install(app, services.settings)
-    for module in (chats, cards, files, socket):
+    for module in (chats, cards, files, tools, data, socket):
         app.register_blueprint(module.routes)
     app.register_blueprint(api.proxy_routes(services.settings, services.backend))
     app.register_error_handler(Exception, _explain)
@@ -64,6 +64,10 @@ def create_app(services: Services) -> Flask:
 def _explain(error: Exception) -> Response:
     if isinstance(error, Refusal):
         status, sentence = _STATUS.get(type(error), 400), str(error)
+    elif (
+        isinstance(error, RequestEntityTooLarge) and (limit := request.max_content_length or 0) > MAX_REQUEST
+    ):
+        status, sentence = 413, f"The file is over the limit of {limit >> 20} MB; split it."
     elif isinstance(error, RequestEntityTooLarge):
         status = 413
         sentence = (

@@ -2,6 +2,7 @@
 
 from flask import Blueprint, Response, request
 
+from mayirun.chat.undo import undo_run
 from mayirun.errors import NotFound
 from mayirun.web import markdown
 from mayirun.web.access import signed_in
@@ -51,7 +52,7 @@ def run_again(chat: str, call: str) -> Response:
 @routes.post("/calls/<id:call>/undo")
 @signed_in
 def undo(chat: str, call: str) -> Response:
-    engine().files.undo(room(chat), call)
+    undo_run(room(chat), engine().files, call)
     return accepted()
 
 

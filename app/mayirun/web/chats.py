@@ -3,7 +3,7 @@
 from flask import Blueprint, Response, g, render_template, request
 
 from mayirun.backends.protocol import ModelError
-from mayirun.chat.room import GONE, Room, new_id
+from mayirun.chat.room import CHAT_ID_LENGTH, GONE, Room, new_id
 from mayirun.errors import NotFound
 from mayirun.settings import MB
 from mayirun.web.access import public, signed_in
@@ -11,7 +11,6 @@ from mayirun.web.context import accepted, engine, macros, room, services
 from mayirun.web.screen import Screen, chat_list
 
 routes = Blueprint("chats", __name__)
-CHAT_ID_LENGTH = 16
 
 
 @routes.get("/healthz")

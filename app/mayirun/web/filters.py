@@ -1,6 +1,7 @@
 """What the templates may call."""
 
 import re
+import time
 from urllib.parse import quote
 
 import nh3
@@ -8,6 +9,8 @@ from jinja2 import Environment
 from markupsafe import Markup, escape
 
 from mayirun.chat.gate import hidden_characters
+from mayirun.library.spreadsheet import plain
+from mayirun.library.tools import computes_a_name
 from mayirun.web import highlight, markdown
 from mayirun.web.files import IMAGES, media_type
 
@@ -48,10 +51,13 @@ def install(environment: Environment) -> None:
         sentence=sentence,
         media_type=media_type,
         path=quote,
+        plain=plain,
+        moment=lambda seconds: time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)),
         thousands="{:,}".format,
         uncoloured=lambda text: _TERMINAL_CODES.sub("", text),
     )
     environment.tests.update(
+        computing_a_name=computes_a_name,
         image=lambda name: media_type(name) in IMAGES,
         hiding=lambda code: next(hidden_characters(code), None) is not None,
     )

@@ -6,6 +6,7 @@ frame that creates it.
 
 from dataclasses import dataclass
 
+from flask import g
 from markupsafe import Markup, escape
 
 from mayirun.chat import states
@@ -13,7 +14,7 @@ from mayirun.chat.gate import Policy
 from mayirun.chat.room import Room, Stored, View
 from mayirun.chat.steps import Draft
 from mayirun.chat.wording import output_budget
-from mayirun.messages import Call, Chat, Message
+from mayirun.messages import Call, Chat, Message, Tool
 from mayirun.runtimes.jobs import Progress
 from mayirun.web.context import engine, macros
 from mayirun.web.streaming import GrowingMarkdown, GrowingText, partial
@@ -28,6 +29,7 @@ class Scene:
     chat: Chat
     offered: str
     fingerprint: str
+    tools: list[Tool]  # The saved tools that the offered call names.
 
     @property
     def url(self) -> str:
@@ -46,6 +48,11 @@ def chat_list(owner: int, current: str, offset: int = 0) -> str:
     chats = engine().feed.store.recent(owner, CHATS_PER_PAGE + 1, offset)
     more = offset + CHATS_PER_PAGE if len(chats) > CHATS_PER_PAGE else 0
     return str(macros("sidebar.html").chats(chats[:CHATS_PER_PAGE], current, more))
+
+
+def frame(section: str) -> dict[str, object]:
+    """What a page that is not a chat needs for its sidebar."""
+    return {"regions": {"chats": Markup(chat_list(g.user, ""))}, "section": section}
 
 
 class Screen:
@@ -78,9 +85,11 @@ class Screen:
         return [frame for frame in frames if frame]
 
     def _set_scene(self, stored: Stored) -> Scene:
-        call = stored.offered
-        fingerprint = engine().gate.fingerprint(stored.chat, call) if call else ""
-        self._scene = Scene(stored.chat, call.id if call else "", fingerprint)
+        chat, call, gate = stored.chat, stored.offered, engine().gate
+        self._scene = Scene(chat, "", "", [])
+        if call:
+            with self._room.store.transaction():  # The tools that are shown are those of the fingerprint.
+                self._scene = Scene(chat, call.id, gate.fingerprint(chat, call), gate.tools_named(chat, call))
         return self._scene
 
     def _thread(self, messages: list[Message], scene: Scene) -> str:
@@ -150,4 +159,4 @@ class Screen:
         card = macros("card.html")
         return self._region(
             f"live-{call.id}", card.outputs(call, progress.outputs, self._scene)
-        ) + self._region(f"live-{call.id}-input", card.question(call, progress.prompt, self._scene))
+        ) + self._region(f"live-{call.id}-input", card.question(call, progress, self._scene))

@@ -1,0 +1,136 @@
+"""Stop, and all that can go wrong around a turn."""
+
+import psutil
+import pytest
+
+from mayirun.chat import states
+from mayirun.errors import Conflict, Refusal, TooLarge
+from tests.support.model import CRASH, Model, Pause, Status, fence
+from tests.support.server import free_port, wait_for
+
+
+@pytest.mark.parametrize("before", [[], ["Once upon"]], ids=["before the first token", "mid-stream"])
+def test_stop_closes_the_connection(either, model, before):
+    endless = Pause()
+    model.say([*before, endless])
+    either.engine.send(either.room, "Tell a story.")
+    assert endless.reached.wait(20)
+    wait_for(lambda: either.room.turn().state == ("streaming" if before else "queued"))
+    either.engine.stop(either.room)
+    assert endless.hung_up.wait(10)
+    assert either.settle().state == "stopped"
+    assert either.last.text == (before[0] if before else "Tell a story.")
+
+
+def test_stop_ends_a_run_and_what_it_started_but_keeps_the_variables(chat, model):
+    code = "import subprocess, time\nkept = 41\nsubprocess.Popen(['sleep', '987'], start_new_session=True)\n"
+    model.say(fence(code + "print('up')\ntime.sleep(50)"), fence("kept + 1"), "Done.")
+
+    def sleepers():
+        return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", "987"]]
+
+    chat.send()
+    call = chat.start()
+    wait_for(lambda: chat.room.step.progress.outputs)
+    assert sleepers()
+    chat.engine.stop(chat.room)
+    assert (chat.settle().state, chat.room.call(call.id).state, len(model.requests)) == (
+        "stopped",
+        "stopped",
+        1,
+    )
+    wait_for(lambda: not sleepers())
+    chat.send()
+    assert "I stopped the run" in model.prompt
+    assert chat.approve().result.outputs[0].text == "42"
+
+
+def test_a_server_that_is_down_is_named_and_retry_works(open_chat):
+    port = free_port()
+    chat = open_chat(upstream=f"http://127.0.0.1:{port}")
+    turn = chat.send("Hello?")
+    assert turn.state == "failed"
+    assert f"127.0.0.1:{port} is not answering; start it with `ollama serve`" in turn.notice
+    back = Model(port)
+    back.say("Hello.")
+    chat.engine.retry(chat.room)
+    chat.settle()
+    back.close()
+    assert [message.text for message in chat.room.history()] == ["Hello?", "Hello."]
+
+
+def test_a_missing_model_is_named_and_another_can_be_picked(open_chat, model):
+    chat = open_chat(model="absent")
+    assert "`ollama pull absent`" in chat.send().notice
+    model.say("Here.")
+    chat.engine.retry(chat.room, "tiny:latest")
+    assert chat.settle().state == "done"
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        (["Half a", CRASH], "broke off"),
+        (Status(500, {"error": "out of memory"}), "out of memory"),
+        ([], "empty reply"),
+    ],
+)
+def test_a_broken_reply_is_explained_and_replaced_on_retry(either, model, reply, words):
+    model.say(reply, "Whole.")
+    turn = either.send("Question")
+    assert (turn.state, states.can_retry(turn)) == ("failed", True)
+    assert words in turn.notice
+    either.engine.retry(either.room)
+    either.settle()
+    assert [message.text for message in either.room.history()] == ["Question", "Whole."]
+    assert model.told == "Question"
+
+
+def test_silence_is_given_up_on_and_the_text_kept(open_chat, model):
+    chat, silence = open_chat(model_timeout=1), Pause()
+    model.say(["Half a", silence])
+    assert "model_timeout" in chat.send().notice
+    assert chat.last.text == "Half a"
+    assert silence.hung_up.wait(10)
+
+
+def test_bad_messages_are_refused_and_leave_nothing(chat):
+    with pytest.raises(TooLarge, match="limit is 100,000"):
+        chat.send("x" * 100_001)
+    with pytest.raises(Refusal, match="Type a message"):
+        chat.send(" \n")
+    assert chat.room.find_chat() is None
+
+
+def test_one_turn_at_a_time_and_a_chat_can_be_deleted_mid_reply(chat, model):
+    endless = Pause()
+    chat.attach("notes.md", b"private")
+    folder = chat.folder
+    model.say(["Once", endless])
+    chat.engine.send(chat.room, "First")
+    assert endless.reached.wait(20)
+    with pytest.raises(Conflict, match="still working"):
+        chat.engine.send(chat.room, "Second")
+    chat.engine.delete(chat.room)
+    assert endless.hung_up.wait(10)
+    assert (chat.room.find_chat(), folder.exists()) == (None, False)
+
+
+def test_a_full_database_is_explained_and_the_chat_goes_on_afterwards(chat, model):
+    query = chat.room.store._rows
+    model.say("Hello.", ["word " * 20_000], "Back.")
+    chat.send()
+    query("PRAGMA max_page_count = 1")
+    chat.engine.send(chat.room, "More")
+    chat.settle()
+    assert "free some disk space" in chat.room.stored().turn.notice
+    query("PRAGMA max_page_count = 100000")
+    chat.engine.retry(chat.room)
+    chat.settle()
+    assert [message.text for message in chat.room.history()][2:] == ["More", "Back."]
+
+
+def test_an_illegal_change_of_state_is_a_bug():
+    with pytest.raises(RuntimeError):
+        states.check("done", "running")
+    assert all(target in states.TRANSITIONS for targets in states.TRANSITIONS.values() for target in targets)

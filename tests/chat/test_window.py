@@ -1,0 +1,75 @@
+"""The app fits the prompt to the window, and says what it left out."""
+
+from mayirun.chat.window import estimate
+from tests.support.model import Status, fence
+
+FILLER = "the quick brown fox runs over a lazy dog " * 70  # about 630 tokens
+
+
+def size(request):
+    return sum(estimate(message["content"]) for message in request["messages"])
+
+
+def test_old_exchanges_are_left_out_and_both_sides_are_told(either, model):
+    model.forever = "Noted."
+    either.attach("costs.csv", b"item,price\ntea,3\n")
+    either.send("the shed code is 5182")
+    for _ in range(10):
+        either.send(FILLER)
+    either.send("What is the shed code?")
+
+    first, last = model.requests[0]["messages"], model.requests[-1]["messages"]
+    assert max(map(size, model.requests)) < 4096 * 0.75
+    assert (last[0], last[-1]["content"]) == (first[0], "What is the shed code?")
+    assert "5182" not in model.prompt
+    assert "earlier messages were left out" in last[1]["content"]
+    assert "DataFrame `costs`" in last[1]["content"]
+    chat = either.room.chat()
+    assert either.room.message(chat.window_start).text == FILLER
+    assert chat.window == 4096 > chat.window_used > 1000
+    # The start of the prompt moves seldom, so the server's cache is mostly of use.
+    assert len({request["messages"][1]["content"] for request in model.requests}) <= 4
+
+
+def test_ollama_is_given_the_window_and_told_not_to_cut(chat, model):
+    model.window = 131072
+    model.say("Hi.")
+    chat.send()
+    request = model.requests[0]
+    assert (request["options"]["num_ctx"], request["truncate"], request["shift"]) == (8192, False, False)
+
+
+def test_a_prompt_that_the_server_finds_too_long_is_fitted_again(either, model):
+    too_long = Status(400, {"error": "the input length exceeds the context length"})
+    model.forever = lambda request: too_long if size(request) > 1700 else "Noted."
+    for _ in range(5):
+        assert either.send(FILLER).state == "done"
+    assert "left out" in model.prompt
+
+
+def test_a_window_that_the_server_names_is_learnt(open_chat, model):
+    chat = open_chat(upstream=model.url + "/v1", context_window=32768)
+    error = {"type": "exceed_context_size_error", "message": "the request exceeds the available context size"}
+    model.say(Status(400, {"error": error | {"n_ctx": 2048}}), "Hi.")
+    chat.send()
+    assert (chat.last.text, chat.room.chat().window) == ("Hi.", 2048)
+
+
+def test_a_request_that_cannot_fit_is_refused_kept_and_does_not_block_the_next(chat, model):
+    model.say("Hello.")
+    turn = chat.send(FILLER * 10)
+    assert "window holds 4,096" in turn.notice
+    assert (chat.last.text, model.requests) == (FILLER * 10, [])
+    assert chat.send("Hi").state == "done"
+    assert "left out" in model.prompt
+
+
+def test_a_long_turn_keeps_its_request_and_latest_step(chat, model):
+    model.say(*(fence(f"print('{n} ' * 900)") for n in range(1, 6)), "Done.")
+    chat.send("Count for me.")
+    chat.approve(standing=True)
+    assert chat.last.text == "Done."
+    assert "Count for me." in model.prompt
+    assert "earlier steps" in model.prompt
+    assert "5 5 5" in model.told
+    assert "1 1 1" not in model.prompt

@@ -1,0 +1,207 @@
+"""Variables, files, tables, installs and undo, as the person and the model meet them."""
+
+import io
+import re
+
+import openpyxl
+import pytest
+
+from mayirun.chat.files import variable_for
+from mayirun.chat.undo import undo_run
+from mayirun.errors import Conflict, Refusal, TooLarge
+from mayirun.messages import ReadOptions
+from tests.support.model import fence
+from tests.support.server import wait_for
+
+
+def run(chat, model, code):
+    model.say(fence(code), "Done.")
+    chat.send()
+    return chat.approve()
+
+
+def shown(call):
+    return "".join(output.text for output in call.result.outputs).strip()
+
+
+def test_lost_variables_are_announced_and_one_approval_brings_them_back(chat, model):
+    run(chat, model, "rate = 17")
+    run(chat, model, "1 / 0")
+    assert shown(run(chat, model, "rate * 3")) == "51"
+    chat.restart()
+    model.say(fence("rate * 3"), "Done.")
+    chat.send()
+    assert "variables from earlier runs are gone" in model.told
+    assert [note.kind for m in chat.room.history() for note in m.notes] == ["variables_lost"]
+
+    chat.engine.offer_replay(chat.room)
+    assert chat.approve().code == "# Step 1\nrate = 17\n\n# Step 2\nrate * 3"
+    assert shown(chat.approve()) == "51"
+    assert chat.last.text == "Done."
+
+
+def test_a_crashed_worker_is_announced(chat, model):
+    run(chat, model, "rate = 17")
+    assert run(chat, model, "import os; os._exit(3)").state == "failed"
+    assert "variables from earlier runs are gone" in model.told
+
+
+def test_chats_share_neither_variables_nor_files(chat, model):
+    run(chat, model, "secret = 1; open('mine', 'w').close()")
+    chat.switch("chat000000000002")
+    assert shown(run(chat, model, "import os; ('secret' in globals(), os.listdir())")) == "(False, [])"
+
+
+def test_a_flood_reaches_the_model_as_head_and_tail_and_the_person_whole(chat, model):
+    call = run(chat, model, 'for i in range(400_000): print("row", i)')
+    assert len(model.told) < 2500
+    assert "row 0\n" in model.told
+    assert "row 399999" in model.told
+    assert 4_000_000 < int(re.search(r"about (\d+) of", model.told)[1]) < 4_400_000
+    assert "row 200000\n" in (chat.engine.files.record(chat.room, call.id) / "log.txt").read_text()
+
+
+def test_an_unanswered_input_can_be_stopped_and_the_model_is_told(chat, model):
+    model.say(fence('input("Crates? ")'), "I see.")
+    chat.send()
+    chat.start()
+    wait_for(lambda: chat.room.step.progress.prompt)
+    chat.engine.stop(chat.room)
+    chat.settle()
+    chat.send()
+    assert "waiting for input" in model.told
+
+
+def test_the_model_gets_the_true_count_and_a_marked_sample(chat, model):
+    chat.attach("Stock list.csv", b"id,qty\n" + b"".join(b"p%d,%d\n" % (n, n) for n in range(1, 241)))
+    call = run(chat, model, "print(len(df), stock_list.qty.sum())")
+    assert shown(call) == "240 28920"
+    for fact in ("Stock list.csv", "`stock_list`, with 240 rows", "'qty' (integer", "first 3 of 240 rows"):
+        assert fact in model.prompt
+
+
+def test_encoding_and_separator_are_found_told_and_can_be_corrected(chat, model):
+    data = "Stück;Preis\r\n2;3,75\r\n".encode("cp1252")
+    chat.attach("preise.csv", data)
+    message = chat.last.id
+    assert (chat.folder / "preise.csv").read_bytes() == data
+    assert shown(run(chat, model, "print(list(preise), preise.Preis[0])")) == "['Stück', 'Preis'] 3.75"
+    assert "separator ';'" in model.prompt
+    assert "1252" in model.prompt
+
+    chat.engine.files.reread(chat.room, message, ReadOptions(encoding="cp1251"))
+    chat.restart()
+    assert shown(run(chat, model, "print(preise.columns[0])")) == "Stьck"
+    assert "read again" in model.prompt
+
+
+def test_every_sheet_of_a_workbook_loads(chat, model):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    book.active.title = "North"
+    for sheet, crates in ((book.active, 3), (book.create_sheet("South"), 4)):
+        sheet.append(["depot", "crates"])
+        sheet.append(["a", crates])
+    book.save(data)
+    chat.attach("depots.xlsx", data.getvalue())
+    code = "import pandas as pd\nprint(list(pd.read_excel('depots.xlsx', sheet_name=None)), depots_south.crates[0])"
+    assert shown(run(chat, model, code)) == "['North', 'South'] 4"
+
+
+def test_an_unreadable_table_is_still_attached_with_the_cause(chat, model):
+    file = chat.attach("broken.xlsx", b"PK\x03\x04 and then nothing")
+    assert file.problem
+    assert shown(run(chat, model, "import os; os.listdir()")) == "['broken.xlsx']"
+    assert file.problem in model.prompt
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"),
+    [
+        ("costs.csv", "costs"),
+        ("Q3 sales (final).XLSX", "q3_sales_final"),
+        ("2024.csv", "table_2024"),
+        ("class.csv", "class_table"),
+        ("list.json", "list_table"),
+        ("売上.tsv", "売上"),
+        ("---.csv", "table"),
+        ("taken.csv", "taken_2"),
+        ("photo.png", ""),
+    ],
+)
+def test_variable_names(name, variable):
+    assert variable_for(name, {"taken"}) == variable
+
+
+def test_uploads_past_a_limit_or_cut_short_leave_nothing(open_chat):
+    chat = open_chat(upload_limit=2, disk_limit=1)
+    with pytest.raises(TooLarge, match="upload_limit"):
+        chat.engine.files.attach(chat.room, "a.bin", None, 3 << 20)
+    with pytest.raises(TooLarge, match="disk_limit"):
+        chat.engine.files.attach(chat.room, "a.bin", None, 2 << 20)
+    with pytest.raises(Refusal, match="whole"):
+        chat.engine.files.attach(chat.room, "a.bin", io.BytesIO(b"half"), 8)
+    assert list(chat.folder.iterdir()) == []
+
+
+def test_undo_restores_the_folder_keeps_later_uploads_and_tells_the_model(chat, model):
+    chat.attach("a.md", b"one\n")
+    chat.attach("b.md", b"two\n")
+    call = run(chat, model, "import os\nos.remove('a.md')\nprint('more', file=open('b.md', 'a'), flush=True)")
+    assert [(change.kind, change.path) for change in call.result.changes] == [
+        ("deleted", "a.md"),
+        ("changed", "b.md"),
+    ]
+    assert "+more" in call.result.changes[1].diff
+    assert "deleted a.md" in model.told
+    later = run(chat, model, "open('c.md', 'w').close()")
+    chat.attach("d.md", b"mine\n")
+    run(chat, model, "os.remove('d.md')")
+
+    undo_run(chat.room, chat.engine.files, call.id)
+    assert {p.name: p.read_text() for p in chat.folder.iterdir()} == {
+        "a.md": "one\n",
+        "b.md": "two\n",
+        "d.md": "mine\n",
+    }
+    assert chat.room.call(later.id).result.undone
+    with pytest.raises(Conflict):
+        undo_run(chat.room, chat.engine.files, call.id)
+    assert shown(run(chat, model, "open('a.md').read()")) == "'one\\n'"
+    assert "Undo put the files back" in model.prompt
+
+
+def test_undo_keeps_a_file_that_was_attached_again_under_the_same_name(chat, model):
+    chat.attach("a.md", b"first\n")
+    call = run(chat, model, "import os; os.remove('a.md')")
+    chat.attach("a.md", b"second\n")
+    undo_run(chat.room, chat.engine.files, call.id)
+    assert sorted(path.read_text() for path in chat.folder.iterdir()) == ["first\n", "second\n"]
+
+
+def test_files_cannot_change_under_a_run(chat, model):
+    model.say(fence("input()"), "Done.")
+    chat.send()
+    chat.start()
+    with pytest.raises(Conflict, match="in use"):
+        chat.attach("a.md", b"")
+    with pytest.raises(Conflict, match="during a run"):
+        chat.engine.set_network(chat.room, True)
+
+
+def test_a_declined_install_leaves_the_error_for_the_model(chat, model):
+    run(chat, model, "import sklearn")
+    assert (chat.room.offered().package, len(model.requests)) == ("scikit-learn", 1)
+    chat.cancel()
+    assert "No module named 'sklearn'" in model.told
+    assert "chose not to install scikit-learn" in model.told
+
+
+def test_the_network_is_off_until_it_is_switched_on(chat, model):
+    code = f"import urllib.request\nurllib.request.urlopen('{model.url}/api/tags').status"
+    blocked = run(chat, model, code)
+    assert (blocked.state, blocked.result.wanted_network) == ("failed", True)
+    model.say("It works.")
+    chat.engine.offer_again(chat.room, blocked.id, with_network=True)
+    allowed = chat.approve()
+    assert (shown(allowed), allowed.policy.endswith("network on")) == ("200", True)
+    assert "network is now on" in model.told

@@ -1,0 +1,84 @@
+"""mayirun in front of real Ollama. Run by scripts/test-ollama.
+
+The 135M model cannot follow instructions, so its chat templates hold worked examples that it continues.
+"""
+
+import os
+import subprocess
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from tests.support.server import COMMAND, environment, free_port, wait_for
+
+FENCE = "```python\nprint({0}+{0})\n```"
+NATIVE = (
+    '<tool_call>\n{{"name": "code_interpreter", "arguments": {{"code": "print({0}+{0})"}}}}\n</tool_call>'
+)
+# Ollama reports and parses native calls when a template mentions these.
+TOOL_PARTS = (
+    "{{ if .Tools }}{{ end }}{{ range .ToolCalls }}<tool_call>\n"
+    '{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}\n</tool_call>{{ end }}'
+)
+
+
+def modelfile(call, tools):
+    def turn(role, text):
+        return f"<|im_start|>{role}\n{text}<|im_end|>\n"
+
+    examples = "".join(turn("user", f"Compute {n}+{n}") + turn("assistant", call.format(n)) for n in (1, 2))
+    body = "{{ .Content }}" + (TOOL_PARTS.replace(".Tools", "$.Tools") if tools else "")
+    messages = (
+        '{{ range .Messages }}{{ if ne .Role "system" }}' + turn("{{ .Role }}", body) + "{{ end }}{{ end }}"
+    )
+    return (
+        f'FROM {os.environ["SMOL_GGUF"]}\nTEMPLATE """{examples}{messages}<|im_start|>assistant\n"""\n'
+        "PARAMETER stop <|im_end|>\nPARAMETER temperature 0\nPARAMETER num_predict 48\nPARAMETER num_thread 1\n"
+    )
+
+
+@pytest.fixture(scope="module")
+def ollama(tmp_path_factory):
+    home, url = tmp_path_factory.mktemp("ollama"), f"http://127.0.0.1:{free_port()}"
+    env = environment() | {"OLLAMA_HOST": url, "HOME": str(home), "OLLAMA_NO_CLOUD": "1"}
+
+    def is_up():
+        with suppress(httpx.TransportError):
+            return httpx.get(url, trust_env=False).is_success
+
+    with (
+        (home / "log").open("w") as log,
+        subprocess.Popen(["ollama", "serve"], env=env, stdout=log, stderr=log) as server,
+    ):
+        try:
+            wait_for(is_up)
+            for name, call in (("fence", FENCE), ("native", NATIVE)):
+                (home / "Modelfile").write_text(modelfile(call, tools=name == "native"))
+                subprocess.run(["ollama", "create", name], env=env, cwd=home, check=True, capture_output=True)
+            yield url
+        finally:
+            server.terminate()
+
+
+@pytest.mark.parametrize(("style", "api"), [("fence", ""), ("native", ""), ("native", "/v1")])
+def test_a_real_model_asks_for_a_run_and_gets_its_output(ollama, tmp_path, style, api):
+    env = environment(data_dir=tmp_path, upstream=ollama + api, model=f"{style}:latest", max_steps=1)
+
+    def mayirun(*arguments):
+        return subprocess.run([*COMMAND, *arguments], env=env, text=True, capture_output=True, timeout=180)
+
+    assert f"{style} calls" in mayirun("doctor").stdout
+    done = mayirun("ask", "Compute 3+3", "--yes")
+    assert "print(3+3)" in done.stderr
+    assert "\n6\n" in done.stderr
+    # Given the result, it either answers or tries another call; the server accepted the prompt both ways.
+    assert done.stdout or "max_steps" in done.stderr
+
+
+def test_a_missing_model_is_named(ollama, tmp_path):
+    env = environment(data_dir=tmp_path, upstream=ollama, model="absent")
+    assert (
+        "ollama pull absent"
+        in subprocess.run([*COMMAND, "ask", "Hi"], env=env, text=True, capture_output=True).stderr
+    )

@@ -1,0 +1,71 @@
+import html
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mayirun.web import markdown
+from mayirun.web.filters import sanitised
+from mayirun.web.highlight import for_approval
+from mayirun.web.streaming import GrowingMarkdown
+
+SHAPES = {
+    "paragraphs": lambda n: "".join(f"Paragraph {i} has **some** words in it.\n\n" for i in range(n)),
+    "one fence": lambda n: (
+        "```python\n" + "".join(f"total_{i} = sum(range({i}))  # add up\n" for i in range(n))
+    ),
+    "one list": lambda n: "".join(f"- item {i} has a few words in it\n" for i in range(n)),
+    "one line": lambda n: "word and *another* word, and so on " * n,
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_streaming_costs_are_linear(shape):
+    def bytes_sent(text):
+        stream = GrowingMarkdown("m1", "/c/x")
+        return sum(len(stream.update(text[:end])) for end in range(0, len(text), 40))
+
+    assert bytes_sent(SHAPES[shape](1000)) < 12 * bytes_sent(SHAPES[shape](100))
+
+
+def test_text_that_turns_out_to_be_thinking_is_taken_back():
+    stream = GrowingMarkdown("m1", "/c/x")
+    stream.update("maybe\n\n8 or 9\n")
+    assert 'hx-target="#m1-done" hx-swap="innerHTML"></hx-partial>' in stream.update("It is 9.")
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(
+    st.text("ab =\"'#\\<&\n\t\r\x00\x1b\u202e\u200b\ufeff\u2028\u00a0\u3164é雪"),
+    st.sampled_from(["python", "javascript"]),
+)
+def test_a_card_shows_every_character(code, language):
+    text = html.unescape(re.sub("<[^>]*>", "", str(for_approval(code, language))))
+    assert all(c in "\n\t" or (c.isprintable() and c != "\u3164") for c in text)
+    assert re.sub(r"U\+([0-9A-F]{4})", lambda mark: chr(int(mark[1], 16)), text) == code + "\n"
+
+
+def test_a_runs_html_keeps_only_text_and_tables():
+    dirty = (
+        '<form hx-post="/x"><button>Approve</button></form><table id="thread" class="card" style="position:fixed">'
+        '<tr><td colspan="2" data-post="/x" onclick="x()">1</td></tr></table><a href="/c/1">a</a><script>x()</script>'
+    )
+    assert re.findall(r' ([\w-]+)="', sanitised(dirty)) == ["colspan", "target", "rel"]
+    assert "<button" not in sanitised(dirty)
+    assert "x()" not in sanitised(dirty)
+
+
+@pytest.mark.parametrize(
+    ("target", "address"),
+    [
+        ("https://example.org/a", "https://example.org/a"),
+        ("out/report.csv", "/c/x/files/out/report.csv"),
+        ("sandbox:/mnt/data/a.png", "/c/x/files/a.png"),
+        ("../%2e%2e/../healthz", "/c/x/files/healthz"),
+        ("//example.org/a", "/c/x/files/example.org/a"),
+    ],
+)
+def test_links_lead_outside_or_to_the_chats_files(target, address):
+    for text in (f"[a]({target})", f"![a]({target})"):
+        assert re.findall(r'<(\w+) \w+="([^"]*)"', markdown.render(text, "/c/x", 1)) == [("a", address)]
