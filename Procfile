@@ -1,0 +1,1 @@
+web: env PYTHONPATH=app python -m mayirun --lan --no-browser
