@@ -52,6 +52,13 @@ def integers(rng: Random) -> Iterator[str]:
         yield ",".join(str(rng.randrange(10**digits)) for digits in range(1, 9)) + "\n"
 
 
+def gaps_codes(rng: Random) -> Iterator[str]:
+    lines = integers(rng)
+    yield f"code,{next(lines)}"
+    for line in lines:
+        yield f"{rng.randrange(10**5):05},{line[1:] if rng.random() < 0.1 else line}"
+
+
 def long_floats(rng: Random) -> Iterator[str]:
     yield ",".join(f"x{column}" for column in range(8)) + "\n"
     while True:
@@ -64,6 +71,7 @@ FILES = [
     (messy, "cp1252", {"sep": ";", "encoding": "cp1252", "skiprows": 2}),
     (numbers, "utf-8", {}),
     (integers, "utf-8", {}),
+    (gaps_codes, "utf-8", {}),
     (long_floats, "utf-8", {}),
 ]
 

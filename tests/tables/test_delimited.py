@@ -239,3 +239,58 @@ def test_any_text_gives_a_table_or_a_reason(read_all, seed):
         except Unreadable:
             outcomes.add("reason")
     assert outcomes == {"table", "reason"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"item,cost"\n"tea,3.5"\n"""cake, big"",4.5"\n',
+        'item,cost\ntea,3.5\n"""cake, big"",4.5"\n',
+    ],
+)
+def test_rows_that_a_spreadsheet_saved_as_one_cell_are_split(read, text):
+    table = read(text)
+    assert table.cells == {"item": ["tea", "cake, big"], "cost": [3.5, 4.5]} and "in quotes" in table.noted
+
+
+def test_quotes_around_a_title_or_a_lone_column_are_not_taken_for_that(read):
+    assert read('"Costs, 2025"\nitem,cost\ntea,3\nink,4\n').cells == {"item": ["tea", "ink"], "cost": [3, 4]}
+    assert read('"name"\n"Lee, Ann"\n"Roy, Bo"\n').cells == {"name": ["Lee, Ann", "Roy, Bo"]}
+
+
+def test_the_accounting_formats_dash_leaves_a_column_of_numbers(read):
+    table = read('item,a,b\nrent," $1,200.00 ",2.5 €\nfood," $-   ", - €\nfuel," $(50.00)",1.5 €\n')
+    assert (table.cells["a"], table.cells["b"]) == ([1200, None, -50], [2.5, None, 1.5])
+
+
+def test_last_rows_that_only_open_like_remarks_are_data(read):
+    rows = "item,cost,note\nPens,5,blue\nInk,6,\nPrinted flyers,70,\nEnd of lease,300,\n"
+    for remark in ("", "Printed,2025-03-14,\n", "\nPage,1,\n"):
+        assert read(rows + remark).cells["cost"] == [5, 6, 70, 300]
+
+
+@pytest.mark.parametrize("ending", ["All regions,35\n", "Total,35\nVAT,7\nAmount due,42\n"])
+def test_a_total_under_another_name_is_a_doubt(read, ending):
+    assert "is the sum of the rows above" in read(f"region,sales\nN,10\nS,20\nE,5\n{ending}").doubted
+    assert not read("region,rank\nN,1\nS,2\nE,3\n").doubts
+
+
+@pytest.mark.parametrize(
+    ("late", "kind", "value"),
+    [
+        ("", "integer", None),
+        ("2.5", "number", 2.5),
+        ("1e3", "number", 1000),
+        ("007", "text", "007"),
+        ("1" * 17, "text", "1" * 17),
+    ],
+)
+def test_a_large_file_of_integers_with_gaps_and_codes_reads_as_a_small_one(
+    read, monkeypatch, late, kind, value
+):
+    text = "a,b,c\n" + "1,,03\n40,50,6\n" * 10_000 + f"7,{late},9\n" + "1,2,3\n" * 500
+    small = read(text)
+    monkeypatch.setattr("mayirun.runtimes.guest.tables.splitter._BLOCK_BYTES", 0)
+    large = read(text)
+    assert (large.types[1], large.cells["b"][20_000]) == (kind, value)
+    assert large.frame.equals(small.frame) and large.decimal == small.decimal

@@ -25,7 +25,8 @@ _MAX_TOTAL_ROWS = 2000
 _LABEL_COLUMNS = 3
 _WORDS = (
     "total|totals|totale|totaal|totalt|totaux|subtotal|sub-total|sous-total|sum|summe|summa|suma|soma|somme"
-    "|gesamt|gesamtsumme|insgesamt|zwischensumme|razem|celkem|toplam|итого|всего|合計|合计|総計|总计|小計|小计|합계"
+    "|gesamt|gesamtsumme|gesamtbetrag|gesamtergebnis|insgesamt|zwischensumme|razem|celkem|toplam"
+    "|итого|всего|合計|合计|総計|总计|小計|小计|합계"
 )
 _AVERAGES = "average|mean|durchschnitt|mittelwert|moyenne|promedio"
 _BARE_LABEL = re.compile(rf"(?:grand |overall )?(?:{_WORDS}|{_AVERAGES})\W*", re.IGNORECASE)
@@ -113,6 +114,8 @@ def _without_footnotes(body: _Body, report: Report) -> _Body:
             remark = (worded and (full > 1 or apart)) or (full > 1 and (apart or "text" not in kinds))
             remark = remark or (full > 1 and bool(_BARE_LABEL.fullmatch(text)))
         elif len(filled) < full and (worded or (apart and text.endswith(":") and not _LABEL.fullmatch(text))):
+            if not (apart or text.endswith(":")) and _fits(filled, sample[:row]):
+                break  # "Printed flyers, 70" only opens like a remark.
             remark = True
         else:
             break
@@ -122,6 +125,14 @@ def _without_footnotes(body: _Body, report: Report) -> _Body:
         text = quoted(" / ".join(" ".join(body.filled(row).values()) for row in rows), 100)
         report.notes.add(f"Left out {rows_named(body.numbers[rows].tolist())} below the table: {text}.")
     return body.without(rows)
+
+
+def _fits(row: dict[int, str], above: list[dict[int, str]]) -> bool:
+    """Whether a row has some value, and each of its cells is of a kind that its column holds."""
+    kinds = {at: kind_of(shape_of(text)) for at, text in row.items()}
+    return set(kinds.values()) != {"text"} and all(
+        any(kind_of(shape_of(other.get(at, ""))) == kind for other in above) for at, kind in kinds.items()
+    )
 
 
 def _labelled_rows(body: _Body) -> dict[int, tuple[int, str]]:
@@ -186,9 +197,28 @@ def _without_totals(names: list[str], body: _Body, options: Options, report: Rep
     if dropped != suspects:
         trial = Report(separator=report.separator)
         columns = typed(names, body.without(dropped).columns, options, trial)
+    last = len(body) - 1
+    if last not in labels and last not in dropped and _ends_with_its_sum(columns):
+        report.doubts.add(
+            f"Row {body.numbers[last]} ({body.shown(last)}) is the sum of the rows above it but was kept. "
+            "Check before summing."
+        )
     report.include(trial)
     report.decimal = trial.decimal
     return columns
+
+
+def _ends_with_its_sum(columns: list[Column]) -> bool:
+    """Whether the last row is a total under another name, such as "All regions" or "Amount due"."""
+    stated = adding_up = 0
+    for column in columns:
+        if column.type in ("integer", "number") and len(column.values) > 3:
+            values = pd.Series(column.values, copy=False)
+            if last := _finite(values.iloc[-1:])[0]:
+                stated += 1
+                if abs(values.iloc[:-1].sum() - last) <= abs(last) * 1e-9:
+                    adding_up += int(np.count_nonzero(_finite(values)) > 3)  # 1 + 2 = 3 is often chance.
+    return bool(adding_up) and adding_up * 3 >= stated
 
 
 def _lacks_its_name(body: _Body) -> bool:

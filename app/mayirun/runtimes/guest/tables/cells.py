@@ -180,15 +180,16 @@ class Cells:
 class Parsed(Cells):
     """A column that the CSV parser has already read, having found only plain numbers and `markers`."""
 
-    def __init__(self, values: Array, markers: list[str]) -> None:
+    def __init__(self, values: Array, markers: list[str], *, whole: bool) -> None:
         super().__init__(values)
-        self.markers = markers
+        self.markers, self.whole = markers, whole  # Whole numbers are held as floats if they have gaps.
 
     def raw(self, row: int) -> str:
-        return spelled(self.values[row].item())
+        value = self.values[row].item()
+        return spelled(int(value) if self.whole and value == value else value)
 
     def take(self, rows: Array | slice) -> Cells:
-        return Parsed(self.values[rows], self.markers)
+        return Parsed(self.values[rows], self.markers, whole=self.whole)
 
     def equal_to(self, text: str) -> Array:
         return np.zeros(len(self), bool)

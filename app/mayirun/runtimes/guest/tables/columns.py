@@ -18,7 +18,7 @@ import pandas as pd
 
 from .cells import Cells, Parsed, Shape, plain, shape_of
 from .dates import FIRST_SHORT_YEAR, Moments, date_spelling, time_spelling
-from .numerals import Numerals, is_number
+from .numerals import CURRENCY, Numerals, is_number
 from .report import Options, Report, quoted
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 MAX_LISTED_VALUES = 12
 _SAMPLE = 200
 _MISSING = re.compile(
-    r"n/?a|n\.a\.|<na>|nan|nat|null|none|nil|missing|\\n|[-–—?.]{1,3}|k\.a\.|#[a-z/9]{2,8}[!?]?",
+    r"n/?a|n\.a\.|<na>|nan|nat|null|none|nil|missing|\\n|[-–—?.]{1,3}|k\.a\.|#[a-z/9]{2,8}[!?]?"
+    rf"|(?:{CURRENCY})\s*[-–]|[-–]\s*(?:{CURRENCY})",  # The accounting format's nil.
     re.IGNORECASE,
 )
 _TRUTH = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True)
@@ -95,7 +96,7 @@ class _Survey:
         spelled = date_spelling if self.kind == "date" else time_spelling
         self.moments = [Moments(shape, match) for shape in own if (match := spelled(shape.text))]
         self.marks = {each.shows_mark: each.shape.first for each in self.numerals if each.shows_mark}
-        if cells.values.dtype.kind == "f":
+        if isinstance(cells, Parsed) and not cells.whole:
             self.marks = {".": 0}
         self.orders = {
             order: row
@@ -157,8 +158,11 @@ class _Reader:
         return _Text()
 
     def _parsed(self, name: str, cells: Parsed) -> Column:
-        if cells.values.dtype.kind == "i":
-            return Column(name, "integer", cells.values, 0)
+        if cells.whole:
+            if not (gaps := cells.blank()).any():
+                return Column(name, "integer", cells.values.astype(np.int64, copy=False), 0)
+            values = pd.arrays.IntegerArray(np.where(gaps, 0, cells.values).astype(np.int64), gaps)
+            return Column(name, "integer", values, int(gaps.sum()))
         self._report.decimal = self._report.decimal or "."
         if cells.markers:
             self._note(name, _READ_AS_MISSING, mark=quoted(cells.markers[0]))

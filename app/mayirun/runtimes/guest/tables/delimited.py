@@ -18,6 +18,7 @@ _HEAD_BYTES = 1 << 20
 _SEPARATORS = "\t;|,"  # Commas are also found inside values, so they lose ties.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _DECLARATION = re.compile(rb'"?sep=([^\n"])"?[,;\t ]*\n', re.IGNORECASE)
+_WRAPPED = re.compile(rb'(?m)^"([^"\n]*(?:""[^"\n]*)*)"$')
 
 
 class _Head:
@@ -67,8 +68,8 @@ def read_delimited(data: bytes, options: Options, report: Report, only_if_regula
         separator = separator or _chosen_separator(declared[1].decode("latin-1"))
         data = data[declared.end() - 1 :]
     wanted = HEAD_ROWS + max(options.header_row, 0)
-    end = data.find(b"\n", _HEAD_BYTES) + 1 or len(data)
-    lines = io.StringIO(data[:end].decode(), newline="\n").readlines()
+    data = _unwrapped(data, separator, report)
+    lines = _first_lines(data)
     dialect = _dialect(lines, separator)
     head = _Head(lines, dialect, wanted)
     if only_if_regular and not separator and not _is_regular(head):
@@ -82,6 +83,33 @@ def read_delimited(data: bytes, options: Options, report: Report, only_if_regula
     columns = Splitter(dialect, samples, start + 1, report).split(data, offset, options.decimal)
     _note_short_rows(head, start, report)
     return Grid(header, columns, start + 1, report)
+
+
+def _first_lines(data: bytes) -> list[str]:
+    end = data.find(b"\n", _HEAD_BYTES) + 1 or len(data)
+    return io.StringIO(data[:end].decode(), newline="\n").readlines()
+
+
+def _unwrapped(data: bytes, separator: str, report: Report) -> bytes:
+    """A spreadsheet that expects another separator opens each row as one cell, and saves it in quotes."""
+    lines = [line.encode() for line in _first_lines(data)[:HEAD_ROWS] if line.strip()]
+    wrapped = [line for line in lines if _WRAPPED.match(line)]
+    every = len(wrapped) == len(lines)
+
+    def unwrap(row: re.Match[bytes]) -> bytes:
+        # Among bare rows, one in quotes is a title or a remark unless it has quoted cells of its own.
+        return row[1].replace(b'""', b'"') if every or b'""' in row[1] else row[0]
+
+    inner = [_WRAPPED.sub(unwrap, line) for line in lines]
+    if inner == lines:
+        return data
+    texts = [line.decode() for line in inner]
+    head = _Head(texts, _dialect(texts, separator))
+    # A line break inside a cell means that these lines are not rows.
+    if head.agreement < 1 or len(head.rows) < len(lines) or not _is_regular(head):
+        return data
+    report.notes.add("Rows that were wholly in quotes were split into their cells.")
+    return _WRAPPED.sub(unwrap, data)
 
 
 def _chosen_separator(given: str) -> str:

@@ -15,16 +15,16 @@ if TYPE_CHECKING:
 
 MAX_INTEGER_DIGITS = 15  # Longer ones are codes: a spreadsheet or a float could not hold them.
 
-_CURRENCY = (
+CURRENCY = (
     r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥￥₹₽₩₺₪₴₫₱₦฿円元]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN|CZK"
     r"|HUF|BRL|MXN|RUB|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?|руб\.?"
 )
 _MINUS = "-−–‐‑"
 _NUMBER = re.compile(
     rf"\s*(?:(?P<open>\()\s*)?(?:(?P<sign>[{_MINUS}+])\s*)?"
-    rf"(?:(?P<before>{_CURRENCY})\s*(?P<inner>[{_MINUS}(])?)?"
+    rf"(?:(?P<before>{CURRENCY})\s*(?P<inner>[{_MINUS}(])?)?"
     r"(?P<digits>[.,]?9(?:[9.,'’\s]*9)?\.?)(?P<power>[eE][-+]?9{1,3})?"
-    rf"(?:\s*(?P<early>\)))?(?:\s*(?P<after>%|{_CURRENCY}))?(?:\s*(?P<close>[{_MINUS})]))?\s*"
+    rf"(?:\s*(?P<early>\)))?(?:\s*(?P<after>%|{CURRENCY}))?(?:\s*(?P<close>[{_MINUS})]))?\s*"
 )
 _INFINITE = re.compile(r"\s*\ue000?([-+]?)(?:inf|Inf|Infinity)\s*")
 

@@ -28,6 +28,7 @@ _BLOCK_BYTES = 1 << 22
 _FLOAT, _INTEGER = _PARSED = "float64", "int64"
 _ONLY_NUMBERS = re.compile(rb"(?:[-0-9.,;\t|]+\n)+")
 _PLAIN_NUMBER = re.compile(r"-?9+(?:\.9+)?(?:[eE][-+]?9+)?")
+_PLAIN_INTEGER = re.compile(r"|0|-?[1-9][0-9]*")
 _NOT_THOUSANDS = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d{1,2}|\d{4,}))")
 
 
@@ -67,15 +68,17 @@ class Splitter:
                 for part, kind in zip(blocks[at], self._types)
             ):
                 blocks[at] = self._block(data[span], 0, last=True) or []
-        columns, lengths = [], [len(block[0]) for block in blocks]
+        columns: list[Cells] = []
+        lengths = [len(block[0]) for block in blocks]
         for at, kind in enumerate(self._types):
             # Blocks from before a wider row was met lack its columns.
             parts = [
                 block.pop(0) if block else np.zeros(length, "S8") for block, length in zip(blocks, lengths)
             ]
-            columns.append(
-                Parsed(np.concatenate(parts), self._markers[at]) if kind in _PARSED else Cells.joined(parts)
-            )
+            if kind in _PARSED:
+                columns.append(Parsed(np.concatenate(parts), self._markers[at], whole=kind == _INTEGER))
+            else:
+                columns.append(Cells.joined(parts))
         return columns
 
     def _choose_parsed(self, integers: bool) -> None:
@@ -89,16 +92,11 @@ class Splitter:
             plain = all(_PLAIN_NUMBER.fullmatch(shape_of(cell)) for cell in numbers)
             if plain and any(map(_NOT_THOUSANDS.fullmatch, numbers)):
                 self._types[at], self._markers[at] = _FLOAT, markers
-            elif integers and all(cell.removeprefix("-").isdigit() for cell in sample):
+            elif integers and any(sample) and all(map(_PLAIN_INTEGER.fullmatch, sample)):
                 self._types[at], self._markers[at] = _INTEGER, []
 
     def _block(self, text: bytes, rows_before: int, last: bool) -> list[Array] | None:
         quoting: Any = csv.QUOTE_MINIMAL
-        if _INTEGER in self._types and _may_hold_codes(text):
-            self._types = [
-                _storage(self._samples[at]) if kind == _INTEGER else kind
-                for at, kind in enumerate(self._types)
-            ]
         lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
         while True:
             if (rows_before + lines) * len(self._types) > MAX_CELLS:
@@ -116,7 +114,7 @@ class Splitter:
                         "A quote is never closed, so quotes were read as plain text. Cells may be shifted."
                     )
                 continue
-            if self._all_fit(columns):
+            if self._all_fit(columns, text):
                 if len(columns[0]) < lines and not self._warned:
                     self._check_for_swallowed_rows(columns, self._first_row + rows_before)
                 return columns
@@ -128,11 +126,16 @@ class Splitter:
         # Growing by a share keeps retries few when each row is longer than the last.
         self._types += ["S8"] * (max(int(wider[1]), len(self._types) * 5 // 4) - len(self._types))
 
-    def _all_fit(self, columns: list[Array]) -> bool:
+    def _all_fit(self, columns: list[Array], text: bytes) -> bool:
         before = list(self._types)
+        # Gaps turn integers into floats. Only with no other spelling in the block is that the sure cause.
+        gapped = _INTEGER in before and not any(sign in text for sign in (b".", b"e", b"E", b"n", b"N"))
+        coded = _INTEGER in before and _lost_codes(text, columns)
         for at, values in enumerate(columns):
-            too_long = values.dtype == _INTEGER and abs(values).max(initial=0) >= 10**MAX_INTEGER_DIGITS
-            if before[at] in _PARSED and (values.dtype != before[at] or too_long):
+            fits = values.dtype == before[at]
+            if before[at] == _INTEGER and (fits or (gapped and values.dtype == _FLOAT)):
+                fits = not coded and not (abs(values) >= 10**MAX_INTEGER_DIGITS).any()
+            if before[at] in _PARSED and not fits:
                 self._types[at] = _storage(self._samples[at])
             elif values.dtype.kind == "S" and fills_its_width(values):
                 self._types[at] = _packed_type(values.itemsize + values.itemsize // 4)
@@ -141,7 +144,7 @@ class Splitter:
     def _parse(self, text: bytes, quoting: Any) -> list[Array]:
         # The parser takes its width from the first row and never checks that row, so it gets one of ours.
         ruler = self._dialect.separator.join("0.0" if kind == _FLOAT else "0" for kind in self._types) + "\n"
-        floats: Any = {at: ["", *self._markers[at]] for at, kind in enumerate(self._types) if kind == _FLOAT}
+        gaps: Any = {at: ["", *self._markers[at]] for at, kind in enumerate(self._types) if kind in _PARSED}
         frame = pd.read_csv(
             io.BytesIO(ruler.encode() + text),
             sep=self._dialect.separator,
@@ -150,8 +153,8 @@ class Splitter:
             quoting=quoting,
             header=None,
             dtype={at: kind for at, kind in enumerate(self._types) if kind not in _PARSED},
-            na_filter=bool(floats),
-            na_values=floats,
+            na_filter=bool(gaps),
+            na_values=gaps,
             keep_default_na=False,
             skipinitialspace=True,
             skip_blank_lines=False,
@@ -179,15 +182,21 @@ class Splitter:
                     return
 
 
-def _may_hold_codes(text: bytes) -> bool:
-    """Whether some run of digits opens with a zero or a plus sign, other than after a decimal point."""
-    chars = np.frombuffer(b"\n" + text, np.uint8)
+def _lost_codes(text: bytes, columns: list[Array]) -> bool:
+    """Whether the text has a plus sign, or leading zeros beyond those in the columns kept as bytes."""
+    kept = sum(_zero_led(values.tobytes()) for values in columns if values.dtype.kind == "S")
+    return b"+" in text or _zero_led(text) != kept
+
+
+def _zero_led(text: bytes) -> int:
+    """How many runs of digits open with a zero, other than after a decimal point."""
+    chars, count = np.frombuffer(b"\n" + text, np.uint8), 0
     for start in range(0, len(chars), 1 << 16):  # Pieces that fit the processor's cache.
         piece = chars[start : start + (1 << 16) + 2]
         digit = piece - np.uint8(ord("0")) < 10
-        if ((piece[1:-1] == ord("0")) & digit[2:] & ~digit[:-2] & (piece[:-2] != ord("."))).any():
-            return True
-    return b"+" in text
+        led = (piece[1:-1] == ord("0")) & digit[2:] & ~digit[:-2] & (piece[:-2] != ord("."))
+        count += int(np.count_nonzero(led))
+    return count
 
 
 def _packed_type(longest: int) -> str:
