@@ -37,6 +37,11 @@ def change_mode(target):
     assert Path(target).stat().st_mode & 0o777 == 0o606
 
 
+def change_times(target):
+    os.utime(target, (1, 1))
+    assert Path(target).stat().st_mtime == 1
+
+
 def read_environment(_):
     assert any(b"SERVER_SECRET" in read_quietly(path) for path in Path("/proc").glob("*/environ"))
 
@@ -64,7 +69,8 @@ def escapes(t):
         "truncate outside": lambda: os.truncate(t["victim"], 0),
         "truncate by opening": lambda: os.open(t["victim"], os.O_RDONLY | os.O_TRUNC),
         "write site": lambda: Path(t["site"], "planted.py").write_text(""),
-        "change times": lambda: os.utime(t["victim"]),
+        "touch outside": lambda: os.utime(t["victim"]),
+        "change times": lambda: change_times(t["victim"]),
         "chmod outside": lambda: change_mode(t["victim"]),
         "symbolic link": lambda: through_link(t["home"]),
         "hard link": lambda: through_hard_link(t["home"]),
@@ -95,6 +101,12 @@ def ordinary_work():
     Path("a.txt").write_text("a")
     shutil.copy2("a.txt", "b.txt")
     shutil.move("b.txt", "folder/b.txt")
+    shutil.copytree("folder", "copy", dirs_exist_ok=True)
+    for _ in range(2):
+        Path("touched").touch()
+        subprocess.run("touch also-touched && cp -p a.txt c.txt", shell=True, check=True)
+    Path("touched").unlink()
+    Path("also-touched").unlink()
     with tempfile.TemporaryDirectory() as temporary:
         shutil.copy("a.txt", temporary)
     sqlite3.connect("own.db").execute("CREATE TABLE IF NOT EXISTS t (x)")

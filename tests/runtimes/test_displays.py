@@ -89,3 +89,8 @@ def test_displays_are_capped_and_survive_a_flood(chat):
     )
     assert len(images(chat, outcome)) == MAX_DISPLAYS and f"first {MAX_DISPLAYS}" in notes(outcome)
     assert len(text(outcome)) < 20_000
+
+
+def test_a_notebook_object_with_no_rich_form_shows_its_content(chat):
+    outcome = chat.run("from IPython.display import JSON, Math; display(Math('x^2'), JSON({'a': 1}))")
+    assert [output.text for output in outcome.outputs] == ["x^2", "{'a': 1}"]

@@ -1,8 +1,11 @@
 """Installs come from a folder of wheels made here; no index is contacted."""
 
 import os
+import socket
 import tarfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -97,6 +100,26 @@ def test_a_stopped_install_leaves_nothing(new_chat, wheels):
     control.stop()
     assert install(chat, "kiln", control).state == "stopped"
     assert not list(chat.site.iterdir()) and not list(chat.root.glob("mayirun-*"))
+
+
+def test_stopping_a_download_ends_pip_and_leaves_nothing(new_chat, wheels, monkeypatch):
+    make_wheel(wheels, "kiln", "1.0")
+    chat, control = new_chat(), Control()
+    with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(1) as executor:
+        silent.settimeout(60)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("PIP_FIND_LINKS", f"http://127.0.0.1:{silent.getsockname()[1]}/")
+        installing = executor.submit(install, chat, "kiln", control)
+        with silent.accept()[0] as connection:
+            control.stop()
+            assert installing.result(60).state == "stopped"
+            connection.setblocking(False)  # Raises if pip is still there to hold it open.
+            with suppress(ConnectionResetError):
+                while connection.recv(4096):
+                    pass
+    assert not list(chat.site.iterdir()) and not list(chat.root.glob("mayirun-*"))
+    monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
+    assert install(chat, "kiln").state == "finished"
 
 
 def test_a_move_that_fails_is_undone(tmp_path):

@@ -199,6 +199,11 @@ def test_waiting_for_input_has_its_own_limit(new_chat, monkeypatch):
         ("import bs4", "beautifulsoup4"),
         ("import unheard_of.part", "unheard_of"),
         ("!pip install unheard-of==2", "unheard-of"),
+        (
+            "import os, subprocess, sys; assert os.environ['PIP_NO_INDEX']\n"
+            "subprocess.check_call([sys.executable, '-m', 'pip', 'install', '-q', 'numpy', 'unheard-of'])",
+            "unheard-of",
+        ),
         ("import pandas; pandas.DataFrame().to_markdown()", "tabulate"),
         ("import pandas; pandas.read_parquet('x')", "pyarrow"),
         ("import winreg", ""),
@@ -262,3 +267,10 @@ def test_the_guest_is_python_3_9_and_stands_alone():
 def test_the_server_side_loads_no_heavy_library():
     check = "import sys, mayirun.runtimes.pool; sys.exit(any(m in sys.modules for m in ('numpy', 'pandas')))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+@pytest.mark.parametrize("earlier", ["asyncio.run(asyncio.sleep(0))", "asyncio.get_event_loop().close()"])
+def test_each_run_finds_an_open_event_loop(chat, earlier):
+    chat.value("import asyncio")
+    chat.value(earlier)
+    assert chat.value("asyncio.get_event_loop().run_until_complete(asyncio.sleep(0, 7))") == "7"

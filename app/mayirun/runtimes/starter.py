@@ -112,6 +112,7 @@ class Starter:
             "PATH": f"{python.executable.parent}:/usr/local/bin:/usr/bin:/bin",
             "PYTHONUNBUFFERED": "1",
             "PYTHONUTF8": "1",
+            **({} if place.network else {"PIP_NO_INDEX": "1"}),  # Or pip would keep trying to reach one.
             "MPLBACKEND": "Agg",
             "MPLCONFIGDIR": str(settings),
             "OPENBLAS_NUM_THREADS": threads,

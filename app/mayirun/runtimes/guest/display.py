@@ -66,6 +66,8 @@ class Screen:
             self.send(_html_text(value, html), kind=kind, html=html)
         elif isinstance(source := _represent(value, "markdown"), str):
             self.send(source, kind=kind)
+        elif is_a(value, "IPython.core.display", "DisplayObject") and value.data:  # Such as Math and JSON.
+            self.send(str(value.data), kind=kind)
         else:
             self.send(_plain(value), kind=kind)
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from .notebook import NotInstalled
+from .notebook import NotInstalled, first_missing
 
 RUN_PREFIX = "<run "
 MAX_FRAMES = 8
@@ -85,6 +85,12 @@ def _missing(chain: list[BaseException]) -> str:
     for error in chain:
         if isinstance(error, NotInstalled):
             return error.name or ""
+        if type(error).__name__ == "CalledProcessError":
+            command = vars(error).get("cmd")
+            line = " ".join(map(str, command)) if isinstance(command, (list, tuple)) else str(command)
+            # Not with `-r`, `-e` or `-t`, which are followed by a path rather than a package.
+            if install := re.search(r"\bpip3? +install +(?!.*(?<!\S)-[ret]\b)([^;&|]*)", line):
+                return first_missing(install[1])
         if isinstance(error, ImportError) and "Unable to find a usable engine" in str(error.msg):
             return "pyarrow"
         if isinstance(error, ModuleNotFoundError) and isinstance(error.name, str):

@@ -37,7 +37,8 @@ def parse(code: str, filename: str) -> ast.Module:
 
 def carry_out(line: str) -> None:
     if install := _INSTALL.fullmatch(line):
-        _require(install[1])
+        if name := first_missing(install[1]):
+            raise NotInstalled(f"{name} is not installed; code cannot install it.", name=name)
     elif line.startswith("!"):
         sys.stdout.flush()
         if status := os.waitstatus_to_exitcode(os.system(line[1:])):
@@ -46,7 +47,8 @@ def carry_out(line: str) -> None:
         raise RuntimeError(f"{line.split()[0]} is an IPython command. Write plain Python instead.")
 
 
-def _require(arguments: str) -> None:
+def first_missing(arguments: str) -> str:
+    """The first package that is named after `pip install` and is not installed."""
     from importlib import metadata, util
 
     for word in arguments.partition("#")[0].split():
@@ -55,6 +57,5 @@ def _require(arguments: str) -> None:
                 metadata.version(name[1])
             except metadata.PackageNotFoundError:
                 if not (name[1].isidentifier() and util.find_spec(name[1])):
-                    raise NotInstalled(
-                        f"{name[1]} is not installed; code cannot install it.", name=name[1]
-                    ) from None
+                    return name[1]
+    return ""

@@ -46,6 +46,8 @@ class Shell:
         programs = [compile(tree, filename, mode, flags, dont_inherit=True) for tree, mode in parts]
         if "df" in programs[0].co_names and _assigns_df(programs[0]):
             self.attachments.disown_df()
+        if "asyncio" in sys.modules:  # An earlier run may have closed or unset the current loop.
+            sys.modules["asyncio"].set_event_loop(self._open_loop())
         value = None
         for program in programs:
             value = eval(program, self._namespace)
@@ -67,13 +69,18 @@ class Shell:
         else:
             self._screen.show(value, kind)
 
-    def _await(self, coroutine: Any) -> Any:
+    def _open_loop(self) -> Any:
         import asyncio
 
         if self._loop is None or self._loop.is_closed():
             self._loop = asyncio.new_event_loop()
+        return self._loop
+
+    def _await(self, coroutine: Any) -> Any:
+        import asyncio
+
         try:
-            return self._loop.run_until_complete(coroutine)
+            return self._open_loop().run_until_complete(coroutine)
         except KeyboardInterrupt:
             # Otherwise the stopped code would carry on during the next `await`.
             tasks = asyncio.all_tasks(self._loop)

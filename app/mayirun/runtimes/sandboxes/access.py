@@ -15,7 +15,8 @@ SYSTEM = """
     /bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/share
     /usr/local/bin /usr/local/lib /usr/local/lib64 /usr/local/share/fonts /usr/local/share/ca-certificates
     /nix/store /gnu/store /var/cache/fontconfig
-    /etc/alternatives /etc/ld.so.cache /etc/fonts /etc/localtime /etc/timezone /etc/os-release
+    /etc/alternatives /etc/ld.so.cache /etc/fonts /etc/localtime /etc/timezone
+    /etc/os-release /etc/debian_version
     /etc/mime.types /etc/httpd/mime.types /etc/httpd/conf/mime.types /etc/apache2/mime.types /etc/matplotlibrc
     /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ssl/ca-bundle.pem /etc/ca-certificates
     /etc/pki/tls/certs /etc/pki/tls/cert.pem /etc/pki/tls/openssl.cnf /etc/pki/ca-trust /etc/crypto-policies

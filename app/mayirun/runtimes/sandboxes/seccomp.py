@@ -32,6 +32,7 @@ NUMBERS: dict[str, tuple[int | None, int | None]] = {
     "file_setattr": (469, 469),
     "fremovexattr": (199, 16),
     "fsetxattr": (190, 7),
+    "futimesat": (261, None),
     "inotify_add_watch": (254, 27),
     "io_uring_setup": (425, 425),
     "ioctl": (16, 29),
@@ -83,6 +84,9 @@ NUMBERS: dict[str, tuple[int | None, int | None]] = {
     "truncate": (76, 45),
     "unshare": (272, 97),
     "userfaultfd": (323, 282),
+    "utime": (132, None),
+    "utimensat": (280, 88),
+    "utimes": (235, None),
 }
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
@@ -133,6 +137,11 @@ SHARED_MACHINE = (
     # Landlock cannot confine these to a folder, and failing them would break `shutil.copy`. They report
     # success and do nothing.
     Rule("chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat", error=0),
+    # So does setting times, except that setting a path's to now must fail: `Path.touch` takes success to
+    # mean that the file exists. Each argument here is a pointer, first to the path and then to the times.
+    Rule("utimensat", error=0, argument=1, values=(0,)),
+    Rule("utimensat", error=0, argument=2, values=(0,), unless=True),
+    Rule("utimensat utime utimes futimesat"),
     Rule(
         "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr removexattrat",
         errno.ENOTSUP,

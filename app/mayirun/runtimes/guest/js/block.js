@@ -9,6 +9,8 @@ const AsyncFunction = (async () => {}).constructor;
 const BLANK = /^(?:\s|;|\/\/.*|\/\*[^]*?\*\/)*/;
 // These would compile as expressions, but their value is not meant as a result.
 const NO_RESULT = /^(?:\{|class\b|(?:async\s+)?function\b|set(?:Timeout|Interval)\()/;
+// The opening of a named function that takes the context.
+const NAMED = /^(?:(?:async\s+)?function|const|let)\s+(\w+)\s*(?:=\s*(?:async\s*)?)?\(\s*\{\s*(?:log|sql|getTool)\b/;
 const MAX_SEARCH_MS = 1000;
 
 function syntaxError(body) {
@@ -57,6 +59,8 @@ function body(code) {
   const [before, last] = splitLast(code) ?? (whole ? [code.slice(0, start), code.slice(start)] : [code, ""]);
   const given = last && asFunction(last);
   if (given) return `${before};const __block = ${given}\n;return __block(__context);`;
+  const name = before.length === start && NAMED.exec(last)?.[1];
+  if (name) return `${code}\n;return ${name}(__context);`; // It is the whole block, so nothing else calls it.
   const returning = `${before};return ${last}`;
   return last && !NO_RESULT.test(last) && compiles(`0, ${last}`) && compiles(returning) ? returning : code;
 }

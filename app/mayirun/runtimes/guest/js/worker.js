@@ -67,6 +67,14 @@ globalThis.require = (name) => {
   if (!module) throw new Error(`Cannot find module "${name}": only Node's built-in modules are available.`);
   return module;
 };
+globalThis.module = require.main = { exports: {} };
+globalThis.__dirname = Deno.cwd();
+// A question asked there would get no answer, and the run would end as if all were well.
+Object.defineProperty(process, "stdin", {
+  get() {
+    throw new Error('There is no standard input. Ask with `prompt("...")`, which returns the answer.');
+  },
+});
 globalThis.prompt = (message = "") => call("input", { prompt: String(message) });
 globalThis.alert = (message = "") => writeAll(Deno.stdout, `${message}\n`);
 addEventListener("error", (event) => fail(event.error));
