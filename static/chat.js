@@ -8,24 +8,31 @@ const chatUrl = composer.dataset.url;
 
 // The composer
 
+// What is being typed outlives a reload. If storage is full or off, the text is still in its box.
+function remember(key, value) {
+  try {
+    if (value) sessionStorage.setItem(key, value);
+    else sessionStorage.removeItem(key);
+  } catch {}
+}
+
+function recall(key) {
+  try {
+    return sessionStorage.getItem(key) ?? "";
+  } catch {
+    return "";
+  }
+}
+
 const draftKey = () => `draft ${location.pathname}`;
 
 function textChanged() {
   text.style.height = "auto";
   text.style.height = `${text.scrollHeight}px`;
-  try {
-    if (text.value) sessionStorage.setItem(draftKey(), text.value);
-    else sessionStorage.removeItem(draftKey());
-  } catch {
-    // Storage is full or off: the text is still in the box.
-  }
+  remember(draftKey(), text.value);
 }
 
-try {
-  text.value ||= sessionStorage.getItem(draftKey()) ?? "";
-} catch {
-  // Storage is off.
-}
+text.value ||= recall(draftKey());
 textChanged();
 text.addEventListener("input", textChanged);
 
@@ -66,11 +73,8 @@ composer.addEventListener("accepted", (event) => {
 
 function showChatAddress() {
   if (location.pathname === chatUrl) return;
-  const typed = text.value;
-  text.value = "";
-  textChanged();
+  remember(draftKey(), "");
   history.replaceState(null, "", chatUrl);
-  text.value = typed;
   textChanged();
 }
 
@@ -79,13 +83,25 @@ function showChatAddress() {
 const READING_MS = 500;
 let offered = { card: null, since: 0 };
 
-on("click", "[data-edit]", (button) => {
-  const card = button.closest(".card");
+function openEditor(card) {
   const editor = $("textarea", card);
   card.dataset.editing = "";
   editor.disabled = false;
-  editor.focus();
-});
+  return editor;
+}
+
+const fieldKey = (card, name) => `${card.id} ${name}`;
+
+function restoreTyping(card) {
+  const code = recall(fieldKey(card, "code"));
+  if (code) openEditor(card).value = code;
+  $("[name=reason]", card).value ||= recall(fieldKey(card, "reason"));
+}
+
+on("click", "[data-edit]", (button) => openEditor(button.closest(".card")).focus());
+on("input", ".offer :is([name=code], [name=reason])", (field) =>
+  remember(fieldKey(field.closest(".card"), field.name), field.value),
+);
 
 // The next card's button may appear under the pointer between the two halves of a double click.
 on("click", ".approve", (_, event) => {
@@ -116,7 +132,10 @@ let lastReply;
 
 function pageChanged() {
   const card = $(".offer");
-  if (card?.id !== offered.card) offered = { card: card?.id, since: performance.now() };
+  if (card?.id !== offered.card) {
+    offered = { card: card?.id, since: performance.now() };
+    if (card) restoreTyping(card);
+  }
   const title = `${card ? "May I run? · " : ""}${$("#title").textContent || "mayirun"}`;
   if (document.title !== title) document.title = title;
   if (location.pathname !== chatUrl && $("#thread article")) showChatAddress();

@@ -27,7 +27,8 @@ async function post(url, body, place) {
   }
 }
 
-on("click", "[data-post]", (button) => post(button.dataset.post));
+// Another button may appear under the pointer between the two halves of a double click, as Stop does after Send.
+on("click", "[data-post]", (button, event) => event.detail < 2 && post(button.dataset.post));
 
 document.addEventListener("htmx:after:request", (event) => {
   const { response, request, text } = event.detail.ctx;

@@ -41,6 +41,7 @@ def test_the_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
         ("model = llama", "line 1"),
         ("[model]\nname = 1", "single value"),
         ('public_url = "example.org"', "whole address"),
+        ('public_url = "http://[x"', "whole address"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, config, words):

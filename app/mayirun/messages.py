@@ -93,7 +93,7 @@ class Note:
     """Something that the app has to say, to the person and the model alike."""
 
     text: str
-    kind: Literal["plain", "variables_lost", "inventory", "guide"] = "plain"
+    kind: Literal["plain", "variables_lost", "inventory", "guide", "too_long"] = "plain"
 
 
 @dataclass(frozen=True)

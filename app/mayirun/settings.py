@@ -5,6 +5,8 @@ A flag wins over `MAYIRUN_NAME` in the environment, which wins over `name` in th
 
 import difflib
 import math
+import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
@@ -20,6 +22,7 @@ T = TypeVar("T")
 MB = 1024 * 1024
 _COUNT = click.IntRange(min=1)
 _SECONDS = click.FloatRange(0, 30 * 86400, min_open=True)
+_ADDRESS = re.compile(r"https?://([a-zA-Z0-9.-]+|\[[0-9a-fA-F]*:[0-9a-fA-F:]+\])(:\d+)?/?")
 _PATH = click.Path(path_type=Path)
 
 
@@ -85,8 +88,8 @@ def load(flags: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
             given[name] = _convert(name, flags[name], "--" + name.replace("_", "-"))
     data_dir = given.setdefault("data_dir", platformdirs.user_data_path("mayirun"))
     settings = Settings(**_read_config(data_dir / "config.toml") | given)
-    if settings.public_url and not settings.public_url.startswith(("http://", "https://")):
-        raise Refusal("public_url must be a whole address, such as https://chat.example.org.")
+    if settings.public_url and not _ADDRESS.fullmatch(settings.public_url):
+        raise Refusal("public_url must be a whole address with no path, such as https://chat.example.org.")
     return settings
 
 
@@ -97,8 +100,8 @@ def _convert(name: str, value: Any, source: str) -> Any:
         raise Refusal(f"Correct {source}: {error.message}") from None
     if isinstance(converted, float) and math.isnan(converted):
         raise Refusal(f"Correct {source}: it must be a number.")
-    # Links are not resolved: a virtual environment's python is one.
-    return converted.expanduser().absolute() if isinstance(converted, Path) else converted
+    # Links are not resolved: a virtual environment's python is one. Path.expanduser raises for an unknown user.
+    return Path(os.path.expanduser(converted)).absolute() if isinstance(converted, Path) else converted  # noqa: PTH111
 
 
 def _read_config(path: Path) -> dict[str, Any]:

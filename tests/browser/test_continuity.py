@@ -1,5 +1,7 @@
 """A reload, a dropped socket, a second tab or a restart loses nothing."""
 
+import time
+
 import pytest
 from playwright.sync_api import expect
 
@@ -69,6 +71,7 @@ def test_a_waiting_card_and_its_edit_survive_a_restart(server, tab, model, kill)
     tab.send()
     tab.button("Edit").click()
     tab.page.get_by_role("textbox", name="Code").fill("print(6 * 7)")
+    tab.page.reload()
     server.stop(kill)
     expect(tab.page.get_by_text("Not connected")).to_be_visible()
     server.start()
@@ -92,6 +95,10 @@ def test_a_run_is_interrupted_by_a_restart_and_never_repeated(server, tab, model
     tab.shows("I see.")
     assert "interrupted" in model.told
     assert [path.read_text() for path in server.data.rglob("mark")] == ["x\n"]
+    expect(tab.main.locator(".stdout")).to_have_text("42")
+    tab.button("Undo").click()
+    tab.shows("Undone")
+    assert list(server.data.rglob("mark")) == []
 
 
 def test_a_crash_keeps_the_reply_so_far(server, tab, model):
@@ -122,3 +129,14 @@ def test_stale_tabs_only_append(server, open_tab, model):
     for tab in (old, new):
         expect(tab.main.locator(".said")).to_have_text(["first", "second", "third", "fourth", "fifth"])
         expect(tab.main.locator(".prose")).to_have_count(5)
+
+
+def test_the_socket_opens_however_slowly_its_script_arrives(server, open_tab, model):
+    def delay(route):
+        time.sleep(0.5)
+        route.continue_()
+
+    model.say("Hello.")
+    tab = open_tab(server, prepare=lambda page: page.route("**/hx-ws.min.js*", delay))
+    tab.send()
+    tab.shows("Hello.")

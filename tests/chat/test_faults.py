@@ -134,3 +134,26 @@ def test_an_illegal_change_of_state_is_a_bug():
     with pytest.raises(RuntimeError):
         states.check("done", "running")
     assert all(target in states.TRANSITIONS for targets in states.TRANSITIONS.values() for target in targets)
+
+
+def test_retry_after_stopping_at_a_card_asks_afresh(chat, model):
+    model.say(fence("print(1)"), "Afresh.")
+    chat.send("Question")
+    chat.engine.stop(chat.room)
+    chat.engine.retry(chat.room)
+    chat.settle()
+    assert (model.told, chat.last.text) == ("Question", "Afresh.")
+
+    chat.engine.offer(chat.room, "python", "print(2)")
+    chat.engine.stop(chat.room)
+    assert not states.can_retry(chat.room.turn())
+
+
+def test_the_network_stays_off_if_its_card_cannot_be_opened(chat, model):
+    model.say(fence("print(1)"), ["Well", Pause()])
+    chat.send()
+    call = chat.start()
+    wait_for(lambda: chat.room.turn().state == "streaming")
+    with pytest.raises(Conflict, match="still working"):
+        chat.engine.offer_again(chat.room, call.id, with_network=True)
+    assert not chat.room.chat().network

@@ -175,3 +175,21 @@ def test_calls_in_one_reply_are_capped(chat, model):
     chat.send()
     assert len(chat.calls) == 8
     assert "halted after 8 calls" in chat.last.notes[0].text
+
+
+def test_code_that_never_ran_may_be_sent_again(chat, model):
+    model.forever = fence(MARK)
+    chat.send()
+    assert chat.cancel("A slip; send it again.").state == "awaiting"
+
+
+def test_editing_an_install_card_installs_nothing(chat, model):
+    model.say(fence("import jsonn"), "Done.")
+    chat.send()
+    chat.approve()
+    chat.approve(edited="import json")
+    assert [(call.package, call.state) for call in chat.calls] == [
+        ("", "failed"),
+        ("jsonn", "edited"),
+        ("", "finished"),
+    ]

@@ -95,11 +95,11 @@ def test_tools_call_tools_and_can_be_replaced_and_deleted(run):
 @pytest.mark.parametrize("prefix", ["", "async "])
 def test_a_variable_from_the_making_block_is_explained(run, prefix):
     code = (
-        f"const rate = 2;\nawait createTool('cost', 'x', {prefix}(n) => n * rate);\nawait getTool('cost')(1)"
+        f"const name = 2;\nawait createTool('cost', 'x', {prefix}(n) => n * name);\nawait getTool('cost')(1)"
     )
     shown = run(code, state="failed")
     assert 'The tool "cost" is saved as its own source alone' in shown
-    assert "Define rate inside the tool" in shown
+    assert "Define name inside the tool" in shown
     assert "at line 1 of cost:" in shown
 
 

@@ -56,11 +56,27 @@ def test_a_window_that_the_server_names_is_learnt(open_chat, model):
 
 
 def test_a_request_that_cannot_fit_is_refused_kept_and_does_not_block_the_next(chat, model):
-    model.say("Hello.")
+    model.say("Noted.", "It is 5182.")
+    chat.send("the shed code is 5182")
     turn = chat.send(FILLER * 10)
     assert "window holds 4,096" in turn.notice
-    assert (chat.last.text, model.requests) == (FILLER * 10, [])
-    assert chat.send("Hi").state == "done"
+    assert (chat.room.history()[-2].text, len(model.requests)) == (FILLER * 10, 1)
+    assert "left out" in chat.last.notes[0].text
+    assert chat.send("What is the code?").state == "done"
+    assert "5182" in model.prompt
+    assert "left out" in model.told
+
+
+def test_many_tables_are_all_named_before_and_after_they_leave_the_window(chat, model):
+    model.forever = "Noted."
+    for month in range(12):
+        chat.attach(
+            f"m{month}.csv",
+            b"date,region,item,units,price,cost\n" + b"2025-01-13,north,tea,123,4.56,7.89\n" * 9,
+        )
+    for text in ("Total of all months?", FILLER * 3, FILLER * 3):
+        assert chat.send(text).state == "done"
+        assert [month for month in range(12) if f"`m{month}`" not in model.prompt] == []
     assert "left out" in model.prompt
 
 

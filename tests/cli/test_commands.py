@@ -85,6 +85,11 @@ def test_link_signs_in_to_the_running_server(start, mayirun):
         assert (server.data / private).stat().st_mode & 0o077 == 0
 
 
+def test_link_does_not_make_up_a_token(server, mayirun):
+    assert "MAYIRUN_TOKEN" in refusal(mayirun("link"))
+    assert mayirun("link", token=TOKEN).stdout.strip() == server.link
+
+
 def test_the_browser_is_opened_on_the_sign_in_link(tmp_path, model):
     opened, port = tmp_path / "opened", free_port()
     browser = f"{sys.executable} -c \"import sys; open(sys.argv[1], 'w').write(sys.argv[2])\" {opened} %s"

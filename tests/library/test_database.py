@@ -119,7 +119,20 @@ def test_a_long_result_says_that_there_is_more_and_a_download_has_it_all(db):
 
 
 def test_text_stays_text_in_a_spreadsheet(db):
-    query = """SELECT '=1+1' AS "=head", ' @SUM(A1)', '-2+3', '007', -5, 1.5, NULL, 'say "é",' || char(10), x'00ff'"""
+    query = """SELECT '=1+1' AS "=head", ' @SUM(A1)', '-2+3', '007', '3.10', '2025-01-02',
+        -5, 1.5, NULL, 'say "é",' || char(10), x'00ff'"""
     header, row = as_csv(db, query)
     assert header[0] == "'=head"
-    assert row == ["'=1+1", "' @SUM(A1)", "'-2+3", "'007", "-5", "1.5", "", 'say "é",\n', "0x00ff"]
+    assert row == [
+        "'=1+1",
+        "' @SUM(A1)",
+        "'-2+3",
+        "'007",
+        "'3.10",
+        "2025-01-02",
+        "-5",
+        "1.5",
+        "",
+        'say "é",\n',
+        "0x00ff",
+    ]

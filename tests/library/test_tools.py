@@ -69,7 +69,10 @@ def test_a_run_is_refused_a_result_that_would_be_cut_and_requests_of_the_wrong_s
         ):
             with pytest.raises(Refusal):
                 desk.serve("sql", arguments)
-        assert desk.serve("sql", {"query": "SELECT 1 AS n"}) == {"columns": ["n"], "rows": [[1]]}
+        assert desk.serve("sql", {"query": "SELECT 1 AS n, 2 AS n"}) == {
+            "columns": ["n", "n_2"],
+            "rows": [[1, 2]],
+        }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

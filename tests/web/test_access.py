@@ -175,5 +175,6 @@ def test_a_socket_only_listens_and_is_told_of_a_restart(server):
     talker, listener = (simple_websocket.Client.connect(url, headers=headers) for _ in range(2))
     talker.send('{"text": "run this"}')
     drain(talker)
+    listener.receive(5)
     server.process.terminate()
     assert drain(listener) == 1012

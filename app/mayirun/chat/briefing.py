@@ -15,7 +15,7 @@ from mayirun.messages import Message, Note
 
 BUDGET = 700  # characters for the tools, and again for the tables
 DESCRIPTION_LENGTH = 140
-_TOPIC = re.compile(r"\b(tools?|database|sql(ite)?|remember|run-js|(get|create)Tool)\b", re.IGNORECASE)
+_TOPIC = re.compile(r"\b(tools?|database|sql(ite)?|run-js|(get|create)Tool)\b", re.IGNORECASE)
 
 
 def inventory(shelves: Shelves, owner: int) -> str:

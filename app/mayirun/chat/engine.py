@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from mayirun.chat import briefing, states
+from mayirun.chat import briefing, runs, states
 from mayirun.chat.files import Files
 from mayirun.chat.gate import MAX_CODE, Gate, hidden_characters
 from mayirun.chat.models import Models
@@ -55,11 +55,16 @@ class Engine:
 
     def retry(self, room: Room, model: str = "") -> None:
         with self._idle(room):
-            if not states.can_retry(room.turn()):
+            turn = room.turn()
+            if not (turn and states.can_retry(turn)):
                 raise Conflict("There is nothing to retry; send a message.")
             last = room.history()[-1]
-            if last.role == "assistant" and not any(call.complete for call in last.calls):
-                # The broken reply stays in the store, on a branch of its own.
+            answered = turn.state == "failed" and any(call.complete for call in last.calls)
+            came_to_nothing = (
+                last.role == "assistant" and not answered and not any(c.policy for c in last.calls)
+            )
+            if came_to_nothing or any(note.kind == "too_long" for note in last.notes):
+                # It stays in the store, on a branch of its own.
                 room.update(head=last.parent)
                 room.touch_all()
             self.files.check_variables(room)
@@ -69,6 +74,8 @@ class Engine:
         with room.change():
             if room.step:
                 room.step.end("stopped")
+            elif room.offered() and _is_unrun_offer(room):
+                self.turns.end(room, "stopped")
             elif states.is_active(room.turn()):
                 self.turns.halt(room, "stopped")
 
@@ -83,8 +90,7 @@ class Engine:
         """A change that needs the model and the runtimes to be at rest."""
         with room.change():
             room.chat()
-            if room.step:
-                raise Conflict("This chat is still working on the last request; wait for it, or press Stop.")
+            _check_idle(room)
             if states.is_busy(room.turn()):
                 self.turns.end(room, "failed", room.unsaved_failure)
             yield
@@ -104,7 +110,9 @@ class Engine:
             if edited is not None and (code := _code(edited)) != call.code.rstrip():
                 room.settle(call, "edited", Result())
                 seen = self.gate.tools_named(room.chat(), call)
-                call = replace(call, id=new_id(CALL_ID_LENGTH), code=code, form="edit", complete=True)
+                call = replace(
+                    call, id=new_id(CALL_ID_LENGTH), code=code, form="edit", complete=True, package=""
+                )
                 room.add_call(call)
                 # An editor shows neither hidden characters nor saved tools, so such code gets a card first.
                 unseen = [tool for tool in self.gate.tools_named(room.chat(), call) if tool not in seen]
@@ -117,8 +125,7 @@ class Engine:
         with room.change():
             call = self.gate.offered(room, call_id)
             room.settle(call, "cancelled", Result(reason=reason))
-            by_person = room.message(call.message).role == "app"
-            if by_person and not room.waiting() and not any(c.policy for c in room.calls_of_turn()):
+            if not room.waiting() and _is_unrun_offer(room):
                 room.move("done")
             else:
                 self.turns.advance(room)
@@ -168,6 +175,7 @@ class Engine:
             raise Refusal("This code is not whole, so it cannot run; ask the model for it again.")
         with room.lock:
             if with_network:
+                _check_idle(room)
                 self.set_network(room, True)
             # Where the model has never been asked, as in a tool's own chat, it is not asked now.
             self.offer(room, call.language, call.code, quiet=not room.chat().model)
@@ -243,6 +251,11 @@ class Engine:
         """After a crash, what was under way is marked as interrupted. Nothing starts again by itself."""
         for chat in self.feed.store.chats_with_active_turn():
             room = self.feed.room(chat.owner, chat.id)
+            for call in room.calls_of_turn():
+                if call.state == "running" and call.result:
+                    room.store.settle_call(
+                        call.id, "running", runs.with_changes(room, self.files, call.result)
+                    )
             with room.change():
                 if states.is_busy(room.turn()):
                     self.turns.halt(room, "interrupted")
@@ -260,6 +273,11 @@ class Engine:
             step.over.wait(WIND_DOWN_SECONDS)
 
 
+def _check_idle(room: Room) -> None:
+    if room.step:
+        raise Conflict("This chat is still working on the last request; wait for it, or press Stop.")
+
+
 def _checked(text: str, what: str, limit: int, fix: str) -> str:
     text = text.replace("\r\n", "\n").encode(errors="replace").decode()
     if len(text) > limit:
@@ -272,6 +290,11 @@ def _code(code: str) -> str:
     if not code:
         raise Refusal("There is no code left; type some, or press Cancel.")
     return code
+
+
+def _is_unrun_offer(room: Room) -> bool:
+    """Whether the turn holds only cards that the person opened and never ran: nothing for the model to answer."""
+    return all(room.message(call.message).role == "app" and not call.policy for call in room.calls_of_turn())
 
 
 def _is_untitled(room: Room) -> bool:

@@ -53,8 +53,7 @@ class Policy:
         if not self.confined:
             return "No sandbox: this code can read, change and send anything that your account can."
         network = "The network is on, so it can send them anywhere." if self.network else "No network."
-        sees = "this chat's files and your saved tools and data"
-        return f"Runs in a sandbox ({self.sandbox}) and sees only {sees}. {network}"
+        return f"In a {self.sandbox} sandbox: only this chat's files and your tools and database. {network}"
 
 
 class Gate:
@@ -96,7 +95,9 @@ class Gate:
 
     def claim(self, room: Room, call: Call) -> Policy:
         if not call.complete:
-            raise Refusal("This code was cut off; press Edit and complete it, or Cancel.")
+            raise Refusal(
+                "This code was cut off; complete it under Edit (any change will do if it is whole), or Cancel."
+            )
         if room.files_busy:
             raise Conflict("The chat's files are being changed; approve again in a moment.")
         policy = self.policy(room.chat())

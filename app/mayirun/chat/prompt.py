@@ -39,18 +39,18 @@ def user(*texts: str) -> Wire:
     return {"role": "user", "content": lines(*texts, gap="\n\n")}
 
 
-def render(message: Message, profile: Profile) -> list[Wire]:
-    budget = wording.output_budget(profile.window)
+def render(message: Message, profile: Profile, detail: wording.Detail) -> list[Wire]:
     chains = [list(chain) for _, chain in groupby(message.calls, key=lambda call: call.position)]
-    share = max(300, budget // max(1, len(chains)))
+    share = wording.output_budget(profile.window, message.calls)
     if message.role == "assistant":
         return _reply(message.text.strip(), chains, profile, share)
     wire = user(
         message.text,
-        wording.attachment(message.file, budget) if message.file else "",
+        wording.attachment(message.file, detail) if message.file else "",
         *(
             note.text if "\n" in note.text else say("context", "note", text=note.text)
             for note in message.notes
+            if note.kind != "too_long"
         ),
         *(_own_run(chain, share) for chain in chains),
     )

@@ -1,5 +1,7 @@
 """Running one approved call: an install if it has one, the code, and a record of the files it changed."""
 
+import time
+from contextlib import suppress
 from dataclasses import replace
 
 from mayirun.chat.files import Files
@@ -12,65 +14,75 @@ from mayirun.runtimes.jobs import Job, Outcome, Progress
 from mayirun.runtimes.pool import Runtimes
 
 MAX_CHANGES = 200  # listed on one card
+SAVE_SECONDS = 1
 
 
 def run(
     room: Room, step: Running, runtimes: Runtimes, files: Files, shelves: Shelves
 ) -> tuple[Outcome, Result]:
+    call = step.call
+    so_far = Result(head=room.chat().head or 0)
+    save_at = 0.0
+
     def report(progress: Progress) -> None:
+        nonlocal save_at
         step.progress = progress
         room.tick()
+        if time.monotonic() >= save_at:
+            save_at = time.monotonic() + SAVE_SECONDS
+            with suppress(Refusal):  # A full disk is reported when the run ends.
+                room.store.settle_call(call.id, "running", replace(so_far, outputs=progress.outputs))
 
-    call = step.call
     place, record = files.place(room), files.record(room, call.id)
-    notes: list[str] = []
     if call.package:
         installed = runtimes.install(call.package, place, record, step.control, report)
         if installed.state != "finished":
-            return installed, _result(
-                installed, f"{call.package} was not installed, so the code did not run."
+            return installed, _completed(
+                so_far, installed, "The code did not run, since the install did not finish."
             )
-        notes.append(f"{call.package} was installed.")
+        so_far = replace(so_far, notes=installed.notes)
 
-    snapshots, before, head = files.snapshots(room), "", room.chat().head or 0
     try:
-        before = snapshots.take()
+        so_far = replace(so_far, snapshot=files.snapshots(room).take())
     except Refusal as refusal:
         # The run goes on: it may be the one that clears out the folder.
-        notes.append(f"This run cannot be undone. {refusal}")
+        so_far = noted(so_far, f"This run cannot be undone. {refusal}")
+    # Stored first, so that the run can be undone even if the server dies during it.
+    room.store.settle_call(call.id, "running", so_far)
     desk = shelves.desk(room.owner, step.revision, lambda: step.control.stopped)
     try:
         job = Job(call.language, call.code, place, record, files.tables(room), desk.serve)
         outcome = runtimes.run(job, step.control, report)
     finally:
-        notes += desk.close()
+        dealings = desk.close()
+    return outcome, with_changes(room, files, _completed(so_far, outcome, *dealings))
 
-    result = replace(_result(outcome, *notes), snapshot=before, head=head)
-    if before:
-        try:
-            changes = snapshots.changes(before, snapshots.take())
-            files.prune(room)
-        except Refusal as refusal:
-            return outcome, replace(
-                result, notes=(*result.notes, f"Its changes to files are not listed. {refusal}")
-            )
-        unlisted = len(changes) - MAX_CHANGES
-        more = (
-            [f"{unlisted:,} more changed files are not listed; Undo covers them too."] if unlisted > 0 else []
+
+def with_changes(room: Room, files: Files, result: Result) -> Result:
+    """Compare the folder with the result's snapshot, which is dropped if there is nothing to undo."""
+    if not result.snapshot:
+        return result
+    try:
+        snapshots = files.snapshots(room)
+        changes = snapshots.changes(result.snapshot, snapshots.take())
+        files.prune(room)
+    except Refusal as refusal:
+        return noted(result, f"Its changes to files are not listed. {refusal}")
+    if len(changes) > MAX_CHANGES:
+        result = noted(
+            result, f"{len(changes) - MAX_CHANGES:,} more changed files are not listed; Undo covers them too."
         )
-        result = replace(
-            result,
-            changes=changes[:MAX_CHANGES],
-            notes=(*result.notes, *more),
-            snapshot=before if changes else "",
-        )
-    return outcome, result
+    return replace(result, changes=changes[:MAX_CHANGES], snapshot=result.snapshot if changes else "")
 
 
-def _result(outcome: Outcome, *notes: str) -> Result:
-    return Result(
+def noted(result: Result, *notes: str) -> Result:
+    return replace(result, notes=(*result.notes, *notes))
+
+
+def _completed(result: Result, outcome: Outcome, *notes: str) -> Result:
+    return replace(
+        noted(result, *outcome.notes, *notes),
         outputs=outcome.outputs,
-        notes=(*notes, *outcome.notes),
         seconds=outcome.seconds,
         log_size=outcome.log_size,
         shown_files=outcome.shown_files,

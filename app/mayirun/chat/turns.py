@@ -31,7 +31,7 @@ CALL_ID_LENGTH = 9  # Mistral's chat templates accept no other.
 MAX_ATTEMPTS = 4
 # Models that have no tool support are mostly small, and small models compute best when they do not gamble.
 TEXT_STYLE_OPTIONS = {"temperature": 0}
-REPEATED = "Not run: this is the same code as last time, so its result would be the same."
+REPEATED = "Not run: this is the same code as last time."
 NOTICES = {"stopped": "Stopped.", "interrupted": "This was interrupted when mayirun stopped."}
 
 
@@ -76,7 +76,7 @@ class Turns:
         for call in room.calls_of_turn():
             if call.state == "running":
                 note = "The run was cut short and will not start again by itself."
-                room.settle(call, "interrupted", Result(notes=(note,)))
+                room.settle(call, "interrupted", runs.noted(call.result or Result(), note))
             elif call.state == "waiting":
                 room.settle(
                     call, "cancelled" if state == "stopped" else "skipped", Result(notes=_not_run(state))
@@ -136,6 +136,11 @@ class Turns:
                 fitted = window.fit(room.history(), profile)
             except TooLarge:
                 self._models.forget_overflow(profile.model)
+                with room.change():
+                    if room.history()[-1].role == "user":
+                        room.note(
+                            Note("This message was left out: it does not fit the model's window.", "too_long")
+                        )
                 raise
             with room.change():
                 room.update(
@@ -219,8 +224,12 @@ class Turns:
             self.end(room, "done", limit)
             return
         previous = [call for call in earlier if call.message == earlier[-1].message]
-        # Code may well be sent again after a reply that changed something else, or that never ran it.
-        seen = {(call.language, call.code.strip()) for call in previous[-1:] if call.complete}
+        # Code may well be sent again after other code has run, or if it never ran.
+        seen = {
+            (call.language, call.code.strip())
+            for call in previous[-1:]
+            if call.policy or call.state == "skipped"
+        }
         told_before = any(call.result and REPEATED in call.result.notes for call in earlier)
         repeats = 0
         for call, proposal in calls:
@@ -250,7 +259,9 @@ class Turns:
                 self.halt(room, step.ending)
                 return
             package = outcome.missing_package
-            if package and all(other.package != package for other in room.calls_of_turn()):
+            if package and all(
+                other.package != package or other.state == "edited" for other in room.calls_of_turn()
+            ):
                 room.add_call(replace(call, id=new_id(CALL_ID_LENGTH), form="install", package=package))
             self.advance(room)
 

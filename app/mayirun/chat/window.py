@@ -13,7 +13,7 @@ from mayirun.chat import briefing, prompt, wording
 from mayirun.chat.models import Profile
 from mayirun.chat.prompt import Wire
 from mayirun.errors import TooLarge
-from mayirun.messages import Message
+from mayirun.messages import File, Message
 
 REFILL_SHARE = 0.6  # How full the window is left when exchanges have to go.
 TOKENS_PER_MESSAGE = 5
@@ -34,17 +34,25 @@ class Fitted:
 
 
 def fit(history: Sequence[Message], profile: Profile) -> Fitted:
-    wires = {message.id: prompt.render(message, profile) for message in history}
-    costs = {number: _cost(rendered) for number, rendered in wires.items()}
     system = prompt.system(profile)
     tools = prompt.tools(profile)
     fixed = _cost([system]) + (estimate(json.dumps(tools)) + 100 if tools else 0)
     budget = int((profile.window - min(profile.window // 4, 2048)) / profile.density) - fixed
 
+    exchanges = _exchanges(history)
+    wires: dict[int, list[Wire]] = {}
+    for exchange in exchanges:
+        detail = _detail([message.file for message in exchange if message.file], budget // 2)
+        for message in exchange:
+            wires[message.id] = prompt.render(message, profile, detail)
+            # An earlier message that could never fit must not push out all that came before it.
+            if message.role == "user" and exchange is not exchanges[-1] and _cost(wires[message.id]) > budget:
+                wires[message.id] = [prompt.user(wording.say("context", "too_long"))]
+    costs = {number: _cost(rendered) for number, rendered in wires.items()}
+
     def cost(messages: Iterable[Message]) -> int:
         return sum(costs[message.id] for message in messages)
 
-    exchanges = _exchanges(history)
     first = _first_kept([cost(exchange) for exchange in exchanges], budget)
     while True:
         left_out = [message for exchange in exchanges[:first] for message in exchange]
@@ -116,11 +124,19 @@ def _preface(left_out: Sequence[Message], budget: int) -> list[Wire]:
     if not left_out:
         return []
     notes = [note.text for note in briefing.standing(left_out).values()]
-    files: list[str] = []
-    for message in reversed(left_out):
-        if message.file:
-            described = wording.attachment(message.file, 0)
-            if estimate("".join(files) + described) > budget // 4:
-                break
-            files.insert(0, described)
-    return [prompt.user(wording.say("context", "left_out", count=len(left_out)), *files, *notes)]
+    files = [message.file for message in left_out if message.file]
+    detail = _detail(files, budget // 4, wording.DETAILS[1:])
+    described = [wording.attachment(file, detail) for file in files]
+    while estimate("".join(described)) > budget // 4:
+        del described[: 1 + len(described) // 8]
+    if unnamed := len(files) - len(described):
+        described.append(wording.say("context", "more_files", count=unnamed))
+    return [prompt.user(wording.say("context", "left_out", count=len(left_out)), *described, *notes)]
+
+
+def _detail(
+    files: Sequence[File], budget: int, choices: Sequence[wording.Detail] = wording.DETAILS
+) -> wording.Detail:
+    """The most that can be said of all these files."""
+    fitting = (d for d in choices if sum(estimate(wording.attachment(file, d)) for file in files) <= budget)
+    return next(fitting, "name")

@@ -6,9 +6,12 @@ import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, Literal
 
 from mayirun.messages import Call, Column, File, Result, Table
+
+Detail = Literal["sample", "columns", "name"]
+DETAILS: tuple[Detail, ...] = ("sample", "columns", "name")
 
 MAX_COLUMNS = 60
 MAX_CHANGES = 10
@@ -29,9 +32,9 @@ def lines(*texts: str, gap: str = "\n") -> str:
     return gap.join(text for text in texts if text)
 
 
-def output_budget(window: int) -> int:
-    """Characters of one reply's results that the model is given."""
-    return max(600, min(8000, window // 2))
+def output_budget(window: int, calls: Iterable[Call] = ()) -> int:
+    """Characters that the model is given of each result of one reply."""
+    return max(300, min(8000, window // 2) // max(1, len({call.position for call in calls})))
 
 
 def fenced(call: Call) -> str:
@@ -59,7 +62,7 @@ def outcome(call: Call, budget: int) -> str:
     output, errors = _streams(result, budget)
     return lines(
         output and say("result", "output", text=output),
-        errors and say("result", "errors", text=errors),
+        errors and say("result", "warnings" if call.state == "finished" else "errors", text=errors),
         say("result", "silent") if call.state == "finished" and not result.outputs else "",
         _remarks(call),
         changes(result),
@@ -116,31 +119,25 @@ def _head_and_tail(text: str, budget: int, total: int) -> str:
     return lines(head, say("result", "cut", left_out=total - len(head) - len(tail), total=total), tail)
 
 
-def attachment(file: File, budget: int) -> str:
-    """Samples are the first thing to go when there is no room; then whole tables, which are still named."""
-    start = lines(
+def attachment(file: File, detail: Detail) -> str:
+    if detail == "name":
+        frames = _first([f"`{table.variable}` ({table.rows} rows)" for table in file.tables], MAX_COLUMNS)
+        return say("context", "named_tables" if frames else "named", name=file.name, frames=frames)
+    return lines(
         say("context", "file", name=file.name, size=file.size),
         file.problem and say("context", "unreadable", problem=file.problem),
+        *(_table(table, sample=detail == "sample") for table in file.tables),
     )
-    for sample in (True, False):
-        text = lines(start, *(_table(table, sample) for table in file.tables))
-        if len(text) <= budget or (len(file.tables) == 1 and not sample):
-            return text
-    return lines(start, *(_loaded(table) for table in file.tables))
-
-
-def _loaded(table: Table) -> str:
-    source = f"Its sheet {table.sheet}" if table.sheet else "It"
-    return say("context", "table", source=source, variable=table.variable, rows=table.rows)
 
 
 def _table(table: Table, sample: bool) -> str:
+    source = f"Its sheet {table.sheet}" if table.sheet else "It"
     rows = table.sample[:SAMPLE_ROWS] if sample else ()
     read_as = [("encoding", table.encoding), ("separator", table.separator), ("decimal mark", table.decimal)]
     how = ", ".join(f"{name} {value!r}" for name, value in read_as if value)
     return lines(
         lines(how and f"It was read with {how}.", *table.notes, *table.doubts, gap=" "),
-        _loaded(table),
+        say("context", "table", source=source, variable=table.variable, rows=table.rows),
         say("context", "columns", columns=_first([_column(column) for column in table.columns], MAX_COLUMNS)),
         say("context", "sample", count=len(rows), rows=table.rows) if rows else "",
         *(_row(row) for row in ([[column.name for column in table.columns], *rows] if rows else ())),

@@ -23,7 +23,7 @@ from mayirun.wiring import Services, wire
 def run_server(settings: Settings) -> None:
     with wire(settings, os.environ) as services, listen(settings.listen_host, settings.port) as listener:
         url = address(settings, listener.getsockname()[1])
-        with DataDir(settings.data_dir).announcing(url):
+        with DataDir(settings.data_dir).announcing(url, bool(settings.token)):
             app, held = create_app(services), MAX_SOCKETS + MAX_REQUESTS
             serve(app, listener, lambda: _greet(services, url), held=held, stopping=sockets_of(app).close)
     # Everything is saved and closed. Python would now wait for request threads, which a stalled client can hold.

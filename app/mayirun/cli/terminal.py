@@ -42,6 +42,8 @@ def answer(settings: Settings, question: str, files: Sequence[Path], yes: bool) 
 
 
 def _attach(engine: Engine, room: Room, path: Path) -> None:
+    if not path.is_file():
+        raise Refusal(f"{path} is not an ordinary file; save its content to one and attach that.")
     try:
         with path.open("rb") as stream:
             file = engine.files.attach(room, path.name, stream, path.stat().st_size)

@@ -5,6 +5,7 @@ untrusted code, so nothing about them is assumed.
 """
 
 import difflib
+import itertools
 from typing import Any
 
 from mayirun.errors import NotFound, Refusal, TooLarge
@@ -54,7 +55,7 @@ class Desk:
                 f"The result passes the limit of {sql_process.MAX_ROWS:,} rows or {sql_process.MAX_RESULT >> 20} MB; "
                 "use LIMIT and OFFSET, or let SQL do the counting."
             )
-        return {"columns": result.columns, "rows": result.rows}
+        return {"columns": _distinct(result.columns), "rows": result.rows}
 
     def _find(self, name: object) -> Tool:
         name = str(name)[:100]
@@ -92,3 +93,14 @@ class Desk:
         self._changes.append(change)
         self._tools = dict(sorted(tools.items()))
         self._database.show_tools(self._tools.values())
+
+
+def _distinct(columns: list[str]) -> list[str]:
+    """Rows become objects, in which a join's second `id` would replace the first."""
+    names: dict[str, None] = {}
+    for column in columns:
+        numbered = (f"{column}_{number}" for number in itertools.count(2))
+        names[
+            next(n for n in numbered if n not in names and n not in columns) if column in names else column
+        ] = None
+    return list(names)

@@ -11,8 +11,10 @@ from mayirun.library.database import Rows
 
 MAX_BYTES = 1024 * 1024 * 1024
 MAX_SECONDS = 120
-# What a spreadsheet would run as a formula, or turn into a number that loses digits, even in quotes.
-_NOT_KEPT = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]|(0\d+|\d{16,}|\d+[eE]\d+)$")
+# Even in quotes, a spreadsheet runs the first as a formula, and makes a number or a date of the second.
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_NUMERIC = re.compile(r"(?=.*\d)[\d .,/:%eE+-]+")
+_UNHARMED = re.compile(r"0|[1-9]\d{0,14}|\d{4}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?")
 
 
 def plain(value: Any) -> str:
@@ -36,6 +38,7 @@ def write_csv(pages: Iterable[Rows], file: BinaryIO) -> None:
 
 def _cell(value: Any) -> str:
     text = plain(value)
-    if not isinstance(value, str) and not _NOT_KEPT.match(text.lstrip("-")):
+    if not isinstance(value, str | dict):
         return text
-    return '"' + ("'" if _NOT_KEPT.match(text) else "") + text.replace('"', '""') + '"'
+    guarded = _FORMULA.match(text) or (_NUMERIC.fullmatch(text) and not _UNHARMED.fullmatch(text))
+    return '"' + ("'" if guarded else "") + text.replace('"', '""') + '"'

@@ -75,21 +75,22 @@ class DataDir:
         raise Refusal(f"{path} is empty; delete it and a new token will be made.")
 
     @contextmanager
-    def announcing(self, address: str) -> Iterator[None]:
-        """Leave the server's address where `mayirun link` finds it."""
+    def announcing(self, address: str, token_given: bool) -> Iterator[None]:
+        """Leave the server's address where `mayirun link` finds it, and whether its token is not this folder's."""
         path = self.root / "address"
         with self._explained():
-            path.write_text(address)
+            path.write_text(f"{address} {'given' if token_given else 'kept'}")
         try:
             yield
         finally:
             path.unlink(missing_ok=True)
 
-    def announced(self) -> str:
+    def announced(self) -> tuple[str, bool]:
         try:
-            return (self.root / "address").read_text().strip()
+            address, _, token = (self.root / "address").read_text().partition(" ")
         except OSError:
-            return ""
+            return "", False
+        return address, token == "given"
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

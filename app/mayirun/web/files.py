@@ -18,6 +18,7 @@ routes = Blueprint("files", __name__, url_prefix="/c/<id:chat>")
 FILE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 IMAGES = {"image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"}
 VIEWABLE = {*IMAGES, "text/html"}
+STALL_SECONDS = 20
 MAX_OPTION = 40  # characters
 
 
@@ -48,6 +49,9 @@ def attach(chat: str) -> Response:
     if size is None:
         abort(411, "An upload needs a Content-Length header.")
     request.max_content_length = size + 1
+    # No run can start during an upload, so one that has stalled must end.
+    if connection := request.environ.get("gunicorn.socket"):
+        connection.settimeout(STALL_SECONDS)
     engine().files.attach(room(chat), request.args.get("name", ""), cast(BinaryIO, request.stream), size)
     engine().files.prepare(room(chat).owner)
     return accepted()

@@ -39,9 +39,10 @@ class Scene:
     def policy(self) -> Policy:
         return engine().gate.policy(self.chat)
 
-    @property
-    def output_budget(self) -> int:
-        return output_budget(self.chat.window)
+    def is_shortened(self, call: Call, message: Message) -> bool:
+        """Whether the model is given less of this call's output than the card shows."""
+        size = sum(len(output.text) for output in call.result.outputs) if call.result else 0
+        return bool(self.chat.window) and size > output_budget(self.chat.window, message.calls)
 
 
 def chat_list(owner: int, current: str, offset: int = 0) -> str:

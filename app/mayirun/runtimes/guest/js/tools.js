@@ -30,6 +30,8 @@ function explained(name, error) {
 
 export function makeGetTool(context) {
   const loaded = new Map();
+  // Leftovers from browsers, which a tool would silently read in place of a block's variable.
+  for (const global of ["name", "location", "closed"]) delete globalThis[global];
 
   const builtIn = {
     async createTool(name, description, fn) {
