@@ -203,12 +203,13 @@ def main() -> None:
     parser.add_argument(
         "--tune", type=int, metavar="N", help="use N items of each category from outside the sample"
     )
+    parser.add_argument("--first", type=int, metavar="N", help="stop after the first N items")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     items = load(options.folder, *((TEST_ITEMS, options.tune) if options.tune else (0, TEST_ITEMS)))
     print(f"| arm | {' | '.join(CATEGORIES)} | all |\n{'|---' * (len(CATEGORIES) + 2)}|")
     for arm in [options.arm] if options.arm else ARMS:
-        run(arm, items, options)
+        run(arm, items[: options.first], options)
 
 
 if __name__ == "__main__":

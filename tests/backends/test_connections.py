@@ -1,6 +1,8 @@
 """Hanging up, and using a connection again."""
 
 import json
+import ssl
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -76,3 +78,23 @@ def test_a_kept_connection_that_the_server_drops_is_replaced(keeping):
     keeping.drop_at = 2
     assert [text_of(read(keeping.backend)) for _ in range(2)] == ["ok", "ok"]
     assert keeping.ports[0] == keeping.ports[1] != keeping.ports[2]
+
+
+def test_https_with_a_trusted_certificate_only(tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with ThreadingHTTPServer(("127.0.0.1", 0), KeepingAlive) as server:
+        server.ports, server.drop_at = [], 3
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"https://127.0.0.1:{server.server_port}/v1"
+        with pytest.raises(ModelError, match="check its certificate"):
+            read(Upstream(url, "", 30))
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        backend = Upstream(url, "", 30)
+        assert [text_of(read(backend)) for _ in range(3)] == ["ok"] * 3
+        server.shutdown()
+    assert len(set(server.ports)) == 2

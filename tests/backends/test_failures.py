@@ -2,8 +2,8 @@
 
 import pytest
 
-from mayirun.backends import connections
 from mayirun.backends.protocol import ModelError, ModelMissing, ToolsUnsupported, WindowExceeded
+from mayirun.backends.transport import MAX_LINE
 from mayirun.backends.upstream import Upstream, normalise
 from mayirun.errors import Refusal
 from tests.backends.streams import read, text_of, upstream
@@ -83,7 +83,7 @@ def test_silence(model, suffix):
 
 
 def test_an_endless_line(model, backend):
-    model.say(Raw("x" * (connections.MAX_LINE + 1)))
+    model.say(Raw("x" * (MAX_LINE + 1)))
     with pytest.raises(ModelError, match="a line of over"):
         read(backend)
 

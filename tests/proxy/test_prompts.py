@@ -39,6 +39,7 @@ def test_history_becomes_text_that_any_template_accepts(client):
     assert "The lamp tool." in system and system.endswith("Be brief.")
     assert '{"name": "add", "arguments": {"a": 1}}' in calls
     assert '<tool_response name="add">\n617000\n</tool_response>' in results
+    assert results.index("617000") < results.index("dark")
     assert results.count("</tool_response>") == 2
     assert results.endswith("It is late.\n\nWell?")
     assert "tool_call_id" not in json.dumps(client.model.requests) and not client.model.requests[0].get(
@@ -104,6 +105,7 @@ def test_settings_and_unknown_fields_get_through(client):
     assert settings.items() <= sent.get("options", sent).items()
     assert (sent["novel"], sent["messages"]) == ([1], QUESTION)
     assert sent["format"] == "json" if client.is_ollama else sent["response_format"] == wanted
+    assert sent["stream"] == client.stream
     assert reply.content == '{"a": "</think>"}'
 
 

@@ -46,7 +46,7 @@ def chat_body(request: Request, can_think: bool) -> dict[str, Any]:
         "messages": messages,
         "tools": request.tools,
         "options": options,
-        "stream": True,
+        "stream": not request.whole,
     }
 
 

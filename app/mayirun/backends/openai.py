@@ -3,13 +3,13 @@
 import json
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import httpx
 
-from mayirun.backends.connections import MAX_LINE
 from mayirun.backends.endpoint import Endpoint
 from mayirun.backends.protocol import Chunk, Content, Finish, Line, ModelInfo, NativeCall, Reasoning, Request
+from mayirun.backends.transport import MAX_LINE
 
 _WINDOW_KEYS = ("max_model_len", "context_length", "context_window")
 _REASONS: dict[str, Literal["length", "content_filter"]] = {
@@ -61,8 +61,8 @@ class OpenAIBackend:
             **({"tools": request.tools} if request.tools else {}),
             "model": request.model,
             "messages": request.messages,
-            "stream": True,
-            "stream_options": {"include_usage": True},
+            "stream": not request.whole,
+            **({} if request.whole else {"stream_options": {"include_usage": True}}),
         }
         if self._is_ollama and "max_completion_tokens" in body:  # It knows only the older name.
             body["max_tokens"] = body.pop("max_completion_tokens")
@@ -71,7 +71,8 @@ class OpenAIBackend:
             client.stream("POST", self._chat_url) as response,
         ):
             self._check(response, request.model)
-            events = _events(response.iter_bytes())
+            # Not `iter_bytes`, whose decoding costs time for every token: nothing was compressed.
+            events = _events(cast(httpx.SyncByteStream, response.stream))
             yield from self._read(events)
             with suppress(httpx.HTTPError):
                 next(events, None)
@@ -84,20 +85,23 @@ class OpenAIBackend:
             if data == b"[DONE]":
                 reason = reason or "stop"
                 break
-            event = json.loads(data)
+            text = data.decode(errors="replace")
+            event = json.loads(text)
             if event.get("error"):
-                raise self._endpoint.refusal(0, data.decode(errors="replace"), "")
+                raise self._endpoint.refusal(0, text, "")
             usage = event.get("usage") or usage
             for choice in (event.get("choices") or [])[:1]:
                 delta = choice.get("delta") or choice.get("message") or {}
                 if thought := delta.get("reasoning_content") or delta.get("reasoning"):
                     yield Reasoning(str(thought))
-                if text := delta.get("content"):
-                    yield Content(str(text))
-                for call in delta.get("tool_calls") or ():
-                    calls.add(call)
+                if content := delta.get("content"):
+                    yield Content(str(content))
+                for at, call in enumerate(delta.get("tool_calls") or ()):
+                    calls.add(call if "delta" in choice else call | {"index": at})
                     yield Content("")  # A sign of life, while a long call is being written.
-                reason = choice.get("finish_reason") or reason
+                reason = choice.get("finish_reason") or (
+                    "stop" if "message" in choice and "delta" not in choice else reason
+                )
         if not reason:  # All that Ollama's /v1 shows of a crash.
             raise self._endpoint.broke_off()
         yield from calls.whole()

@@ -52,6 +52,9 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)
     window: int = 0  # For servers that take it with each request.
     session: str = ""  # Lets a load balancer keep a chat on the server that has its prompt cached.
+    whole: bool = (
+        False  # Ask for the reply in one piece, which is far cheaper to read when nobody is watching.
+    )
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,9 @@ class Completion:
 
     def add(self, part: Part) -> str:
         if isinstance(part, Content):
-            return self._chunk({"content": part.text})
+            # Spelled out, because this runs for every token.
+            delta = f'"delta": {{"content": {json.dumps(part.text)}}}'
+            return f'{self._opening}, "choices": [{{"index": 0, {delta}, "finish_reason": null}}]}}\n\n'
         if isinstance(part, Reasoning):
             return self._chunk({"reasoning_content": part.text})
         self._calls += 1

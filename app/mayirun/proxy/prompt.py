@@ -3,7 +3,6 @@
 The same messages always give the same text, and a longer conversation only adds to it, so prompt caches hold.
 """
 
-import json
 import tomllib
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -13,6 +12,7 @@ from typing import Any
 
 from mayirun.proxy.asks import Ask, Message
 from mayirun.proxy.fields import read_object
+from mayirun.proxy.signatures import as_json, signature
 
 
 @cache
@@ -22,16 +22,15 @@ def wording() -> dict[str, str]:
 
 def instructions(ask: Ask, *, constrained: bool) -> str:
     words = wording()
-    lines = [_json(tool.declaration()) for tool in ask.tools.values()]
+    lines = [signature(tool) for tool in ask.tools.values()]
     if not ask.parallel:
         lines.append(words["one_call"])
-    if ask.must_call:
-        lines.append(words["must_call"])
+    lines.append(words["must_call" if ask.must_call else "only_if"])
     if constrained or ask.options.get("response_format", {}).get("type") == "json_object":
         lines.append(words["as_json"])
     if not ask.must_call and (schema := answer_schema(ask)):
-        lines.append(f"{words['or_answer']} {_json(schema)}")
-    return words["tools"] + "\n".join(lines)
+        lines.append(f"{words['or_answer']} {as_json(schema)}")
+    return words["tools"] + "\n\n".join(lines)
 
 
 def answer_schema(ask: Ask) -> dict[str, Any] | None:
@@ -55,17 +54,22 @@ def as_text(messages: list[Message], tools: str, *, system: bool) -> list[Messag
 def call_text(calls: Iterable[tuple[str, str]]) -> str:
     """Calls, each a name and its arguments, in the form that the model is asked to write."""
     listed = [{"name": name, "arguments": _arguments(text)} for name, text in calls]
-    return f"<tool_call>{_json(listed)}</tool_call>"
+    return f"<tool_call>{as_json(listed)}</tool_call>"
 
 
 def _written_out(messages: list[Message]) -> Iterator[Message]:
     names: dict[str, str] = {}
+    order: dict[str, int] = {}
     for are_results, group in groupby(messages, lambda message: message["role"] == "tool"):
-        for message in group:
+        # Results may come in any order, and only their order ties them to several calls of one tool.
+        for message in (
+            sorted(group, key=lambda one: order.get(one["tool_call_id"], 0)) if are_results else group
+        ):
             if are_results:
                 yield _result(message, names.get(message["tool_call_id"]) or message.get("name", ""))
             elif calls := message.get("tool_calls"):
                 names |= {call["id"]: call["function"]["name"] for call in calls}
+                order = {call["id"]: at for at, call in enumerate(calls)}
                 text = call_text((call["function"]["name"], call["function"]["arguments"]) for call in calls)
                 yield {"role": "assistant", "content": _joined([message["content"], text])}
             else:
@@ -79,7 +83,7 @@ def _result(message: Message, name: str) -> Message:
     text = "\n".join(part["text"] for part in parts if part["type"] == "text")
     # A result is data from anywhere, and must not be able to end itself and go on as the user.
     text = text.replace("</tool_response", "<\\/tool_response")
-    wrapped = f"<tool_response name={_json(name)}>\n{text}\n</tool_response>"
+    wrapped = f"<tool_response name={as_json(name)}>\n{text}\n</tool_response>"
     return {"role": "user", "content": _joined([wrapped, [part for part in parts if part["type"] != "text"]])}
 
 
@@ -89,7 +93,7 @@ def _readable(message: Message) -> Message:
     for call in message["tool_calls"]:
         function = call["function"]
         if read_object(function["arguments"]) is None:
-            function = function | {"arguments": _json(_arguments(function["arguments"]))}
+            function = function | {"arguments": as_json(_arguments(function["arguments"]))}
         calls.append(call | {"function": function})
     return message | {"tool_calls": calls}
 
@@ -135,7 +139,3 @@ def _joined(contents: list[Any], between: str = "\n\n") -> str | list[dict[str, 
 
 def _parts(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

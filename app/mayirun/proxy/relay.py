@@ -69,7 +69,9 @@ class Relay:
         info = self._describe(ask.model)
         while True:
             request = plans.request_for(ask, plan, messages)
-            request = replace(request, window=self._window or info.window, session=session)
+            request = replace(
+                request, window=self._window or info.window, session=session, whole=not ask.stream
+            )
             chunks = self._stream(request, watched)
             try:
                 first = next(chunks)
