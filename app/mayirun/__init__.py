@@ -1,1 +1,5 @@
-"""mayirun: a code interpreter for local models. Every module in this package is private."""
+"""mayirun: a code interpreter for local models. Only the names here are public; every module is private."""
+
+from mayirun.interpreter import CodeInterpreter, code_interpreter
+
+__all__ = ["CodeInterpreter", "code_interpreter"]
