@@ -26,7 +26,8 @@ def read(data: bytes) -> list[Tool]:
         raise Refusal("The file is not Unicode text; save it as UTF-8 and import it again.") from None
     except (ValueError, RecursionError) as error:
         raise Refusal(f"The file is not valid JSON ({error}); choose one made by Export.") from None
-    if isinstance(document, dict) and document.get("mayirun_tools", FORMAT) != FORMAT:
+    version = document.get("mayirun_tools") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT:
         raise Refusal("The file was exported by a newer mayirun; upgrade to import it.")
     listed = document.get("tools") if isinstance(document, dict) else document
     if not isinstance(listed, list) or not all(isinstance(entry, dict) for entry in listed):
