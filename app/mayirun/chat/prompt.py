@@ -5,6 +5,7 @@ server's prompt cache holds. Roles alternate and there is one system message: ch
 """
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
@@ -17,6 +18,7 @@ from mayirun.messages import Call, Language, Message
 Wire = dict[str, Any]
 
 TOOL_NAMES: dict[Language, str] = {"python": "code_interpreter", "javascript": "run_js"}
+_JAVASCRIPT = re.compile(r"\bjavascript\b|(?<![\w.-])js\b", re.IGNORECASE)
 CODE_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 
@@ -46,6 +48,7 @@ def render(message: Message, profile: Profile, detail: wording.Detail) -> list[W
         return _reply(message.text.strip(), chains, profile, share)
     wire = user(
         message.text,
+        say("context", "javascript") if profile.style == "fence" and _JAVASCRIPT.search(message.text) else "",
         wording.attachment(message.file, detail) if message.file else "",
         *(
             note.text if "\n" in note.text else say("context", "note", text=note.text)
