@@ -34,7 +34,8 @@ def modelfile(call, tools):
     )
     return (
         f'FROM {os.environ["SMOL_GGUF"]}\nTEMPLATE """{examples}{messages}<|im_start|>assistant\n"""\n'
-        "PARAMETER stop <|im_end|>\nPARAMETER temperature 0\nPARAMETER num_predict 48\nPARAMETER num_thread 1\n"
+        # top_k, because Ollama's /v1 overrides a model's temperature.
+        "PARAMETER stop <|im_end|>\nPARAMETER top_k 1\nPARAMETER num_predict 48\nPARAMETER num_thread 1\n"
     )
 
 
