@@ -162,13 +162,13 @@ def _new_id(prefix: str) -> str:
 
 
 def _usage(finish: Finish) -> dict[str, Any]:
-    def detail(group: str, name: str) -> dict[str, Any]:
+    def detail(group: str, *names: str) -> dict[str, Any]:
         figures = finish.details.get(group)
-        return {name: (figures.get(name) if isinstance(figures, dict) else 0) or 0}
+        return {name: (figures.get(name) if isinstance(figures, dict) else 0) or 0 for name in names}
 
     return {
         "input_tokens": finish.prompt_tokens,
-        "input_tokens_details": detail("prompt_tokens_details", "cached_tokens"),
+        "input_tokens_details": detail("prompt_tokens_details", "cached_tokens", "cache_write_tokens"),
         "output_tokens": finish.completion_tokens,
         "output_tokens_details": detail("completion_tokens_details", "reasoning_tokens"),
         "total_tokens": finish.prompt_tokens + finish.completion_tokens,

@@ -14,10 +14,8 @@ def signature(tool: Tool) -> str:
     schema: Schema = rewritten(tool.parameters, _untitled)
     required = schema.get("required", [])
     properties = schema.get("properties", {})
-    lines = [
-        f"{tool.name}({', '.join(properties)})",
-        *([tool.description.strip()] if tool.description else []),
-    ]
+    # The name stands as a call must spell it. Written `a.b(c)`, a small model calls `a`.
+    lines = [as_json({"name": tool.name}), *([tool.description.strip()] if tool.description else [])]
     lines += [_parameter(name, member, name in required) for name, member in properties.items()]
     rest = without(schema, "type", "properties", "$schema")
     if set(required) <= properties.keys():
