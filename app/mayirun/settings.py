@@ -44,7 +44,12 @@ class Settings:
         "", click.STRING, "The model server: OpenAI-compatible if it ends in /v1, else Ollama.", "URL"
     )
     upstream_key: str = _setting("", click.STRING, "A bearer key for the model server.")
-    model: str = _setting("", click.STRING, "The model for new chats.", "NAME")
+    model: str = _setting(
+        "", click.STRING, "The model for new chats: a name, a GGUF file or hf:OWNER/REPO[:QUANT].", "NAME"
+    )
+    model_slots: int = _setting(0, click.IntRange(0, 1000), "Replies that are written at once; 0 chooses.")
+    engine_threads: int = _setting(0, click.IntRange(0, 1024), "Threads for the built-in engine; 0 chooses.")
+    cache_dir: Path | None = _setting(None, _PATH, "Where the built-in engine keeps models.")  # noqa: RUF009
     call_style: str = _setting(
         "auto", click.Choice(["auto", "native", "fence", "tag"]), "How the model is told to ask for a run."
     )

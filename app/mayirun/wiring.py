@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, fields
 
-from mayirun.backends.upstream import Upstream
 from mayirun.chat.engine import Engine
 from mayirun.chat.files import Files
 from mayirun.chat.gate import Gate
@@ -16,6 +15,7 @@ from mayirun.library.tools import Library
 from mayirun.runtimes.jobs import Limits
 from mayirun.runtimes.pool import Runtimes
 from mayirun.settings import MB, Settings
+from mayirun.source import Source, open_source
 from mayirun.store.chats import Store
 from mayirun.store.data_dir import DataDir
 from mayirun.store.database import Database
@@ -29,13 +29,8 @@ class Services:
     engine: Engine
     sessions: Sessions
     runtimes: Runtimes
-    backend: Upstream
+    source: Source
     token: str = field(repr=False)
-
-
-def make_backend(settings: Settings, environ: Mapping[str, str]) -> Upstream:
-    address = settings.upstream or environ.get("OLLAMA_HOST", "")
-    return Upstream(address, settings.upstream_key, settings.model_timeout)
 
 
 def make_runtimes(settings: Settings) -> Runtimes:
@@ -45,18 +40,18 @@ def make_runtimes(settings: Settings) -> Runtimes:
 
 @contextmanager
 def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
-    backend = make_backend(settings, environ)
     data = DataDir(settings.data_dir)
     with ExitStack() as stack:
         stack.enter_context(data.locked())
+        source = stack.enter_context(open_source(settings, environ))
         database = stack.enter_context(closing(Database(data.database)))
         runtimes = stack.enter_context(closing(make_runtimes(settings)))
         feed = Feed(Store(database))
         shelves = Shelves(Library(ToolStore(database), feed.redraw), data, settings.disk_limit * MB)
-        models, files = Models(backend, settings), Files(data, runtimes, settings)
+        models, files = Models(source, settings), Files(data, runtimes, settings)
         gate = Gate(runtimes, shelves.library)
-        turns = Turns(settings, backend, models, runtimes, gate, files, shelves)
+        turns = Turns(settings, source, models, runtimes, gate, files, shelves)
         engine = stack.enter_context(closing(Engine(feed, models, gate, files, turns, shelves)))
         engine.recover()
         token = settings.token or data.token()
-        yield Services(settings, engine, Sessions(database, token), runtimes, backend, token)
+        yield Services(settings, engine, Sessions(database, token), runtimes, source, token)

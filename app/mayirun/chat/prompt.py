@@ -33,6 +33,11 @@ def tools(profile: Profile) -> list[Wire]:
     ]
 
 
+def options(profile: Profile) -> Wire:
+    """Models that have no tool support are mostly small, and small models compute best when they do not gamble."""
+    return {} if profile.style == "native" else {"temperature": 0}
+
+
 def system(profile: Profile) -> Wire:
     return {"role": "system", "content": say("system", profile.style)}
 

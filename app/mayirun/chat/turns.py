@@ -11,11 +11,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 from mayirun.backends.protocol import Backend, Request, ToolsUnsupported, WindowExceeded
-from mayirun.chat import prompt, runs, states, window
+from mayirun.chat import prompt, runs, screening, states, window
 from mayirun.chat.files import Files
 from mayirun.chat.gate import Gate
 from mayirun.chat.models import Models
-from mayirun.chat.reply import Proposal, Reply
+from mayirun.chat.reply import Reply
 from mayirun.chat.room import Room, new_id
 from mayirun.chat.steps import Ending, Running, Step, Writing
 from mayirun.errors import Refusal, TooLarge
@@ -29,9 +29,6 @@ S = TypeVar("S", bound=Step)
 
 CALL_ID_LENGTH = 9  # Mistral's chat templates accept no other.
 MAX_ATTEMPTS = 4
-# Models that have no tool support are mostly small, and small models compute best when they do not gamble.
-TEXT_STYLE_OPTIONS = {"temperature": 0}
-REPEATED = "Not run: this is the same code as last time."
 NOTICES = {"stopped": "Stopped.", "interrupted": "This was interrupted when mayirun stopped."}
 
 
@@ -151,7 +148,7 @@ class Turns:
                 )
                 wants_examples = any(call.state == "shown" for call in room.calls_of_turn())
             reply = Reply(room, step, profile.model, profile.style == "fence" and not wants_examples)
-            options = {} if profile.style == "native" else TEXT_STYLE_OPTIONS
+            options = prompt.options(profile)
             request = Request(
                 profile.model, fitted.messages, prompt.tools(profile), options, profile.window, room.id
             )
@@ -211,39 +208,15 @@ class Turns:
         if ending:
             self.halt(room, ending)
         elif calls:
-            self._screen(room, list(zip(calls, reply.proposals, strict=True)), earlier)
+            proposed = list(zip(calls, reply.proposals, strict=True))
+            if notice := screening.screen(room, proposed, earlier, self._settings):
+                self.end(room, "done", notice)
+            else:
+                self.advance(room)
         elif reply.notes or reply.step.draft().text.strip() or may_be_empty:
             room.move("done", "The model did not finish its reply." if reply.notes else "")
         else:
             room.move("failed", "The model gave an empty reply; retry, or pick another model.")
-
-    def _screen(self, room: Room, calls: list[tuple[Call, Proposal]], earlier: list[Call]) -> None:
-        """Keep from the person the calls that cannot be read, repeat the last one, or pass the step limit."""
-        if len({call.message for call in earlier}) >= self._settings.max_steps:
-            limit = f"The model used its {self._settings.max_steps} steps for this turn (max_steps)."
-            self.end(room, "done", limit)
-            return
-        previous = [call for call in earlier if call.message == earlier[-1].message]
-        # Code may well be sent again after other code has run, or if it never ran.
-        seen = {
-            (call.language, call.code.strip())
-            for call in previous[-1:]
-            if call.policy or call.state == "skipped"
-        }
-        told_before = any(call.result and REPEATED in call.result.notes for call in earlier)
-        repeats = 0
-        for call, proposal in calls:
-            if proposal.problem:
-                room.settle(call, "unreadable", Result(notes=(proposal.problem,)))
-            elif (call.language, call.code.strip()) in seen:
-                room.settle(call, "skipped", Result(notes=(REPEATED,)))
-                repeats += 1
-            else:
-                seen = set()
-        if told_before and repeats == len(calls):
-            room.move("done", "The model keeps sending the same code, so it is your turn.")
-        else:
-            self.advance(room)
 
     def _run(self, room: Room, step: Running) -> None:
         call = step.call

@@ -69,7 +69,7 @@ def serve(**flags: Any) -> None:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Attach a file; may be repeated.",
 )
-@click.option("--yes", is_flag=True, help="Approve every sandboxed run.")
+@click.option("--yes", is_flag=True, help="Approve every sandboxed run, and the download of a model.")
 @_flags(*ENGINE_FLAGS)
 def ask(question: str, files: tuple[Path, ...], yes: bool, **flags: Any) -> None:
     """Answer one question in the terminal, without saving it.
@@ -82,12 +82,13 @@ def ask(question: str, files: tuple[Path, ...], yes: bool, **flags: Any) -> None
 
 
 @command.command()
-@_flags("host", "port", "upstream")
-def proxy(**flags: Any) -> None:
+@click.option("--yes", is_flag=True, help="Agree to the download of a model.")
+@_flags("host", "port", "upstream", "model")
+def proxy(yes: bool, **flags: Any) -> None:
     """Serve only the OpenAI-compatible API, which adds tool calls to any model."""
     from mayirun.cli.proxying import run_proxy
 
-    run_proxy(_settings(flags))
+    run_proxy(_settings(flags), yes)
 
 
 @command.command()
@@ -106,6 +107,26 @@ def link(**flags: Any) -> None:
     from mayirun.cli.links import sign_in_link
 
     click.echo(sign_in_link(_settings(flags)))
+
+
+@command.command()
+@click.argument("archive", required=False, type=click.Path(path_type=Path))
+@_flags("data_dir")
+def backup(archive: Path | None, **flags: Any) -> None:
+    """Write the whole data folder to one archive. The server may be running."""
+    from mayirun.cli.backups import run_backup
+
+    run_backup(_settings(flags), archive)
+
+
+@command.command()
+@click.argument("archive", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@_flags("data_dir")
+def restore(archive: Path, **flags: Any) -> None:
+    """Fill a data folder that has no chats from a backup."""
+    from mayirun.cli.backups import run_restore
+
+    run_restore(_settings(flags), archive)
 
 
 def main() -> None:

@@ -15,8 +15,9 @@ from mayirun.runtimes.control import Control
 from mayirun.runtimes.jobs import Job, Place
 from mayirun.runtimes.pool import Runtimes
 from mayirun.settings import Settings
+from mayirun.source import Source, open_source
 from mayirun.store.data_dir import DataDir
-from mayirun.wiring import make_backend, make_runtimes
+from mayirun.wiring import make_runtimes
 
 PROBES: dict[Language, str] = {
     "python": (
@@ -54,7 +55,11 @@ def _data_folder(settings: Settings) -> str:
 
 
 def _model(settings: Settings) -> str:
-    backend = make_backend(settings, os.environ)
+    with open_source(settings, os.environ) as source:
+        return _model_at(source, settings)
+
+
+def _model_at(backend: Source, settings: Settings) -> str:
     models = Models(backend, settings)
     available = models.available()
     profile = models.profile("")

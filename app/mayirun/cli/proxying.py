@@ -15,7 +15,7 @@ from mayirun.web.api import create_proxy_app
 from mayirun.web.server import listen, serve
 
 
-def run_proxy(settings: Settings) -> None:
+def run_proxy(settings: Settings, yes: bool) -> None:
     if not settings.token and (settings.public_url or not _is_loopback(settings.listen_host)):
         raise Refusal(
             "Other machines could reach this proxy, so it needs a key; "

@@ -30,6 +30,11 @@ def signed_in(view: View) -> View:
     return view
 
 
+def owner_only(view: View) -> View:
+    view.__dict__["access"] = "owner"
+    return view
+
+
 def rule_of(app: Flask, endpoint: str) -> str | None:
     if endpoint.startswith("proxy."):
         return "bearer"  # The owner's token in the Authorization header.
@@ -53,7 +58,7 @@ def install(app: Flask, settings: Settings) -> None:
             perimeter.check_origin()
         if rule == "public":
             return None
-        if rule != "signed in":
+        if rule not in ("signed in", "owner"):
             abort(403, "This route has no access rule.")
         sessions = services().sessions
         secret = request.cookies.get(sessions.cookie_name, "")
@@ -65,6 +70,8 @@ def install(app: Flask, settings: Settings) -> None:
             return redirect("/", 303)
         if g.user is None:
             abort(401, SIGN_IN)
+        if rule == "owner" and g.user != OWNER:
+            abort(403, "Only the owner of this mayirun can do that; ask them.")
         if request.path == "/":
             g.cookie = secret
         return None

@@ -10,7 +10,7 @@ from werkzeug.routing import BaseConverter
 
 from mayirun.chat.engine import MAX_MESSAGE
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
-from mayirun.web import access, api, cards, chats, data, files, filters, socket, tools
+from mayirun.web import access, api, cards, chats, data, exports, files, filters, models, socket, tools
 from mayirun.wiring import Services
 
 log = logging.getLogger(__name__)
@@ -54,9 +54,9 @@ def create_app(services: Services) -> Flask:
     app.jinja_env.globals["assets_version"] = hashlib.sha256(contents).hexdigest()[:10]
     filters.install(app.jinja_env)
     access.install(app, services.settings)
-    for module in (chats, cards, files, tools, data, socket):
+    for module in (chats, models, cards, files, exports, tools, data, socket):
         app.register_blueprint(module.routes)
-    app.register_blueprint(api.proxy_routes(services.settings, services.backend))
+    app.register_blueprint(api.proxy_routes(services.settings, services.source))
     app.register_error_handler(Exception, _explain)
     return app
 

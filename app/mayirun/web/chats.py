@@ -2,12 +2,11 @@
 
 from flask import Blueprint, Response, g, render_template, request
 
-from mayirun.backends.protocol import ModelError
 from mayirun.chat.room import CHAT_ID_LENGTH, GONE, Room, new_id
 from mayirun.errors import NotFound
 from mayirun.settings import MB
 from mayirun.web.access import public, signed_in
-from mayirun.web.context import accepted, engine, macros, room, services
+from mayirun.web.context import accepted, engine, room, services
 from mayirun.web.screen import Screen, chat_list
 
 routes = Blueprint("chats", __name__)
@@ -46,22 +45,6 @@ def _page(here: Room) -> str:
         model=stored.chat.model or settings.model,
         upload_limit=settings.upload_limit * MB,
     )
-
-
-@routes.get("/models")
-@signed_in
-def models() -> str:
-    chosen = request.args.get("model", "")
-    try:
-        names, problem = engine().models.available(), ""
-    except ModelError as error:
-        names, problem = [], str(error)
-    if chosen not in names and f"{chosen}:latest" in names:
-        chosen += ":latest"
-    if not chosen:
-        used = (chat.model for chat in engine().feed.store.recent(g.user, 10))
-        chosen = next((name for name in used if name in names), names[0] if names else "")
-    return str(macros("composer.html").models(sorted({*names, chosen} - {""}), chosen, problem))
 
 
 @routes.get("/chats/<number:offset>")

@@ -1,0 +1,5 @@
+"""Routes for exporting and importing a chat."""
+
+from flask import Blueprint
+
+routes = Blueprint("exports", __name__)
