@@ -14,14 +14,25 @@ from markupsafe import Markup, escape
 from mayirun.chat.reply import EXAMPLE_FENCES, LANGUAGES, RUN_FENCES
 from mayirun.messages import Language
 from mayirun.web.highlight import highlight
+from mayirun.web.marking import Marker
 
 Env = MutableMapping[str, Any]
 _LINE_END = re.compile(r"\r\n?|\n")
 _OUTSIDE = re.compile(r"https?:|mailto:", re.IGNORECASE)
+_COPY = '<button class="small" data-copy>Copy</button>'
 
 
-def render(text: str, chat_url: str, message: int) -> Markup:
-    return Markup(_parser().render(text, {"chat": chat_url, "run": f"{chat_url}/messages/{message}/blocks"}))
+def render(
+    text: str, chat_url: str, message: int, slips: Sequence[tuple[str, str]] = (), runnable: bool = True
+) -> Markup:
+    """`slips` pairs each figure that the reply got wrong with what the run printed."""
+    parser, env = _parser(), {"chat": chat_url}
+    if runnable:
+        env["run"] = f"{chat_url}/messages/{message}/blocks"
+    tokens = parser.parse(text, env)
+    if slips:
+        _mark(tokens, Marker(slips))
+    return Markup(parser.renderer.render(tokens, parser.options, env))
 
 
 def render_split(text: str, chat_url: str) -> tuple[int, str, str]:
@@ -45,6 +56,14 @@ def runnable_blocks(text: str) -> list[tuple[Language, str]]:
     return [(language, token.content) for token in _parser().parse(text) if (language := _language(token))]
 
 
+def _mark(blocks: Sequence[Token], marker: Marker) -> None:
+    tokens = [token for block in blocks for token in block.children or [block]]
+    for token in tokens:
+        if token.type in ("text", "code_inline"):
+            html = marker.text(token.content)
+            token.type, token.content = "html_inline", f"<code>{html}</code>" if token.tag else html
+
+
 def _label(token: Token) -> str:
     return next(iter(token.info.lower().split()), "")
 
@@ -61,7 +80,7 @@ def _fence(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict
         block = env["blocks"] = env.get("blocks", -1) + 1
         button = f'<button class="small" hx-post="{env["run"]}/{block}">Run</button>'
     label = _label(token)[:30]
-    head = f'<div class="block-head"><span>{escape(label)}</span>{button}</div>' if label else ""
+    head = f'<div class="block-head"><span>{escape(label)}</span>{_COPY}{button}</div>'
     code = highlight(token.content, language or label)
     return f'<div class="block">{head}<pre tabindex="0"><code>{code}</code></pre></div>\n'
 
