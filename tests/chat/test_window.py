@@ -1,6 +1,10 @@
 """The app fits the prompt to the window, and says what it left out."""
 
-from mayirun.chat.window import estimate
+from dataclasses import replace
+
+from mayirun.chat.models import Profile
+from mayirun.chat.window import estimate, fit
+from mayirun.messages import File, Message, Text
 from tests.support.model import Status, fence
 
 FILLER = "the quick brown fox runs over a lazy dog " * 70  # about 630 tokens
@@ -89,3 +93,41 @@ def test_a_long_turn_keeps_its_request_and_latest_step(chat, model):
     assert "earlier steps" in model.prompt
     assert "5 5 5" in model.told
     assert "1 1 1" not in model.prompt
+
+
+PROFILE = Profile("m", "fence", 8192)
+
+
+def said(number, role, text):
+    return Message(number, None, role, (Text(text),))
+
+
+def test_a_chats_instructions_end_the_system_message():
+    plain, instructed = (fit([said(1, "user", "Hi")], PROFILE, words) for words in ("", "Answer in French."))
+    assert instructed.messages[0]["content"] == plain.messages[0]["content"] + "\n\nAnswer in French."
+    assert instructed.tokens > plain.tokens
+
+
+def test_a_history_without_a_request_gives_the_start_of_the_next_prompt():
+    history = [said(1, "user", "Hi"), said(2, "assistant", "Hello.")]
+    for known in ([], history):
+        start = fit(known, PROFILE).messages
+        assert fit([*known, said(3, "user", "Bye")], PROFILE).messages[:-1] == start
+
+
+def test_the_newest_four_images_are_shown_and_the_model_is_told_of_the_rest():
+    history = [Message(n, None, "app", file=File(f"{n}.png", 9)) for n in range(1, 7)]
+    history += [Message(7, None, "app", file=File("a.txt", 9)), said(8, "user", "What are these?")]
+    seeing = fit(history, PROFILE, picture=lambda file: f"data:{file.name}")
+    text, *images = seeing.messages[-1]["content"]
+    assert [image["image_url"]["url"] for image in images] == [f"data:{n}.png" for n in (3, 4, 5, 6)]
+    assert text["text"].count("not shown to you") == 2
+
+    blind = fit(history, PROFILE, picture=lambda file: "")
+    assert blind.messages[-1]["content"].count("not shown to you") == 6
+    assert seeing.tokens - blind.tokens == 3200
+    assert fit(history, replace(PROFILE, window=4096), picture=lambda file: "data:").tokens < 4096 * 0.75
+
+
+def test_a_message_that_has_changed_is_measured_again():
+    assert fit([said(1, "user", FILLER)], PROFILE).tokens > fit([said(1, "user", "Hi")], PROFILE).tokens + 600

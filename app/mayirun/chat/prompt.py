@@ -38,15 +38,18 @@ def options(profile: Profile) -> Wire:
     return {} if profile.style == "native" else {"temperature": 0}
 
 
-def system(profile: Profile) -> Wire:
-    return {"role": "system", "content": say("system", profile.style)}
+def system(profile: Profile, instructions: str = "") -> Wire:
+    return {
+        "role": "system",
+        "content": lines(say("system", profile.style), instructions.strip(), gap="\n\n"),
+    }
 
 
 def user(*texts: str) -> Wire:
     return {"role": "user", "content": lines(*texts, gap="\n\n")}
 
 
-def render(message: Message, profile: Profile, detail: wording.Detail) -> list[Wire]:
+def render(message: Message, profile: Profile, detail: wording.Detail, picture: str = "") -> list[Wire]:
     chains = [list(chain) for _, chain in groupby(message.calls, key=lambda call: call.position)]
     share = wording.output_budget(profile.window, message.calls)
     if message.role == "assistant":
@@ -55,6 +58,7 @@ def render(message: Message, profile: Profile, detail: wording.Detail) -> list[W
         message.text,
         say("context", "javascript") if profile.style == "fence" and _JAVASCRIPT.search(message.text) else "",
         wording.attachment(message.file, detail) if message.file else "",
+        say("context", "unseen") if message.file and wording.is_image(message.file) and not picture else "",
         *(
             note.text if "\n" in note.text else say("context", "note", text=note.text)
             for note in message.notes
@@ -64,7 +68,7 @@ def render(message: Message, profile: Profile, detail: wording.Detail) -> list[W
     )
     asks = bool(chains) and chains[0][0].form != "replay" and bool(wire["content"])
     follow_up = wording.next_step(_decisive(chains[-1])) if asks else ""
-    return [wire | {"next": follow_up, "spoken": message.role == "user"}]
+    return [wire | {"next": follow_up, "spoken": message.role == "user", "picture": picture}]
 
 
 def join(wires: Iterable[Wire]) -> list[Wire]:
@@ -80,8 +84,13 @@ def join(wires: Iterable[Wire]) -> list[Wire]:
         if role == "user":
             texts.append(_request(same))
         calls = {"tool_calls": same[-1]["tool_calls"]} if "tool_calls" in same[-1] else {}
-        joined.append({"role": role, "content": lines(*texts, gap="\n\n"), **calls})
+        joined.append({"role": role, "content": _content(lines(*texts, gap="\n\n"), same), **calls})
     return joined
+
+
+def _content(text: str, wires: Sequence[Wire]) -> str | list[Wire]:
+    images = [{"type": "image_url", "image_url": {"url": w["picture"]}} for w in wires if w.get("picture")]
+    return [{"type": "text", "text": text}, *images] if images else text
 
 
 def _request(wires: Sequence[Wire]) -> str:

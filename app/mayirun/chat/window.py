@@ -6,7 +6,7 @@ at a time, so that the prompt's start stays the same, and cached, for many turns
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mayirun.chat import briefing, prompt, wording
@@ -17,9 +17,13 @@ from mayirun.messages import File, Message
 
 REFILL_SHARE = 0.6  # How full the window is left when exchanges have to go.
 TOKENS_PER_MESSAGE = 5
+PICTURE_TOKENS = 800
+MAX_PICTURES = 4
+MAX_MEASURED = 20_000  # messages
 # A tokenizer is not to be had from most servers. These pieces err on the side of too many tokens.
 _PIECE = re.compile(r" ?[A-Za-z]{1,6}| {1,4}|[\s\S]")
 _WIDE = re.compile(r"[^\x00-\u07ff]")
+_measured: dict[int, int] = {}
 
 
 def estimate(text: str) -> int:
@@ -33,22 +37,40 @@ class Fitted:
     start: int  # The id of the first message after what was left out; 0 if nothing was.
 
 
-def fit(history: Sequence[Message], profile: Profile) -> Fitted:
-    system = prompt.system(profile)
+def fit(
+    history: Sequence[Message],
+    profile: Profile,
+    instructions: str = "",
+    picture: Callable[[File], str] | None = None,
+) -> Fitted:
+    """`picture` gives an attached image as a data: URL, or nothing if the model cannot take it."""
+    system = prompt.system(profile, instructions)
     tools = prompt.tools(profile)
     fixed = _cost([system]) + (estimate(json.dumps(tools)) + 100 if tools else 0)
     budget = int((profile.window - min(profile.window // 4, 2048)) / profile.density) - fixed
 
     exchanges = _exchanges(history)
-    wires: dict[int, list[Wire]] = {}
+    pictures = _pictures(history, picture, budget)
+    details: dict[int, wording.Detail] = {}
+    costs: dict[int, int] = {}
+    too_long = [prompt.user(wording.say("context", "too_long"))]
+    oversized: set[int] = set()
     for exchange in exchanges:
-        detail = _detail([message.file for message in exchange if message.file], budget // 2)
+        files = [message.file for message in exchange if message.file]
+        detail = _detail(files, budget // 2) if files else "name"
         for message in exchange:
-            wires[message.id] = prompt.render(message, profile, detail)
+            details[message.id] = detail
+            size = _measure(message, profile, detail) + (PICTURE_TOKENS if message.id in pictures else 0)
             # An earlier message that could never fit must not push out all that came before it.
-            if message.role == "user" and exchange is not exchanges[-1] and _cost(wires[message.id]) > budget:
-                wires[message.id] = [prompt.user(wording.say("context", "too_long"))]
-    costs = {number: _cost(rendered) for number, rendered in wires.items()}
+            if size > budget and message.role == "user" and exchange is not exchanges[-1]:
+                oversized.add(message.id)
+                size = _cost(too_long)
+            costs[message.id] = size
+
+    def render(message: Message) -> list[Wire]:
+        if message.id in oversized:
+            return too_long
+        return prompt.render(message, profile, details[message.id], pictures.get(message.id, ""))
 
     def cost(messages: Iterable[Message]) -> int:
         return sum(costs[message.id] for message in messages)
@@ -79,9 +101,28 @@ def fit(history: Sequence[Message], profile: Profile) -> Fitted:
             f"This request needs about {tokens:,} tokens but the model's window holds {profile.window:,}; "
             "shorten it, attach the text as a file, or raise context_window."
         )
-    return Fitted(
-        prompt.join([system, *preface, *(wire for m in kept for wire in wires[m.id])]), tokens, start
-    )
+    return Fitted(prompt.join([system, *preface, *(wire for m in kept for wire in render(m))]), tokens, start)
+
+
+def _measure(message: Message, profile: Profile, detail: wording.Detail) -> int:
+    """Remembered by hash, so that no message is kept alive; a collision could only spoil an estimate."""
+    key = hash((message, profile.style, profile.window, detail))
+    if (size := _measured.get(key)) is None:
+        if len(_measured) >= MAX_MEASURED:
+            _measured.clear()
+        size = _measured[key] = _cost(prompt.render(message, profile, detail))
+    return size
+
+
+def _pictures(
+    history: Sequence[Message], picture: Callable[[File], str] | None, budget: int
+) -> dict[int, str]:
+    """The newest images, by message. They leave room for words, however small the window is."""
+    most = min(MAX_PICTURES, (budget - PICTURE_TOKENS // 2) // PICTURE_TOKENS)
+    if picture is None or most < 1:
+        return {}
+    images = [(m.id, m.file) for m in history if m.file and wording.is_image(m.file)]
+    return {number: url for number, file in images[-most:] if (url := picture(file))}
 
 
 def _cost(wires: Iterable[Wire]) -> int:

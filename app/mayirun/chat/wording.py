@@ -16,6 +16,7 @@ DETAILS: tuple[Detail, ...] = ("sample", "columns", "name")
 MAX_COLUMNS = 60
 MAX_CHANGES = 10
 SAMPLE_ROWS = 3
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 @functools.cache
@@ -117,6 +118,10 @@ def _head_and_tail(text: str, budget: int, total: int) -> str:
     # Half a line could pass for a whole figure.
     head, tail = head.rpartition("\n")[0] or head, tail.partition("\n")[2] or tail
     return lines(head, say("result", "cut", left_out=total - len(head) - len(tail), total=total), tail)
+
+
+def is_image(file: File) -> bool:
+    return file.name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def attachment(file: File, detail: Detail) -> str:
