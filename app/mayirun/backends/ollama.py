@@ -43,7 +43,10 @@ class OllamaBackend:
         abilities = shown.get("capabilities") or ()
         if "thinking" in abilities:
             self._thinkers.add(model)
-        return ModelInfo("tools" in abilities, min(window, longest or window))
+        longest = longest or window
+        return ModelInfo(
+            "tools" in abilities, min(window, longest), vision="vision" in abilities, longest=longest
+        )
 
     def stream(self, request: Request, line: Line) -> Generator[Chunk, None, None]:
         # The body is ours, not the client's. That would strip keywords from tools' schemas, drop the fields

@@ -53,6 +53,9 @@ class OpenAIBackend:
                 or bool((props.get("chat_template_caps") or {}).get("supports_tools")),
                 window=next((size for size in sizes if isinstance(size, int) and size > 0), 0),
                 tool_choice=not self._is_ollama,
+                vision="vision" in abilities
+                or bool((props.get("modalities") or {}).get("vision"))
+                or "image" in _inputs(entry),
             )
 
     def stream(self, request: Request, line: Line) -> Generator[Chunk, None, None]:
@@ -160,6 +163,13 @@ def _events(pieces: Iterable[bytes]) -> Iterator[bytes]:
                 other += line
     if other:
         yield bytes(other)
+
+
+def _inputs(entry: dict[str, Any]) -> list[str]:
+    """What a model reads, from its entry in a list of models. OpenRouter nests it."""
+    nested = entry.get("architecture")
+    inputs = (nested if isinstance(nested, dict) else entry).get("input_modalities")
+    return inputs if isinstance(inputs, list) else []
 
 
 def _object(response: httpx.Response) -> dict[str, Any]:

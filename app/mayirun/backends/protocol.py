@@ -42,6 +42,8 @@ class ModelInfo:
     tools: bool
     window: int  # Tokens; 0 when the server does not say.
     tool_choice: bool = False  # The server reads `tool_choice`; Ollama ignores it.
+    vision: bool = False  # The model reads images.
+    longest: int = 0  # The largest window that a request may ask for; 0 where the server's is fixed.
 
 
 @dataclass(frozen=True)

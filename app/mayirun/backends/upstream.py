@@ -46,6 +46,7 @@ class Upstream:
         self._key, self._silence = key, silence
         self._lock = threading.Lock()
         self._backend: Backend | None = None
+        self.is_ollama = not self._url.endswith("/v1")
         parts = urlsplit(self._url)
         self.address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
@@ -64,7 +65,7 @@ class Upstream:
                 from mayirun.backends.endpoint import Endpoint
 
                 endpoint = Endpoint(self._url, self.address, self._key, self._silence)
-                if self._url.endswith("/v1"):
+                if not self.is_ollama:
                     from mayirun.backends.openai import OpenAIBackend
 
                     self._backend = OpenAIBackend(endpoint)

@@ -1,7 +1,7 @@
 """Which model to use, how it asks for runs, and how large its window is."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, cast
 
 from mayirun.backends.protocol import Backend, ModelError, ModelInfo
@@ -18,6 +18,7 @@ class Profile:
     style: Style
     window: int
     density: float = 1  # Real tokens for each estimated one; raised when the server finds a prompt too long.
+    vision: bool = False
 
 
 class Models:
@@ -25,7 +26,9 @@ class Models:
         self._backend, self._settings = backend, settings
         self._described: dict[str, tuple[float, ModelInfo]] = {}
         self._without_tools: set[str] = set()
-        self._overflowed: dict[str, Profile] = {}
+        # Learnt from prompts that the server found too long.
+        self._real_windows: dict[str, int] = {}
+        self._densities: dict[str, float] = {}
 
     def available(self) -> list[str]:
         if models := [name for name in self._backend.models() if "embed" not in name.lower()]:
@@ -35,7 +38,8 @@ class Models:
             "add one, for example with `ollama pull qwen2.5-coder:3b`."
         )
 
-    def profile(self, model: str) -> Profile:
+    def profile(self, model: str, window: int = 0) -> Profile:
+        """`window` is a chat's own choice of size, which is granted as far as the server can."""
         model = model or self._settings.model or self.available()[0]
         when, info = self._described.get(model, (0, None))
         if info is None or time.monotonic() - when > REMEMBER_SECONDS:
@@ -46,21 +50,21 @@ class Models:
             style = "native" if info.tools else "fence"
         if style == "native" and model in self._without_tools:
             style = "fence"
-        if known := self._overflowed.get(model):
-            return replace(known, style=cast(Style, style))
-        return Profile(
-            model, cast(Style, style), self._settings.context_window or info.window or UNKNOWN_WINDOW
-        )
+        usual = self._settings.context_window or info.window
+        window = min(window, info.longest or usual or window) if window else usual or UNKNOWN_WINDOW
+        window = min(window, self._real_windows.get(model, window))
+        return Profile(model, cast(Style, style), window, self._densities.get(model, 1), info.vision)
 
     def refused_tools(self, profile: Profile) -> None:
         self._without_tools.add(profile.model)
 
     def overflowed(self, profile: Profile, window: int) -> None:
         if 0 < window < profile.window:
-            self._overflowed[profile.model] = replace(profile, window=window)
+            self._real_windows[profile.model] = window
         else:
-            self._overflowed[profile.model] = replace(profile, density=profile.density * 1.4)
+            self._densities[profile.model] = profile.density * 1.4
 
     def forget_overflow(self, model: str) -> None:
         """Shrinking did not help, so it must not handicap later, shorter requests."""
-        self._overflowed.pop(model, None)
+        self._real_windows.pop(model, None)
+        self._densities.pop(model, None)
