@@ -29,6 +29,10 @@ MARKED = [
     "<tool_call><function=lamp><parameter=room>hall</parameter><parameter=level>2</parameter></tool_call>",
     f"<function=lamp>{A}</function><|eom_id|>",
     f"<|python_tag|>{CALL}<|eom_id|>",
+    f"<function_call>{CALL}</function_call>",
+    f"<TOOLCALL>[{CALL}]</TOOLCALL>",
+    f"{CALL}\n</tool_call>",
+    f'<｜DSML｜invoke name="lamp">\n{A}\n</｜DSML｜invoke>',
     '<|python_start|>[lamp(room="hall", level=2)]<|python_end|>',
     "[lamp('hall', level = 2,)]\n",
     '```tool_code\nprint(default_api.lamp(room="hall", level=2))\n```\n',
@@ -44,6 +48,7 @@ MARKED = [
     f"<|tool_call_begin|>functions.lamp:12<|tool_call_argument_begin|>{A}<|tool_call_end|>",
 ]
 UNMARKED = [CALL, f" [{CALL}]\n", CALL[:-1], f"```\n{CALL}\n```", f"{CALL}<|eot_id|>", f"lamp[ARGS]{A}"]
+UNMARKED += [f"```tool_call\n{CALL}\n```", f"<tools>\n{CALL}\n</tools>", 'lamp(room="hall", level=2)']
 
 
 @pytest.mark.parametrize("call", MARKED)
@@ -60,7 +65,7 @@ def test_unmarked_json_counts_only_as_the_whole_reply(call):
         assert calls(events) == [LAMP]
         assert not text_of(events).strip()
     assert scan_every_way(f"Send\n{call}") == [Prose(f"Send\n{call}")]
-    if "<|" not in call:
+    if "<" not in call:
         assert scan_every_way(f"{call}\nis one.") == [Prose(f"{call}\nis one.")]
 
 
@@ -76,12 +81,24 @@ def test_a_cut_never_gives_a_different_call(call):
     "reply",
     [
         f"{CALL}; {CALL}",
+        f"```json\n{CALL}\n```\n\n```json\n{CALL}\n```",
+        f"lamp{A}lamp[ARGS]{A}",
         f"<tool_call>{CALL}\n{CALL}</tool_call>",
         "```tool_code\nlamp(room='hall', level=2)\nlamp(room='hall', level=2)\n```",
     ],
 )
 def test_calls_in_a_row(reply):
     assert calls(scan_every_way(reply)) == [LAMP, LAMP]
+
+
+def test_a_harmony_header_that_the_prompt_began():
+    events = scan_every_way(f" to=functions.lamp<|channel|>commentary json<|message|>{A}<|call|>")
+    assert (calls(events), text_of(events).strip()) == ([LAMP], "")
+
+
+@pytest.mark.parametrize("reply", ["lamp{room: 007, level: 02}", "[lamp(room=007, level=02)]"])
+def test_leading_zeros_stay_in_a_string(reply):
+    assert calls(scan_every_way(reply)) == [("lamp", {"room": "007", "level": 2})]
 
 
 def test_an_invented_result_is_not_a_second_call():

@@ -31,3 +31,11 @@ ANALYSIS = "<|channel|>analysis<|message|>"
 )
 def test_thinking(reply, events):
     assert scan_every_way(reply) == events
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["The <think> tag hides it.", "It ends with </think>, always.", 'Write "<think>...</think>" first.'],
+)
+def test_a_tag_that_is_a_word_of_a_sentence_is_text(reply):
+    assert scan_every_way(reply) == [Prose(reply)]

@@ -108,7 +108,12 @@ def _dsml(attempt: Attempt) -> Reading[None]:
     yield from expect(attempt.tape, "name=")
     yield from _name(attempt)
     yield from expect(attempt.tape, ">")
-    yield from element_arguments(attempt, elements.DSML)
+    if (yield from attempt.tape.spaces()) == "{":
+        yield from json_arguments(attempt)
+        yield from attempt.tape.spaces()
+        yield from attempt.tape.accept(*elements.DSML.call_ends)
+    else:
+        yield from element_arguments(attempt, elements.DSML)
 
 
 def _gemma(attempt: Attempt) -> Reading[None]:
@@ -129,6 +134,8 @@ def _kimi(attempt: Attempt) -> Reading[None]:
 MARKED: dict[str, tuple[str, Reader]] = {
     "<tool_call>": ("hermes", _tool_call),
     "<function=": ("function-tag", _function),
+    "<function_call>": ("hermes", _sequence),
+    "<TOOLCALL>": ("hermes", _sequence),
     "<|python_tag|>": ("llama", _sequence),
     "<|python_start|>": ("pythonic", _sequence),
     "<|tool_call|>": ("granite", _sequence),
@@ -148,6 +155,9 @@ WRAPPERS = (
     "<｜DSML｜tool_calls>",
     "<|tool_calls_section_begin|>",
 )
+
+# What may stand before a tool's name once the markers around it are gone.
+STRIPPED_STARTS = ("call:", "functions.")
 
 # Opener -> closer.
 THINKING = {
@@ -178,31 +188,49 @@ def harmony_recipient(header: str) -> Reader | None:
 
 
 def whole_reply(attempt: Attempt) -> Reading[None]:
-    """JSON, bare or fenced, with nothing after it."""
+    """JSON with nothing after it: bare, in fences, or in the tags that a prompt puts around its tools."""
     tape = attempt.tape
-    fenced = yield from open_fence(tape)
-    with tape.ahead():
-        yield from tape.accept("[")
-        yield from expect(tape, "{")
+    yield from tape.accept("<tools>")
+    while True:
+        fenced = yield from open_fence(tape)
+        with tape.ahead():
+            yield from tape.accept("[")
+            yield from expect(tape, "{")
+        yield from call_sequence(attempt)
+        with tape.whole_if(True):
+            if fenced:
+                yield from close_fence(tape)
+            yield from tape.spaces()
+            if not (fenced and (yield from tape.sees("```"))):
+                return (yield from _reply_ends(attempt))
+
+
+def unopened(attempt: Attempt) -> Reading[None]:
+    """A call object whose opening tag was forgotten, which only the closing one shows."""
     yield from call_sequence(attempt)
-    with tape.whole_if(True):
-        if fenced:
-            yield from close_fence(tape)
-        yield from _reply_ends(attempt)
+    yield from attempt.tape.spaces()
+    if not (yield from attempt.tape.sees("</tool_call>")):
+        raise NotACall
 
 
 def stripped(attempt: Attempt) -> Reading[None]:
-    """A name and its JSON as the whole reply: what is left when a server removes special tokens."""
+    """Names and their arguments as the whole reply: what is left when a server removes special tokens."""
     tape = attempt.tape
-    yield from tape.accept("call:")
-    yield from _name(attempt)
-    yield from tape.run(r"[:\d]")
-    yield from tape.accept("[ARGS]")
-    if (yield from tape.peek()) != "{":
-        raise NotACall
-    yield from json_arguments(attempt)
-    with tape.whole_if(True):
-        yield from _reply_ends(attempt)
+    while True:
+        if (yield from tape.sees(*(f"{name}(" for name in attempt.tools))):
+            yield from call_sequence(attempt)
+        else:
+            yield from tape.accept("call:")
+            yield from _name(attempt)
+            yield from tape.run(r"[:\d]")
+            yield from tape.accept("[ARGS]")
+            if (yield from tape.peek()) != "{":
+                raise NotACall
+            yield from json_arguments(attempt)
+        with tape.whole_if(True):
+            yield from tape.spaces()
+            if not (yield from tape.sees(*STRIPPED_STARTS, *attempt.tools)):
+                return (yield from _reply_ends(attempt))
 
 
 def _reply_ends(attempt: Attempt) -> Reading[None]:

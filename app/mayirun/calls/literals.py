@@ -21,6 +21,8 @@ CLOSERS = (
     "</tool_calls>",
     "</tools>",
     "</function>",
+    "</function_call>",
+    "</TOOLCALL>",
     "</arguments>",
     "</execute-tool>",
     "<tool_call|>",
@@ -52,6 +54,7 @@ CLOSERS = (
 _GEMMA_QUOTE = '<|"|>'
 _QUOTES = ('"', "'", '"""', "'''", _GEMMA_QUOTE)
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
+_PADDED = re.compile(r"0[0-9]+")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", **{same: same for same in "\"'\\/"}}
@@ -104,6 +107,10 @@ def value(tape: Tape, depth: int = 0) -> Reading[Any]:
     word = yield from tape.run(r"[\w.+\-]")
     if word == "r" and (text := (yield from _string(tape, raw=True))) is not None:
         return text
+    if depth and _PADDED.fullmatch(word):
+        return (
+            word  # No number is written so, and a code such as 007 needs its zeros. A schema may yet type it.
+        )
     try:
         return _scalar(word)
     except Unreadable:

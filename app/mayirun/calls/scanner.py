@@ -21,6 +21,8 @@ MAX_QUOTED = 2_000  # How far to look for the end of inline code that holds a ma
 MAX_HEADER = 300  # Of a harmony message.
 _LINE_KEPT = 80
 _BEFORE_FENCE = re.compile(r"[ \t]*(?:(?:[-*+]|\d+[.)])[ \t]+)*")
+_MID_SENTENCE = re.compile(r"""[\w,] ["'(]?\Z""")
+_JSON_LABELS = ("", "json", "tool_call", "tool_calls")
 _HARMONY_STARTS = ("<|start|>", "<|channel|>")
 _HARMONY_ENDS = ("<|end|>", "<|return|>", "<|call|>")
 
@@ -82,6 +84,7 @@ class _Reply:
         first_characters = {marker[0] for marker in self._markers} | set("`~\n")
         self._plain = f"[^{re.escape(''.join(sorted(first_characters)))}]"
         self._line = ""  # How the current line of prose starts.
+        self._last = ""  # How the prose so far ends.
         self._spoke = False  # There has been prose other than white space.
         self._thought = False
         self._harmony = False
@@ -105,6 +108,7 @@ class _Reply:
         self._tape.emit(Prose(text))
         _, newline, last = text.rpartition("\n")
         self._line = (("" if newline else self._line) + last[:_LINE_KEPT])[:_LINE_KEPT]
+        self._last = (self._last + text)[-3:]
         if not text.isspace():
             self._spoke, self._after_call = True, False
 
@@ -143,9 +147,15 @@ class _Reply:
             with tape.ahead():
                 tape.take(len(marker))
                 yield from tape.spaces()
-                if not (yield from tape.sees(*self._marked)):
-                    return False
+                wraps = yield from tape.sees(*self._marked)
+            if not wraps:
+                return not self._spoke and (
+                    yield from self._attempt("json", dialects.whole_reply, guess=True)
+                )
             tape.take(len(marker))
+        elif (yield from self._is_mentioned(marker)):
+            self._thought = self._thought or marker in dialects.THINKING  # So its closer is a word too.
+            return False
         elif marker in dialects.THINKING:
             tape.take(len(marker))
             tape.take(len((yield from self._think((dialects.THINKING[marker],)))))
@@ -156,6 +166,15 @@ class _Reply:
             tape.emit(WasThought())
             self._line, self._spoke, self._thought = "", False, True
         return True
+
+    def _is_mentioned(self, marker: str) -> Reading[bool]:
+        """Whether a think tag stands as a word of a sentence, as in "the <think> tag"."""
+        if not self._line or not _MID_SENTENCE.search(self._last):
+            return False
+        with self._tape.ahead():
+            self._tape.take(len(marker))
+            following = yield from self._tape.peek()
+        return bool(following) and following in " .,;:)\"'"
 
     def _think(self, ends: tuple[str, ...]) -> Reading[str]:
         end = yield from self._tape.until(ends, lambda text: self._tape.emit(Thought(text)))
@@ -193,10 +212,12 @@ class _Reply:
         if (yield from tape.sees("functools[")):
             return (yield from self._attempt("phi", dialects.after("functools", dialects.functools_list)))
         if self._spoke or self._after_call:
-            return False
+            return char == "{" and (yield from self._attempt("hermes", dialects.unopened, guess=True))
+        if (yield from tape.sees("to=functions.")):  # The prompt held the start of this harmony header.
+            return (yield from self._harmony_message())
         if char in "{[":
             return (yield from self._attempt("json", dialects.whole_reply, guess=True))
-        named = yield from tape.sees("call:", "functions.", *self._tools)
+        named = yield from tape.sees(*dialects.STRIPPED_STARTS, *self._tools)
         return bool(named) and (yield from self._attempt("stripped", dialects.stripped, guess=True))
 
     def _fence(self) -> Reading[bool]:
@@ -214,7 +235,7 @@ class _Reply:
             )
         if label == "tool_code" and (yield from self._attempt("tool-code", dialects.tool_code, guess=True)):
             return True
-        could_be_all = label in ("", "json") and not self._spoke and not self._after_call and self._tools
+        could_be_all = label in _JSON_LABELS and not self._spoke and not self._after_call and self._tools
         if could_be_all and (yield from self._attempt("json", dialects.whole_reply, guess=True)):
             return True
         if not starts_line and not (label.isalpha() and glued):

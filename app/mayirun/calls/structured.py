@@ -170,7 +170,7 @@ def python_call(attempt: Attempt) -> Reading[None]:
             yield from expect(tape, "=")
         elif not (word := next(unnamed, "")):
             raise Unreadable("An argument has no name; write each as name=value.")
-        yield from store(attempt.arguments, word, value(tape))
+        yield from store(attempt.arguments, word, value(tape, 1))
 
     yield from items(tape, ")", argument)
     if printed:
