@@ -135,6 +135,13 @@ def test_a_remote_reference_is_neither_fetched_nor_passed_on(plain, native):
     assert url not in json.dumps(plain.model.requests)
 
 
+def test_a_remote_reference_in_the_format_is_not_passed_on(client):
+    schema = {"type": "object", "properties": {"x": {"$ref": f"{client.model.url}/x.json"}}}
+    wanted = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
+    assert client.ask('{"x": 1}', tools=None, response_format=wanted).content == '{"x": 1}'
+    assert client.constraint() == {"type": "object", "properties": {"x": {}}}
+
+
 @pytest.mark.parametrize(
     ("schema", "good", "bad"),
     [

@@ -203,5 +203,7 @@ def read_options(options: Fields) -> dict[str, Any]:
     if "response_format" in values:
         wanted = options.inner("response_format")
         wanted.need("type", str)
-        wanted.inner("json_schema").get("schema", dict)
+        if schema := wanted.inner("json_schema").get("schema", dict):
+            contained = wanted.values["json_schema"] | {"schema": self_contained(schema)}
+            return values | {"response_format": wanted.values | {"json_schema": contained}}
     return values
