@@ -25,6 +25,11 @@ def test_both_streams_come_back_as_text():
     assert code_interpreter(code) == "StdOut:\nżółć 雪\na\ufffdz\nStdErr:\ncareful\n"
 
 
+def test_the_last_value_is_shown_only_if_nothing_was_printed():
+    assert code_interpreter("6 * 7") == printed("42\n")
+    assert code_interpreter("import sys\nsys.stdout.write('hello')") == printed("hello")
+
+
 def test_each_call_starts_afresh():
     folder = code_interpreter("import os\nrate = 17\nopen('a', 'w').close()\nprint(os.getcwd())").split("\n")[
         1
