@@ -2,7 +2,7 @@
 
 BFCL is the Berkeley Gorilla team's Function Calling Leaderboard (Apache-2.0). Its wheel is fetched into
 FOLDER, where each answer is also kept, so that a stopped run goes on where it was. The baseline is a Hermes
-prompt sent straight to Ollama and read with a regular expression. The other arm asks `mayirun proxy`.
+prompt sent straight to the model server and read with a regular expression. The other arm asks `mayirun proxy`.
 """
 
 import argparse
@@ -13,19 +13,18 @@ import subprocess
 import sys
 import zipfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import httpx
 
-from mayirun.backends.ollama import USUAL_WINDOW
-
 RELEASE = "bfcl-eval==2026.3.23"
 CATEGORIES = ("simple_python", "multiple", "parallel", "irrelevance")
 SEED = 5
 TEST_ITEMS = 25  # Of each category. Items for tuning come after them in the shuffled order.
-MAX_TOKENS = 300
+SAMPLING = {"temperature": 0, "max_tokens": 300}
 PATIENCE = 900  # seconds
 JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 
@@ -123,28 +122,27 @@ def correct(calls: list[Any], truth: list[dict[str, Any]]) -> bool:
     )
 
 
+def tokens_of(reply: dict[str, Any]) -> list[int]:
+    return [reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"]]
+
+
 @contextmanager
 def baseline(upstream: str, model: str) -> Iterator[Callable[[Item], Answer]]:
     def ask(item: Item) -> Answer:
         system = {"role": "system", "content": HERMES % "\n".join(map(json.dumps, tools_of(item)))}
-        options = {"temperature": 0, "num_predict": MAX_TOKENS, "num_ctx": USUAL_WINDOW}
-        body = {
-            "model": model,
-            "messages": [system, *item["question"][0]],
-            "options": options,
-            "stream": False,
-        }
-        reply = client.post("/api/chat", json=body).raise_for_status().json()
-        text, calls = reply["message"]["content"], []
+        body = {"model": model, "messages": [system, *item["question"][0]], **SAMPLING}
+        reply = client.post("/chat/completions", json=body).raise_for_status().json()
+        text, calls = reply["choices"][0]["message"]["content"] or "", []
         for block in re.findall(r"<tool_call>(.*?)</tool_call>", text, re.DOTALL):
             try:
                 call = json.loads(block)
                 calls.append([str(call["name"]), call["arguments"]])
             except (ValueError, LookupError, TypeError):
                 continue
-        return {"calls": calls, "text": text, "tokens": [reply["prompt_eval_count"], reply["eval_count"]]}
+        return {"calls": calls, "text": text, "tokens": tokens_of(reply)}
 
-    with httpx.Client(base_url=upstream, timeout=PATIENCE) as client:
+    address = upstream.rstrip("/").removesuffix("/v1") + "/v1"  # Ollama serves this API too.
+    with httpx.Client(base_url=address, timeout=PATIENCE) as client:
         yield ask
 
 
@@ -152,17 +150,17 @@ def baseline(upstream: str, model: str) -> Iterator[Callable[[Item], Answer]]:
 def proxy(upstream: str, model: str) -> Iterator[Callable[[Item], Answer]]:
     def ask(item: Item) -> Answer:
         body = {"model": model, "messages": item["question"][0], "tools": tools_of(item)}
-        response = client.post("/chat/completions", json=body | {"temperature": 0, "max_tokens": MAX_TOKENS})
+        response = client.post("/chat/completions", json=body | SAMPLING)
         reply = response.json()
         if reply.get("error", {}).get("code") == "invalid_tool_call":
             return {"calls": [], "text": reply["error"]["message"], "failed": True}
         response.raise_for_status()
-        message, usage = reply["choices"][0]["message"], reply["usage"]
+        message = reply["choices"][0]["message"]
         functions = [call["function"] for call in message.get("tool_calls", ())]
         return {
             "calls": [[function["name"], json.loads(function["arguments"])] for function in functions],
             "text": message["content"],
-            "tokens": [usage["prompt_tokens"], usage["completion_tokens"]],
+            "tokens": tokens_of(reply),
         }
 
     command = [sys.executable, "-m", "mayirun", "proxy", "--port", "0", "--upstream", upstream]
@@ -183,9 +181,13 @@ def run(arm: str, items: list[Item], options: argparse.Namespace) -> None:
     kept.mkdir(parents=True, exist_ok=True)
     paths = [kept / f"{item['id']}.json" for item in items]
     with ARMS[arm](options.upstream, options.model) as ask:
-        for item, path in zip(items, paths, strict=True):
+
+        def keep(item: Item, path: Path) -> None:
             if not path.exists():
                 path.write_text(json.dumps(ask(item)))
+
+        with ThreadPoolExecutor(options.at_once) as pool:
+            list(pool.map(keep, items, paths))
     right = dict.fromkeys(CATEGORIES, 0)
     for item, path in zip(items, paths, strict=True):
         answer = json.loads(path.read_text())
@@ -198,7 +200,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--upstream", default="http://127.0.0.1:11434", help="Ollama's address")
+    parser.add_argument("--upstream", default="http://127.0.0.1:11434", help="Ollama, or a URL ending in /v1")
+    parser.add_argument("--at-once", type=int, default=1, metavar="N", help="keep N requests under way")
     parser.add_argument("--arm", choices=ARMS, help="run only this one")
     parser.add_argument(
         "--tune", type=int, metavar="N", help="use N items of each category from outside the sample"

@@ -110,7 +110,7 @@ class Contender:
     def measure(self) -> list[float]:
         per_chunk = (self.cpu("long", True, STREAMS) - self.cpu("short", True, REQUESTS)) / LONG
         memory = sum(process.memory_info().rss for process in self._family()) / 2**20
-        whole_long = self.cpu("long", False, 1)
+        whole_long = self.cpu("long", False, REQUESTS)
         return [
             self.cpu("call", False, REQUESTS),
             self.cpu("call", True, REQUESTS),
