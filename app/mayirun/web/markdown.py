@@ -13,8 +13,10 @@ from markupsafe import Markup, escape
 
 from mayirun.chat.reply import EXAMPLE_FENCES, LANGUAGES, RUN_FENCES
 from mayirun.messages import Language
+from mayirun.web import maths
 from mayirun.web.highlight import highlight
 from mayirun.web.marking import Marker
+from mayirun.web.mathml import mathml
 
 Env = MutableMapping[str, Any]
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -37,7 +39,7 @@ def render(
 
 def render_split(text: str, chat_url: str) -> tuple[int, str, str]:
     """For text that is still growing: how many characters are finished blocks, their HTML, and the rest's."""
-    parser, env = _parser(), {"chat": chat_url}
+    parser, env = _parser(), {"chat": chat_url, "growing": True}
     tokens = parser.parse(text, env)
     line_starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
     split = offset = 0
@@ -62,6 +64,9 @@ def _mark(blocks: Sequence[Token], marker: Marker) -> None:
         if token.type in ("text", "code_inline"):
             html = marker.text(token.content)
             token.type, token.content = "html_inline", f"<code>{html}</code>" if token.tag else html
+    for token in tokens:
+        if token.type == "formula":
+            token.meta["after"] = marker.after_formula(token.content)
 
 
 def _label(token: Token) -> str:
@@ -83,6 +88,13 @@ def _fence(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict
     head = f'<div class="block-head"><span>{escape(label)}</span>{_COPY}{button}</div>'
     code = highlight(token.content, language or label)
     return f'<div class="block">{head}<pre tabindex="0"><code>{code}</code></pre></div>\n'
+
+
+def _formula(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict, ___: Env) -> str:
+    token = tokens[index]
+    html = mathml(token.content, bool(token.info)) or str(escape(token.markup)).replace("\n", "<br>\n")
+    html += token.meta.get("after", "")
+    return f"<p>{html}</p>\n" if token.block else html
 
 
 def _address(address: str, env: Env) -> str:
@@ -115,7 +127,9 @@ def _cell_open(_: RendererHTML, tokens: Sequence[Token], index: int, __: Options
 @functools.cache
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+    maths.install(parser)
     rules = {
+        "formula": _formula,
         "fence": _fence,
         "link_open": _link_open,
         "image": _image,
