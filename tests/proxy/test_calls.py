@@ -99,6 +99,21 @@ def test_null_for_an_optional_parameter_leaves_it_out(plain):
     assert plain.ask(hermes("lamp", room="hall", level=None)).calls == [LIT]
 
 
+def test_a_strict_tool_gets_null_for_an_omitted_parameter_that_allows_it(plain):
+    strict = tool("lamp", ["room", "level"], room="string", level={"type": ["number", "null"]})
+    strict["function"]["strict"] = True
+    reply = plain.ask(hermes("lamp"), hermes("lamp", room="hall"), tools=[strict])
+    assert reply.calls == [("lamp", {"room": "hall", "level": None})]
+    assert "'room' is a required" in plain.model.told and "level" not in plain.model.told
+
+
+@pytest.mark.parametrize("tools", [None, [ADD]])
+def test_markup_in_a_json_answer_is_data(client, tools):
+    answer = json.dumps({"note": "<think>a</think><tool_call>add</tool_call>"})
+    reply = client.ask(f"<think>Hm.</think>{answer}", tools=tools, response_format={"type": "json_object"})
+    assert (reply.thinking, reply.content) == ("Hm.", answer)
+
+
 def test_one_call_when_parallel_calls_are_off(client):
     assert client.ask(SUM + HALL, parallel_tool_calls=False).calls == [ADDED]
 

@@ -31,7 +31,8 @@ class Scanner:
     """Reads one reply.
 
     `tools` maps each declared tool to the JSON schema of its parameters. `fences` maps lower-case fence
-    labels to the tools that run them. `tag` turns on the execute-tool tag.
+    labels to the tools that run them. `tag` turns on the execute-tool tag. `expects_json` says that the answer
+    was asked for as JSON, so that one that is no call passes untouched, whatever its strings hold.
     """
 
     def __init__(
@@ -40,9 +41,10 @@ class Scanner:
         *,
         fences: Mapping[str, str] = MappingProxyType({}),
         tag: bool = False,
+        expects_json: bool = False,
     ) -> None:
         self._tape = Tape()
-        self._reading = _Reply(self._tape, tools, fences, tag).read()
+        self._reading = _Reply(self._tape, tools, fences, tag).read(expects_json)
 
     def feed(self, text: str) -> list[Event]:
         self._tape.add(text)
@@ -90,7 +92,7 @@ class _Reply:
         self._harmony = False
         self._after_call = False  # Only white space has followed the last call.
 
-    def read(self) -> Reading[None]:
+    def read(self, expects_json: bool) -> Reading[None]:
         tape = self._tape
         while char := (yield from tape.peek()):
             tape.forget()
@@ -98,6 +100,8 @@ class _Reply:
                 yield from tape.pour(r"\s", self._say)
             elif (yield from self._markup(char)):
                 continue
+            elif expects_json and char in '{["' and not self._spoke and not self._after_call:
+                yield from tape.pour(r"[\s\S]", self._say)
             elif char == "`":
                 yield from self._inline_code()
             else:

@@ -44,7 +44,7 @@ def with_native_calls(messages: list[Message]) -> list[Message]:
 def as_text(messages: list[Message], tools: str, *, system: bool) -> list[Message]:
     """At most one system message, then user and assistant in turn. `system` is false if the template has none."""
     lead = [{"role": "system", "content": tools}] if tools else []
-    ordered = _ordered([*lead, *_written_out(messages)])
+    ordered = _ordered([*lead, *_written_out(messages, can_call=bool(tools))])
     first = int(ordered[0]["role"] == "system")
     if (tools or not system) and [message["role"] for message in ordered[first : first + 1]] != ["user"]:
         ordered.insert(first, {"role": "user", "content": wording()["opening"]})
@@ -57,7 +57,7 @@ def call_text(calls: Iterable[tuple[str, str]]) -> str:
     return f"<tool_call>{as_json(listed)}</tool_call>"
 
 
-def _written_out(messages: list[Message]) -> Iterator[Message]:
+def _written_out(messages: list[Message], *, can_call: bool) -> Iterator[Message]:
     names: dict[str, str] = {}
     order: dict[str, int] = {}
     for are_results, group in groupby(messages, lambda message: message["role"] == "tool"):
@@ -75,7 +75,7 @@ def _written_out(messages: list[Message]) -> Iterator[Message]:
             else:
                 yield message
         if are_results:
-            yield {"role": "user", "content": wording()["after_results"]}
+            yield {"role": "user", "content": wording()["after_results" if can_call else "answer_now"]}
 
 
 def _result(message: Message, name: str) -> Message:

@@ -41,7 +41,8 @@ class Reading:
             for name in (label, label.replace("-", "_"))
             if name in schemas
         }
-        self._scanner = Scanner(schemas, fences=fences, tag="python" in schemas)
+        wants_json = ask.options.get("response_format", {}).get("type", "text") != "text"
+        self._scanner = Scanner(schemas, fences=fences, tag="python" in schemas, expects_json=wants_json)
         self.calls: list[NativeCall] = list(earlier.calls) if earlier else []
         self.problems: list[str] = []
         self.finish: Finish | None = None
@@ -52,9 +53,6 @@ class Reading:
         self._held: list[str] = []  # Prose that may yet be dropped.
         self._size = self._markup = self._ignored = 0
         self._called = self._closed = self._thought = False
-        # None until the first character shows whether this is the JSON that the client asked for.
-        wants_json = ask.options.get("response_format", {}).get("type", "text") != "text"
-        self._verbatim = None if wants_json and not ask.tools else False
 
     @property
     def text(self) -> str:
@@ -66,15 +64,11 @@ class Reading:
             case Content(text):
                 self._count(text)
                 self._written.append(text)
-                if self._verbatim is None and text.strip():
-                    self._verbatim = text.lstrip()[0] in '{["'
                 self._markup += len(text)
                 if self._closed:
                     self._ignore(text)
                 else:
-                    yield from self._events(
-                        [events.Prose(text)] if self._verbatim else self._scanner.feed(text)
-                    )
+                    yield from self._events(self._scanner.feed(text))
             case Reasoning(text):
                 self._count(text)
                 yield chunk

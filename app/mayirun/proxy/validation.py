@@ -55,8 +55,12 @@ def checked(tool: Tool, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]
         nulls = {
             e.path[0] for e in errors if e.path and arguments[e.path[0]] is None and e.path[0] not in required
         }
-        if nulls:
+        # And the reverse: a strict schema can make a parameter optional only by requiring it and allowing null.
+        omitted = [name for name in required if tool.extras.get("strict") and name not in arguments]
+        if nulls or omitted:
             arguments = {name: value for name, value in arguments.items() if name not in nulls}
+            refused = {e.path[0] for e in validator.iter_errors(dict.fromkeys(omitted)) if e.path}
+            arguments |= {name: None for name in omitted if name not in refused}
             errors = list(islice(validator.iter_errors(arguments), MAX_PROBLEMS))
     except (TimeoutError, RecursionError):
         raise invalid(
