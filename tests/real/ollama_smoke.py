@@ -3,13 +3,13 @@
 The 135M model cannot follow instructions, so its chat templates hold worked examples that it continues.
 """
 
-import os
 import subprocess
 from contextlib import suppress
 
 import httpx
 import pytest
 
+from tests.real.smol import smol_file
 from tests.support.server import COMMAND, environment, free_port, wait_for
 
 FENCE = "```python\nprint({0}+{0})\n```"
@@ -33,7 +33,7 @@ def modelfile(call, tools):
         '{{ range .Messages }}{{ if ne .Role "system" }}' + turn("{{ .Role }}", body) + "{{ end }}{{ end }}"
     )
     return (
-        f'FROM {os.environ["SMOL_GGUF"]}\nTEMPLATE """{examples}{messages}<|im_start|>assistant\n"""\n'
+        f'FROM {smol_file()}\nTEMPLATE """{examples}{messages}<|im_start|>assistant\n"""\n'
         # top_k, because Ollama's /v1 overrides a model's temperature.
         "PARAMETER stop <|im_end|>\nPARAMETER top_k 1\nPARAMETER num_predict 48\nPARAMETER num_thread 1\n"
     )

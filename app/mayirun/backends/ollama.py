@@ -11,7 +11,17 @@ import ollama
 
 from mayirun.backends.endpoint import Endpoint
 from mayirun.backends.ollama_request import chat_body
-from mayirun.backends.protocol import Chunk, Content, Finish, Line, ModelInfo, NativeCall, Reasoning, Request
+from mayirun.backends.protocol import (
+    Chunk,
+    Content,
+    Finish,
+    Line,
+    ModelError,
+    ModelInfo,
+    NativeCall,
+    Reasoning,
+    Request,
+)
 
 # Ollama reserves memory for the whole window, so a model's full length is not asked for by default.
 USUAL_WINDOW = 8192
@@ -61,6 +71,25 @@ class OllamaBackend:
                         next(parts, None)
                     return
         raise self._endpoint.broke_off()
+
+    def pull(self, model: str, line: Line) -> Iterator[tuple[int, int]]:
+        """Bytes done and bytes in all, of the layers that Ollama has named so far."""
+        layers: dict[str, tuple[int, int]] = {}
+        with self._endpoint.explained("start it with `ollama serve`"), self._clients.lend(line) as client:
+            try:
+                for part in client.pull(model, stream=True):
+                    if part.status == "success":
+                        return
+                    if part.digest and part.total:
+                        layers[part.digest] = part.completed or 0, part.total
+                        yield sum(d for d, _ in layers.values()), sum(t for _, t in layers.values())
+            except ollama.ResponseError as error:
+                said = self._endpoint.refusal(0, str(error.error), "").said
+                raise ModelError(
+                    f"Ollama could not pull {model} ({said}); check the name, the network and the disk's "
+                    "free space, and try again."
+                ) from None
+        raise ModelError(f"Ollama broke off pulling {model}; check its log and try again.")
 
     @contextmanager
     def _explained(self, model: str = "") -> Iterator[None]:

@@ -44,6 +44,11 @@ class ModelInfo:
     tool_choice: bool = False  # The server reads `tool_choice`; Ollama ignores it.
     vision: bool = False  # The model reads images.
     longest: int = 0  # The largest window that a request may ask for; 0 where the server's is fixed.
+    name: str = ""  # The model that answers, where that is not the one that was asked for.
+
+
+def is_for_chat(model: str) -> bool:
+    return "embed" not in model.lower()
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import time
 from dataclasses import dataclass
 from typing import Literal, cast
 
-from mayirun.backends.protocol import Backend, ModelError, ModelInfo
+from mayirun.backends.external import USUAL_PULL
+from mayirun.backends.protocol import Backend, ModelError, ModelInfo, is_for_chat
 from mayirun.settings import Settings
 
 Style = Literal["native", "fence", "tag"]
@@ -31,11 +32,11 @@ class Models:
         self._densities: dict[str, float] = {}
 
     def available(self) -> list[str]:
-        if models := [name for name in self._backend.models() if "embed" not in name.lower()]:
+        if models := list(filter(is_for_chat, self._backend.models())):
             return models
         raise ModelError(
             f"The model server at {self._backend.address} has no model; "
-            "add one, for example with `ollama pull qwen2.5-coder:3b`."
+            f"add one, for example with `ollama pull {USUAL_PULL.name}`."
         )
 
     def profile(self, model: str, window: int = 0) -> Profile:
@@ -45,6 +46,7 @@ class Models:
         if info is None or time.monotonic() - when > REMEMBER_SECONDS:
             info = self._backend.describe(model)
             self._described[model] = time.monotonic(), info
+        model = info.name or model
         style = self._settings.call_style
         if style == "auto":
             style = "native" if info.tools else "fence"

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import click
 
-from mayirun.chat.models import Models
+from mayirun.backends.embedded.supply import Supply, require_engine
+from mayirun.backends.protocol import Backend
+from mayirun.chat.models import Models, Profile
 from mayirun.errors import Refusal
 from mayirun.messages import Language
 from mayirun.runtimes.control import Control
 from mayirun.runtimes.jobs import Job, Place
 from mayirun.runtimes.pool import Runtimes
 from mayirun.settings import Settings
-from mayirun.source import Source, open_source
+from mayirun.source import choose, open_source
 from mayirun.store.data_dir import DataDir
 from mayirun.wiring import make_runtimes
 
@@ -55,11 +57,23 @@ def _data_folder(settings: Settings) -> str:
 
 
 def _model(settings: Settings) -> str:
+    chosen = choose(settings, os.environ)
+    if not isinstance(chosen, Supply):
+        return _model_at(chosen, settings)
+    require_engine()
+    if not (stored := chosen.stored()):
+        _, offer = chosen.offer()
+        return (
+            f"none yet, so mayirun will offer to download {offer.name} ({offer.terms}) "
+            f"into {chosen.cache.root} for its built-in engine. {offer.note}"
+        ).rstrip()
     with open_source(settings, os.environ) as source:
-        return _model_at(source, settings)
+        source.await_ready(lambda: False, lambda _: None)
+        profile = Models(source, settings).profile("")
+    return _described(profile, f"in the built-in engine, from {stored.path}")
 
 
-def _model_at(backend: Source, settings: Settings) -> str:
+def _model_at(backend: Backend, settings: Settings) -> str:
     models = Models(backend, settings)
     available = models.available()
     profile = models.profile("")
@@ -67,9 +81,11 @@ def _model_at(backend: Source, settings: Settings) -> str:
         raise Refusal(
             f"{backend.address} does not list {profile.model}; use --model with one of: {', '.join(available[:10])}."
         )
-    return (
-        f"{profile.model} at {backend.address}, {profile.style} calls, a window of {profile.window:,} tokens"
-    )
+    return _described(profile, f"at {backend.address}")
+
+
+def _described(profile: Profile, where: str) -> str:
+    return f"{profile.model} {where}, {profile.style} calls, a window of {profile.window:,} tokens"
 
 
 def _sandbox(runtimes: Runtimes) -> str:

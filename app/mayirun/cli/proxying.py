@@ -6,11 +6,12 @@ import sys
 
 import click
 
-from mayirun.backends.upstream import Upstream
+from mayirun.cli.fetching import get_ready
 from mayirun.cli.links import address
 from mayirun.errors import Refusal
 from mayirun.proxy.watch import MAX_REQUESTS
 from mayirun.settings import Settings
+from mayirun.source import open_source
 from mayirun.web.api import create_proxy_app
 from mayirun.web.server import listen, serve
 
@@ -21,12 +22,13 @@ def run_proxy(settings: Settings, yes: bool) -> None:
             "Other machines could reach this proxy, so it needs a key; "
             "set MAYIRUN_TOKEN, which clients then use as their API key."
         )
-    upstream = settings.upstream or os.environ.get("OLLAMA_HOST", "")
-    backend = Upstream(upstream, settings.upstream_key, settings.model_timeout)
-    with listen(settings.listen_host, settings.port) as listener:
+    with listen(settings.listen_host, settings.port) as listener, open_source(settings, os.environ) as source:
+        # Started unattended beside an Ollama that gets its models later, it must not fail for lack of them.
+        if source.is_built_in or yes or sys.stdin.isatty():
+            get_ready(source, yes)
         url = address(settings, listener.getsockname()[1])
-        greeting = f"The proxy is running at {url}/v1 in front of {backend.address} (Ctrl+C stops it)."
-        serve(create_proxy_app(settings, backend), listener, lambda: click.echo(greeting), held=MAX_REQUESTS)
+        greeting = f"The proxy is running at {url}/v1 in front of {source.address} (Ctrl+C stops it)."
+        serve(create_proxy_app(settings, source), listener, lambda: click.echo(greeting), held=MAX_REQUESTS)
     # Python would now wait for request threads, which a slow model can hold.
     sys.stdout.flush()
     os._exit(0)

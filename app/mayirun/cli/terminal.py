@@ -16,6 +16,7 @@ from mayirun.chat import states
 from mayirun.chat.engine import Engine
 from mayirun.chat.gate import hidden_characters
 from mayirun.chat.room import CHAT_ID_LENGTH, Room, Stored, new_id
+from mayirun.cli.fetching import get_ready
 from mayirun.errors import Conflict, Refusal
 from mayirun.messages import Call, Message, Output
 from mayirun.settings import Settings
@@ -31,6 +32,7 @@ def answer(settings: Settings, question: str, files: Sequence[Path], yes: bool) 
     scratch = Path(tempfile.mkdtemp(prefix="mayirun-"))
     try:
         with wire(replace(settings, data_dir=scratch), os.environ) as services:
+            get_ready(services.source, yes)
             engine = services.engine
             room = engine.feed.room(OWNER, new_id(CHAT_ID_LENGTH))
             engine.files.prepare(OWNER)

@@ -1,10 +1,12 @@
-"""Routes for the model picker."""
+"""Routes for the model picker, and for getting a model when there is none."""
 
 from flask import Blueprint, g, request
 
 from mayirun.backends.protocol import ModelError
-from mayirun.web.access import signed_in
-from mayirun.web.context import engine, macros
+from mayirun.backends.setup import amount
+from mayirun.store.sessions import OWNER
+from mayirun.web.access import owner_only, signed_in
+from mayirun.web.context import engine, macros, services
 
 routes = Blueprint("models", __name__)
 
@@ -12,14 +14,42 @@ routes = Blueprint("models", __name__)
 @routes.get("/models")
 @signed_in
 def models() -> str:
-    chosen = request.args.get("model", "")
-    try:
-        names, problem = engine().models.available(), ""
-    except ModelError as error:
-        names, problem = [], str(error)
-    if chosen not in names and f"{chosen}:latest" in names:
-        chosen += ":latest"
-    if not chosen:
-        used = (chat.model for chat in engine().feed.store.recent(g.user, 10))
-        chosen = next((name for name in used if name in names), names[0] if names else "")
+    source = services().source
+    names, problem = [], ""
+    if source.ready or source.look().stage == "ready":
+        try:
+            names = engine().models.available()
+        except ModelError as error:
+            problem = str(error)
+    if (setup := source.setup).stage != "ready":
+        # The engine answers to any name, and a message sent now may yet go to an Ollama that is started instead.
+        value = setup.offer.name if setup.offer and not source.is_built_in else ""
+        return str(macros("models.html").setting_up(setup, value, g.user == OWNER, amount))
+    chosen = _chosen(request.args.get("model", ""), names)
     return str(macros("models.html").models(sorted({*names, chosen} - {""}), chosen, problem))
+
+
+@routes.post("/models/proceed")
+@owner_only
+def proceed() -> str:
+    services().source.proceed()
+    return models()
+
+
+@routes.post("/models/cancel")
+@owner_only
+def cancel() -> str:
+    services().source.cancel()
+    return models()
+
+
+def _chosen(wanted: str, names: list[str]) -> str:
+    """A chat's model may be gone. Only one that the settings name is kept unlisted, as some servers list few."""
+    named = "" if services().source.is_built_in else services().settings.model
+    for name in (wanted, named):
+        if listed := next((n for n in (name, f"{name}:latest") if n in names), None):
+            return listed
+        if name and (name == named or not names):
+            return name
+    used = (chat.model for chat in engine().feed.store.recent(g.user, 10))
+    return next((name for name in used if name in names), names[0] if names else "")
