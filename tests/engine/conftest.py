@@ -1,0 +1,3 @@
+from tests.engine.machine import gguf, machine
+
+__all__ = ["gguf", "machine"]
