@@ -41,6 +41,11 @@ def test_a_failed_download_ends_ask_with_its_reason(machine, mayirun):
     assert "checksum is wrong" in done.stderr.splitlines()[-1]
 
 
+def test_ask_tries_each_model_once_where_no_file_can_be_had(machine, mayirun):
+    machine.hub.faults = [403, 403]
+    assert "does not give out HuggingFaceTB" in mayirun("ask", "Hi", "--yes").stderr.splitlines()[-1]
+
+
 def test_ask_pulls_into_an_empty_ollama(machine, mayirun):
     machine.start_ollama().say("Hello.")
     assert mayirun("ask", "Hi", "--yes").stdout == "Hello.\n"

@@ -55,7 +55,7 @@ def test_what_cannot_be_converted_leaves_no_model(machine):
     machine.hub.repositories[SECOND] = tiny.repository(rope_scaling={"factor": 2})
     problem = at(accepted(machine, model=f"hf:{SECOND}"), "offered").problem
     assert "could not be converted (only the plain Llama architecture" in problem
-    assert all(name.endswith(".part") for name in machine.cached())
+    assert machine.cached() == []
 
 
 @pytest.mark.parametrize("then", [None, "whole"], ids=["ranges", "no ranges"])

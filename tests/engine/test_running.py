@@ -1,16 +1,19 @@
 """The real engine, with a tiny model."""
 
+import os
+import signal
 import threading
 
 import httpx
 import psutil
 import pytest
 
+from mayirun.backends.embedded.children import child
 from mayirun.backends.embedded.engine import MAX_CRASHES
-from mayirun.backends.protocol import ModelError
+from mayirun.backends.protocol import Line, ModelError, Request
 from mayirun.chat.models import Models
 from mayirun.settings import Settings
-from tests.backends.streams import read, text_of
+from tests.backends.streams import HELLO, read, text_of
 from tests.engine.machine import at, engines
 from tests.support.model import Pause
 from tests.support.server import wait_for
@@ -58,7 +61,17 @@ def test_it_restarts_after_a_crash_but_not_for_ever(machine):
         wait_for(lambda engine=engine: not engine.is_running())
     assert "stopped 3 times in a row (it was killed" in at(source, "broken").problem
     assert engines() == []
-    assert text_of(read(ready(source))) == "ok"
+    assert text_of(read(source)) == "ok"
+
+
+def test_a_crash_in_a_reply_is_explained_and_a_retry_works(machine):
+    source = machine.source(model=machine.model_file())
+    reply = source.stream(Request("any", HELLO, options={"ignore_eos": True}), Line())
+    next(reply)
+    engines()[0].kill()
+    with pytest.raises(ModelError, match="stopped in the middle of a reply"):
+        list(reply)
+    assert text_of(read(source)) == "ok"
 
 
 def test_a_file_that_does_not_load_is_explained(machine):
@@ -77,6 +90,23 @@ def test_it_ends_with_a_server_that_is_killed_and_stays_out_of_that_process(mach
         assert [m.path for m in maps if "numpy" in m.path or "xllamacpp" in m.path] == []
     server.stop(kill=True)
     assert wait_for(lambda: has_ended(engine))
+
+
+def test_it_ends_with_its_parent_even_while_it_loads(tmp_path):
+    os.mkfifo(endless := tmp_path / "endless.gguf")
+    job = {
+        "path": str(endless),
+        "key": "k",
+        "window": 256,
+        "slots": 1,
+        "reading_threads": 1,
+        "writing_threads": 1,
+    }
+    with child("serve.py", job) as engine, endless.open("wb") as feed:
+        engine.stdin.close()
+        if not psutil.LINUX:  # There it ends once loading has.
+            feed.close()
+        assert engine.wait(30) == -signal.SIGIO or not psutil.LINUX
 
 
 def test_a_wait_outlasts_a_failed_download_and_says_what_it_is_for(machine):

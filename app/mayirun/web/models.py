@@ -1,12 +1,12 @@
 """Routes for the model picker, and for getting a model when there is none."""
 
-from flask import Blueprint, g, request
+from flask import Blueprint, Response, g, request
 
 from mayirun.backends.protocol import ModelError
 from mayirun.backends.setup import amount
 from mayirun.store.sessions import OWNER
 from mayirun.web.access import owner_only, signed_in
-from mayirun.web.context import engine, macros, services
+from mayirun.web.context import accepted, engine, macros, services
 
 routes = Blueprint("models", __name__)
 
@@ -38,9 +38,9 @@ def proceed() -> str:
 
 @routes.post("/models/cancel")
 @owner_only
-def cancel() -> str:
+def cancel() -> Response:
     services().source.cancel()
-    return models()
+    return accepted()
 
 
 def _chosen(wanted: str, names: list[str]) -> str:

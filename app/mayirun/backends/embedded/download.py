@@ -157,7 +157,7 @@ class Download:
         if status and said.isdecimal():
             raise OSError(int(said), os.strerror(int(said)))
         if status:
-            made.unlink(missing_ok=True)
+            shutil.rmtree(self._partial, ignore_errors=True)
             raise Refusal(
                 f"{self._plan.reference.name} could not be converted ({said or f'status {status}'}); "
                 "try again, or name a GGUF model with --model."

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 from mayirun.backends.embedded import threads
 from mayirun.backends.embedded.children import child
+from mayirun.backends.embedded.names import Reference
 from mayirun.backends.embedded.supply import Stored, Supply, require_engine
 from mayirun.backends.protocol import Chunk, Line, ModelError, ModelInfo, Request
 from mayirun.backends.setup import READY, Offer, Setup
@@ -61,6 +62,8 @@ class Engine:
         self._thread.start()
 
     def models(self) -> list[str]:
+        if self._name:
+            return [self._name]
         if stored := self._supply.stored():
             return [stored.name]
         raise self._not_ready()
@@ -76,6 +79,8 @@ class Engine:
         except ModelError as error:
             if error.status or error.said or line.hung_up:
                 raise
+            with self._changed:  # Until the crash is noticed, so that a prompt retry waits for the restart.
+                self._changed.wait_for(lambda: self._server is not server or self.setup is not READY, 1)
             raise ModelError("The built-in engine stopped in the middle of a reply; retry.") from None
 
     def refresh(self) -> None:
@@ -107,6 +112,8 @@ class Engine:
 
     def _loaded(self, line: Line) -> Upstream:
         with self._changed:
+            if self.setup.stage == "broken":
+                self.proceed()
             while self.setup.stage == "loading" and not (line.hung_up or self._closed):
                 self._changed.wait(0.1)
             if self.setup.stage == "ready" and self._server:
@@ -153,20 +160,18 @@ class Engine:
         from mayirun.backends.embedded.hub import Withheld
 
         self._move(Setup("looking"))
-        refused, problem = None, ""
+        refused: dict[Reference, str] = {}
         while True:
             try:
                 plan, offer = self._supply.offer(refused)
             except Refusal as refusal:
                 self._await_person(Setup("unavailable", problem=str(refusal)))
                 return
-            if refused and refused.reference != plan.reference:
-                problem = ""  # The offer's note says it.
             try:
-                self._download(plan, offer, problem)
+                self._download(plan, offer, refused.get(plan.reference, ""))
                 return
             except Withheld as refusal:  # A network may let a listing through, and not the files.
-                refused, problem = refused or plan, str(refusal)
+                refused[plan.reference] = str(refusal)
 
     def _download(self, plan: "Plan", offer: Offer, problem: str) -> None:
         from mayirun.backends.embedded.download import Abandoned, Download

@@ -1,7 +1,7 @@
 """Which model the engine is to run: one that is on the disk, or else one to offer."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -48,15 +48,15 @@ class Supply:
 
         return Hub(self._environ)
 
-    def offer(self, refused: "Plan | None" = None) -> tuple["Plan", Offer]:
-        """Asks the hub about each candidate in turn, but for one whose files it has `refused` since."""
+    def offer(self, refused: Container[names.Reference] = ()) -> tuple["Plan", Offer]:
+        """Asks the hub about each candidate in turn, passing over those whose files it has `refused`."""
         from mayirun.backends.embedded.hub import Withheld
 
         hub, notes = self.hub(), []
         *preferred, last = self._candidates
         for reference in preferred:
             try:
-                if not (refused and refused.reference == reference):
+                if reference not in refused:
                     plan = hub.plan(reference)
                     break
             except Withheld:

@@ -1,5 +1,6 @@
 """llama.cpp's server for one model. Prints its address once it answers."""
 
+import fcntl
 import json
 import os
 import sys
@@ -20,6 +21,10 @@ def main() -> None:
     job = json.loads(sys.stdin.readline())
     watcher = threading.Thread(target=exit_with_parent, daemon=True)
     watcher.start()
+    # Loading holds the GIL, which keeps that thread from running. On Linux the pipe's SIGIO ends the process anyway.
+    if sys.platform == "linux":
+        fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
     params = xllamacpp.CommonParams()
     params.model.path = job["path"]
     params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [job["key"]]
