@@ -182,3 +182,10 @@ def test_the_first_format_is_imported_shown_and_exported_over_http(server):
             assert base64.b64encode(image).decode() in answer.text
         assert client.get(f"{path}/export/pdf").status_code == 404
         assert client.get("/c/chat000000000009/export/md").status_code == 404
+
+
+def test_an_import_counts_against_a_guests_disk(open_chat, tmp_path):
+    content = changed(["files", "large"], base64.b64encode(bytes(2_000_000)).decode())
+    with pytest.raises(Refusal, match="guest_disk"):
+        import_chat(open_chat(guest_disk=1).engine, OWNER + 1, json.dumps(content).encode())
+    assert not list((tmp_path / "data").rglob("large"))

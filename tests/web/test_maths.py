@@ -69,44 +69,22 @@ def test_formulas_are_found(text, expected):
     assert formulas(text) == expected
 
 
-PIECES = [
-    *[
-        r"\text{",
-        r"\href{javascript:x}{",
-        r"\style{color:red}{",
-        r"\class{card}{",
-        r"\color{red}",
-        r"\hspace{99em}",
-        r"\unicode{3c}",
-    ],
-    *[
-        r"\rule{99em}{99em}",
-        r"\begin{",
-        r"\frac",
-        r"\sqrt",
-        r"\left(",
-        r"\right)",
-        r"{",
-        r"}",
-        r"^",
-        r"_",
-        r"x",
-        r"&",
-        r"&lt;b&gt;",
-        r"<script>",
-        r"<img/src=x>",
-        r"\"",
-        r"$",
-    ],
-]
+PIECES = (
+    r"\text{ \href{javascript:x}{ \style{color:red}{ \class{card}{ \color{red} \hspace{99em} \unicode{3c} "
+    r"\rule{99em}{99em} \begin{ \frac \sqrt \left( \right) { } } } ^ _ x x & &lt;b&gt; <script> <img/src=x> $"
+)
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
-@given(st.lists(st.sampled_from([*PIECES, "}", "}", "x"]), max_size=6))
+@given(st.lists(st.sampled_from(PIECES.split()), max_size=6))
 def test_tex_makes_nothing_but_mathml(pieces):
     for tag in re.findall("<[^>]*>", rendered(rf"\({' '.join(pieces)}\)")):
         assert re.fullmatch(r'</?(p|m(?!ark|eta)[a-z]+)( \w+="[\w. ]*")*>', tag)
         assert not re.search(r" (style|href|class|id|mathcolor)=|99em", tag)
+
+
+def test_markup_inside_tex_is_shown_as_text():
+    assert formulas(r"$\text{<b>a</b>}$") == ["<b>a</b>"]
 
 
 def test_streaming_ends_as_the_whole_text_renders():

@@ -31,6 +31,7 @@ _ATTRIBUTES = {
 # A few macros can expand to more than memory holds.
 _MACROS = re.compile(r"\\(?:(?:re)?new(?:command|environment)|def|DeclareMathOperator)")
 _ROW_GAP = re.compile(r"(\\\\)\[[-0-9. ]+(?:pt|em|ex|mm|cm)\]")  # The library would print it.
+_THOUSANDS = re.compile(r"(?<=\d)\{,\}(?=\d)")  # And it would put a space after this comma.
 _ENVIRONMENTS = re.compile(r"(\\(?:begin|end)\s*)\{(?:align(?:ed)?|eqnarray\*?)\}")
 
 
@@ -44,7 +45,7 @@ def mathml(tex: str, displayed: bool) -> str:
         return ""
     # Models mean a percentage, and a comment would hide the rest of the line.
     source = _ENVIRONMENTS.sub(r"\1{align*}", re.sub(r"(?<!\\)%", r"\\%", tex))
-    source = _ROW_GAP.sub(r"\1", source)
+    source = _THOUSANDS.sub(r"\\text{,}", _ROW_GAP.sub(r"\1", source))
     try:
         root = convert_to_element(source, display="block" if displayed else "inline")
         inner = "".join(_written(child, 1) for child in root)

@@ -95,7 +95,8 @@ def _chat(value: Any) -> Chat:
         raise misfit("chat.window_choice", f"0, or from {options.MIN_WINDOW} to {options.MAX_WINDOW:,}")
     if len(chat.model) > options.MAX_NAME:
         raise misfit("chat.model", f"at most {options.MAX_NAME} characters")
-    return replace(chat, title=" ".join(chat.title.split())[: options.MAX_NAME] or "Imported chat")
+    title = " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", chat.title).split())
+    return replace(chat, title=title[: options.MAX_NAME] or "Imported chat")
 
 
 def _files(value: Any) -> dict[str, bytes]:
