@@ -28,7 +28,9 @@ def modelfile(call, tools):
         return f"<|im_start|>{role}\n{text}<|im_end|>\n"
 
     examples = "".join(turn("user", f"Compute {n}+{n}") + turn("assistant", call.format(n)) for n in (1, 2))
-    body = "{{ .Content }}" + (TOOL_PARTS.replace(".Tools", "$.Tools") if tools else "")
+    # Only the question is kept of a user's message, so that it looks like the examples whatever mayirun adds.
+    content = '{{ if eq .Role "user" }}{{ printf "%.11s" .Content }}{{ else }}{{ .Content }}{{ end }}'
+    body = content + (TOOL_PARTS.replace(".Tools", "$.Tools") if tools else "")
     messages = (
         '{{ range .Messages }}{{ if ne .Role "system" }}' + turn("{{ .Role }}", body) + "{{ end }}{{ end }}"
     )
