@@ -1,5 +1,4 @@
-// What every page shares: requests and their errors, the sidebar, and input methods.
-"use strict";
+// What every page shares: requests and their errors, dialogs, the socket's state, and input methods.
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const UNREACHABLE = "mayirun is not answering; check that it is running, then try again.";
@@ -11,21 +10,33 @@ function on(type, selector, handle) {
   });
 }
 
-function alertWith(sentence, place = $("#alert")) {
-  place.textContent = sentence;
+// An open dialog hides the page's own place for a problem.
+function alertWith(sentence) {
+  ($("dialog[open] [data-problem]") ?? $("#alert")).textContent = sentence;
 }
 
-// Resolves to whether the server accepted it; if not, its sentence is on the page.
-async function post(url, body, place) {
+// It is emptied again, so that the words are not found twice on the page.
+let announcing;
+
+function announce(words) {
+  $("#announcer").textContent = words;
+  clearTimeout(announcing);
+  announcing = setTimeout(() => ($("#announcer").textContent = ""), 1000);
+}
+
+// Resolves to the response, or to nothing once the reason for a failure is on the page.
+async function request(url, options) {
   try {
-    const response = await fetch(url, { method: "POST", body });
-    alertWith(response.ok ? "" : await response.text(), place);
-    return response.ok;
+    const response = await fetch(url, options);
+    alertWith(response.ok ? "" : await response.text());
+    return response.ok ? response : null;
   } catch {
-    alertWith(UNREACHABLE, place);
-    return false;
+    alertWith(UNREACHABLE);
+    return null;
   }
 }
+
+const post = (url, body) => request(url, { method: "POST", body });
 
 // Another button may appear under the pointer between the two halves of a double click, as Stop does after Send.
 on("click", "[data-post]", (button, event) => event.detail < 2 && post(button.dataset.post));
@@ -57,36 +68,40 @@ document.addEventListener(
   true,
 );
 
-on("click", "[data-toggle]", (button) => $(`#${button.dataset.toggle}`).classList.toggle("opened"));
-on("click", ".centre", (_, event) => {
-  if (!event.target.closest("[data-toggle]")) $("#sidebar").classList.remove("opened");
-});
-
-const chatLink = (button) => $("a", button.closest("li"));
-
-on("click", "[data-rename]", (button) => {
-  const dialog = $("#rename");
-  dialog.dataset.url = `${chatLink(button).pathname}/rename`;
-  $("input", dialog).value = chatLink(button).textContent;
-  alertWith("", $(".problem", dialog));
+function openDialog(dialog) {
   dialog.showModal();
-  $("input", dialog).select();
-});
-on("click", "[data-close]", (button) => button.closest("dialog").close());
-on("submit", "#rename form", async (form, event) => {
-  event.preventDefault();
-  const dialog = $("#rename");
-  if (!(await post(dialog.dataset.url, new URLSearchParams(new FormData(form)), $(".problem", dialog)))) return;
-  dialog.close();
-  const link = $(`#chats a[href="${dialog.dataset.url.replace("/rename", "")}"]`);
-  if (link) link.textContent = $("input", dialog).value;
-});
+  alertWith("");
+}
 
-on("click", "[data-delete]", async (button) => {
-  const link = chatLink(button);
-  if (!confirm(`Delete “${link.textContent}” and its files for good?`)) return;
-  const isOpen = link.hasAttribute("aria-current");
-  if (!(await post(`${link.pathname}/delete`))) return;
-  if (isOpen) location.assign("/");
-  else link.closest("li").remove();
+on("click", "[data-close]", (button) => button.closest("dialog").close());
+
+// Before htmx hears of the click.
+document.addEventListener(
+  "click",
+  (event) => {
+    const question = event.target.closest?.("[data-confirm]")?.dataset.confirm;
+    if (question && !confirm(question)) event.stopPropagation();
+  },
+  true,
+);
+
+const TRY_LATER = 1013;
+const EXPELLED = 4401;
+let failures = 0;
+
+document.addEventListener("htmx:ws:after:message:incoming", (event) => {
+  failures = 0;
+  // A refusal for want of room is itself a message, and stays until another kind comes.
+  if ($("#offline").textContent && !event.detail.message.data.includes('"#offline"')) $("#offline").textContent = "";
 });
+document.addEventListener("htmx:ws:close", async (event) => {
+  if (event.detail.code === EXPELLED) return location.reload();
+  if (event.detail.code === TRY_LATER) return;
+  $("#offline").textContent = "Not connected to mayirun. Trying again…";
+  // A browser is not told why a socket was refused. If the server is up, the sign-in or the link may have ended.
+  if (++failures % 3) return;
+  const reply = await fetch(location.href, { method: "HEAD" }).catch(() => null);
+  if (reply?.status === 401 || reply?.status === 404) location.reload();
+});
+// A page restored from the back-forward cache has lost its socket.
+addEventListener("pageshow", (event) => event.persisted && location.reload());

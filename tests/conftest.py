@@ -3,8 +3,11 @@ from contextlib import closing
 
 import pytest
 
+from mayirun.settings import Settings
+from mayirun.web.app import create_app
+from mayirun.wiring import wire
 from tests.support.model import Model
-from tests.support.server import Server
+from tests.support.server import TOKEN, Server
 
 
 @pytest.fixture
@@ -30,6 +33,13 @@ def start(tmp_path, model):
 @pytest.fixture
 def server(start):
     return start()
+
+
+@pytest.fixture
+def app(tmp_path, model):
+    """The Flask application alone, for its list of routes."""
+    with wire(Settings(data_dir=tmp_path / "routes", upstream=model.url, token=TOKEN), {}) as services:
+        yield create_app(services)
 
 
 def pytest_sessionfinish(session):

@@ -15,3 +15,11 @@ class Conflict(Refusal):
 
 class TooLarge(Refusal):
     """A stated limit would be passed."""
+
+
+class Forbidden(Refusal):
+    """It is for the owner to do."""
+
+
+class Busy(Refusal):
+    """A limit on how much may go on at once, or how often, has been reached."""

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Language = Literal["python", "javascript"]
+NoteKind = Literal["plain", "variables_lost", "inventory", "guide", "too_long", "branch", "branch_files"]
 
 
 @dataclass(frozen=True)
 class Text:
     text: str
+    slips: tuple[tuple[str, str], ...] = ()  # Figures that it miscopied, each with what the run printed.
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Note:
     """Something that the app has to say, to the person and the model alike."""
 
     text: str
-    kind: Literal["plain", "variables_lost", "inventory", "guide", "too_long"] = "plain"
+    kind: NoteKind = "plain"
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,7 @@ class Result:
     changes: tuple[Change, ...] = ()
     shown_files: tuple[str, ...] = ()
     snapshot: str = ""  # The folder before the run, if the run changed it.
+    after: str = ""  # And the folder after it.
     head: int = 0  # The newest message when the run began. Undo keeps the files attached after it.
     undone: bool = False
     wanted_network: bool = False
@@ -159,6 +162,10 @@ class Message:
         return "".join(part.text for part in self.parts if isinstance(part, Text))
 
     @property
+    def slips(self) -> tuple[tuple[str, str], ...]:
+        return tuple(slip for part in self.parts if isinstance(part, Text) for slip in part.slips)
+
+    @property
     def thinking(self) -> str:
         return "".join(part.text for part in self.parts if isinstance(part, Thinking))
 
@@ -205,3 +212,9 @@ class Chat:
     window: int = 0  # Tokens, as of the last reply.
     window_used: int = 0
     window_start: int = 0  # The first message that the model saw, if earlier ones were left out.
+    speed: float = 0  # Tokens per second in the last reply.
+    instructions: str = ""
+    temperature: float | None = None
+    window_choice: int = 0  # Tokens; 0 leaves it to the settings.
+    shared: str = ""  # The secret of the link at which others may watch.
+    restored: int = 0  # The message that tells of the last time the files were put back for a branch.

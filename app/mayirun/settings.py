@@ -38,6 +38,10 @@ class Settings:
     lan: bool = _setting(False, click.BOOL, "Listen on every interface, unless --host is given.")
     no_browser: bool = _setting(False, click.BOOL, "Do not open a browser.")
     public_url: str = _setting("", click.STRING, "The address that people use, behind a reverse proxy.")
+    allowed_hosts: str = _setting("", click.STRING, "More names to answer to, separated by commas.")
+    trusted_proxy: str = _setting("", click.STRING, "Addresses whose X-Forwarded headers count, or *.")
+    certfile: Path | None = _setting(None, _PATH, "Serve HTTPS with this certificate chain.", "FILE")  # noqa: RUF009
+    keyfile: Path | None = _setting(None, _PATH, "The certificate's private key.", "FILE")  # noqa: RUF009
     token: str = _setting("", click.STRING, "The owner's sign-in token.")
 
     upstream: str = _setting(
@@ -57,6 +61,7 @@ class Settings:
         0, click.IntRange(min=0), "The model's window in tokens; 0 asks the server."
     )
     model_timeout: float = _setting(120, _SECONDS, "Seconds of silence before a reply is given up.")
+    warm_up: bool = _setting(True, click.BOOL, "Have a nearby model read the prompt while you type.")
     max_steps: int = _setting(8, _COUNT, "Replies that may ask for runs in one turn.")
 
     run_timeout: float = _setting(60, _SECONDS, "The time limit of one run (60).", "SECONDS")
@@ -71,7 +76,11 @@ class Settings:
     output_limit: int = _setting(50, _COUNT, "MB kept of a run's log.")
     disk_limit: int = _setting(2048, _COUNT, "MB in a chat's folder.")
     upload_limit: int = _setting(500, _COUNT, "MB in one attached file.")
-    max_workers: int = _setting(4, _COUNT, "Chats whose Python variables are kept at once.")
+    guest_disk: int = _setting(4096, _COUNT, "MB for all that one guest keeps.")
+    max_workers: int = _setting(
+        0, click.IntRange(min=0), "Python workers in all; 0 goes by the machine's memory."
+    )
+    person_workers: int = _setting(4, _COUNT, "Chats of one person whose Python variables are kept at once.")
     worker_idle: float = _setting(1800, _SECONDS, "Seconds before an unused Python worker retires.")
 
     @property

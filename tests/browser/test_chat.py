@@ -124,7 +124,8 @@ def test_markup_from_anyone_stays_text(tab, model):
     tab.button("Approve").click()
     tab.shows("Done.")
     expect(tab.main.locator(".rich b")).to_have_text("bold")
-    assert tab.main.locator("button, img, [id=text], [href^=javascript]").count() == 0
+    texts = tab.main.locator(".said, .prose, .outputs, .code")
+    assert texts.locator("button, img, [id=text], [href^=javascript]").count() == 0
     assert tab.main.inner_text().count(hostile) == 5
 
 

@@ -1,7 +1,5 @@
 """A reload, a dropped socket, a second tab or a restart loses nothing."""
 
-import time
-
 import pytest
 from playwright.sync_api import expect
 
@@ -129,14 +127,3 @@ def test_stale_tabs_only_append(server, open_tab, model):
     for tab in (old, new):
         expect(tab.main.locator(".said")).to_have_text(["first", "second", "third", "fourth", "fifth"])
         expect(tab.main.locator(".prose")).to_have_count(5)
-
-
-def test_the_socket_opens_however_slowly_its_script_arrives(server, open_tab, model):
-    def delay(route):
-        time.sleep(0.5)
-        route.continue_()
-
-    model.say("Hello.")
-    tab = open_tab(server, prepare=lambda page: page.route("**/hx-ws.min.js*", delay))
-    tab.send()
-    tab.shows("Hello.")

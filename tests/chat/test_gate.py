@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mayirun.chat import options
 from mayirun.errors import Conflict, Refusal
 from tests.support.model import CRASH, LENGTH, fence
 
@@ -124,7 +125,7 @@ def test_standing_approval_lasts_until_it_is_revoked(chat, model):
     chat.send()
     chat.approve(standing=True)
     assert [call.state for call in chat.calls] == ["finished", "finished"]
-    chat.engine.revoke_standing_approval(chat.room)
+    options.revoke_standing_approval(chat.room)
     assert (chat.send().state, marks(chat)) == ("awaiting", "")
 
 

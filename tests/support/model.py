@@ -58,8 +58,9 @@ class Model:
         self.forever = None  # The reply once the script has run out.
         self.requests = []
         self.headers = []
+        self.warm_ups = []  # Requests for one token, which use up no reply.
         self.names = ["tiny:latest"]
-        self.tools = False
+        self.tools = self.vision = False
         self.window = 4096
         self.key = ""
         self._server = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
@@ -126,8 +127,16 @@ class _Handler(BaseHTTPRequestHandler):
         if body["model"] not in model.names:
             self._json({"error": f"model '{body['model']}' not found"}, 404)
         elif self.path == "/api/show":
-            abilities = ["completion", *(["tools"] if model.tools else [])]
+            abilities = [
+                "completion",
+                *(["tools"] if model.tools else []),
+                *(["vision"] if model.vision else []),
+            ]
             self._json({"capabilities": abilities, "model_info": {"llama.context_length": model.window}})
+        elif 1 in (body.get("max_tokens"), (body.get("options") or {}).get("num_predict")):
+            model.warm_ups.append(body)
+            with suppress(ConnectionError):
+                self._reply(["Hm", LENGTH])
         else:
             model.requests.append(body)
             model.headers.append(self.headers)

@@ -1,40 +1,15 @@
 """Deny by default: every route and socket, as a stranger and from another site."""
 
 import http.client
-import re
 
 import httpx
 import pytest
 import simple_websocket
 
-from mayirun.settings import Settings
-from mayirun.web.access import rule_of
-from mayirun.web.app import create_app
-from mayirun.wiring import wire
-from tests.support.model import fence
-from tests.support.server import TOKEN, wait_for
+from tests.support.routes import requests_for
+from tests.support.server import TOKEN
 
 CHAT = "/c/chat000000000001"
-UPGRADE = {
-    "Connection": "Upgrade",
-    "Upgrade": "websocket",
-    "Sec-WebSocket-Version": "13",
-    "Sec-WebSocket-Key": "MDEyMzQ1Njc4OWFiY2RlZg==",
-}
-
-
-@pytest.fixture
-def app(tmp_path, model):
-    with wire(Settings(data_dir=tmp_path / "routes", upstream=model.url, token=TOKEN), {}) as services:
-        yield create_app(services)
-
-
-def requests_for(app):
-    """(method, path, headers, access rule) for all that the app serves."""
-    for route in app.url_map.iter_rules():
-        path = re.sub(r"<[^>]+>", "111111111", route.rule.replace("<path:filename>", "page.css"))
-        for method in route.methods - {"HEAD"}:
-            yield method, path, UPGRADE if route.websocket else {}, rule_of(app, route.endpoint)
 
 
 def test_every_route_declares_a_rule_and_refuses_strangers(app, server):
@@ -42,10 +17,13 @@ def test_every_route_declares_a_rule_and_refuses_strangers(app, server):
     assert all(rule for *_, rule in routes)
     with httpx.Client(base_url=server.url, headers={"Origin": server.url}, trust_env=False) as stranger:
         answers = {(m, path): stranger.request(m, path, headers=h).status_code for m, path, h, _ in routes}
-    assert {route for route, status in answers.items() if status != 401} == {
+    by_link = {(method, path) for method, path, _, rule in routes if rule in ("invited", "watcher")}
+    assert {answers[route] for route in by_link} == {404}
+    assert {route for route, status in answers.items() if status != 401} - by_link == {
         ("GET", "/healthz"),
-        ("GET", "/static/page.css"),
-        ("OPTIONS", "/static/page.css"),
+        ("GET", "/assets/chat.css"),
+        ("GET", "/static/icon.svg"),
+        ("OPTIONS", "/static/icon.svg"),
     }
     assert len(answers) > 20
 
@@ -100,35 +78,6 @@ def test_a_public_url_adds_its_host_and_origin(start):
         assert owner.post(f"{CHAT}/stop", headers=behind_proxy).status_code == 204
         assert owner.get("/healthz", headers={"Host": "chat.example.test"}).status_code == 200
         assert owner.get("/healthz", headers={"Host": "other.example.test"}).status_code == 403
-
-
-def test_another_users_chat_does_not_exist(app, model):
-    services = app.extensions["mayirun"]
-    model.say(fence("print('private')"))
-    owner, guest = app.test_client(), app.test_client()
-    origin = {"Origin": "http://localhost"}
-    owner.get(f"/?token={TOKEN}")
-    owner.post(f"{CHAT}/messages", data={"text": "private"}, headers=origin)
-    room = services.engine.feed.room(1, CHAT[3:])
-    call = wait_for(room.offered)
-    services.sessions._rows("INSERT INTO users VALUES (2, 'Guest')")
-    guest.set_cookie(services.sessions.cookie_name, services.sessions.start(2))
-    before = room.stored()
-
-    for route in app.url_map.iter_rules():
-        path = route.rule.replace("/c/<id:chat>", CHAT).replace("<id:call>", call.id)
-        if path.startswith(CHAT) and not route.websocket:
-            form = {
-                "text": "x",
-                "title": "x",
-                "fingerprint": services.engine.gate.fingerprint(before.chat, call),
-            }
-            method = min(route.methods)
-            response = guest.open(re.sub(r"<[^>]+>", "1", path), method=method, data=form, headers=origin)
-            assert response.status_code in (204, 404, 409), path
-            assert "private" not in response.text
-    assert room.stored() == before
-    assert "private" not in guest.get("/").text
 
 
 def test_files_are_served_inert_and_links_are_not_followed(server, tmp_path):

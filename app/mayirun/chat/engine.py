@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from mayirun.chat import briefing, runs, states
+from mayirun.chat import branches, briefing, runs, states
 from mayirun.chat.files import Files
 from mayirun.chat.gate import MAX_CODE, Gate, hidden_characters
 from mayirun.chat.models import Models
+from mayirun.chat.options import MAX_NAME, checked
 from mayirun.chat.room import Feed, Room, new_id
 from mayirun.chat.steps import Running
 from mayirun.chat.turns import CALL_ID_LENGTH, Turns
-from mayirun.errors import Conflict, Refusal, TooLarge
+from mayirun.errors import Conflict, Forbidden, Refusal
 from mayirun.library.shelves import Shelves
-from mayirun.messages import Call, Form, Language, Note, Result, Text
+from mayirun.messages import Call, Form, Language, Note, Result, Role, Text
 
 MAX_MESSAGE = 100_000  # characters
 MAX_REASON = 2_000
 MAX_INPUT = 10_000
-MAX_NAME = 200  # of a chat or a model
 TITLE_LENGTH = 60
 WIND_DOWN_SECONDS = 10
 
@@ -34,8 +34,9 @@ class Engine:
 
     # Talking
 
-    def send(self, room: Room, text: str, model: str = "") -> None:
-        text = _checked(text, "message", MAX_MESSAGE, "shorten it, or attach the text as a file").strip("\n")
+    def send(self, room: Room, text: str, model: str = "", instead_of: int = 0) -> None:
+        """In place of one of the person's earlier messages, it starts a branch."""
+        text = checked(text, "message", MAX_MESSAGE, "shorten it, or attach the text as a file").strip("\n")
         if not text.strip():
             raise Refusal("Type a message first.")
         stock = briefing.inventory(self.shelves, room.owner)
@@ -45,13 +46,38 @@ class Engine:
             if room.offered():  # Writing on is an answer to the card too.
                 self.turns.end(room, "stopped")
             self.files.check_variables(room)
+            notices = self._branch_beside(room, instead_of, "user") if instead_of else []
             if _is_untitled(room):
                 room.update(title=_title(text))
-            if notes := briefing.news(room.history(), stock, text):
+            if notes := [*notices, *briefing.news(room.history(), stock, text)]:
                 room.append("app", *notes)
             room.append("user", Text(text))
             room.touch_list()
             self._begin(room, model)
+
+    def regenerate(self, room: Room, message: int, model: str = "") -> None:
+        with self._idle(room):
+            if room.offered():
+                self.turns.end(room, "stopped")
+            if notes := self._branch_beside(room, message, "assistant"):
+                room.append("app", *notes)
+            self.files.check_variables(room)
+            self._begin(room, model, again=True)
+
+    def switch(self, room: Room, message: int) -> None:
+        with self._idle(room):
+            if room.offered():
+                self.turns.end(room, "stopped")
+            branches.switch(room, message)
+            # The last turn's notice, and its Retry, belong to the branch that was left.
+            room.store.add_turn(room.id, quiet=True)
+            room.move("done")
+
+    def _branch_beside(self, room: Room, number: int, role: Role) -> list[Note]:
+        message = room.message(number)
+        if message.role != role:
+            raise Refusal("Only your own messages can be edited, and only replies can be regenerated.")
+        return branches.go_to(room, branches.fork_of(room, message).parent)
 
     def retry(self, room: Room, model: str = "") -> None:
         with self._idle(room):
@@ -79,11 +105,11 @@ class Engine:
             elif states.is_active(room.turn()):
                 self.turns.halt(room, "stopped")
 
-    def _begin(self, room: Room, model: str) -> None:
+    def _begin(self, room: Room, model: str, again: bool = False) -> None:
         if model:
-            room.update(model=_checked(model, "model's name", MAX_NAME, "pick one from the list"))
+            room.update(model=checked(model, "model's name", MAX_NAME, "pick one from the list"))
         room.store.add_turn(room.id, quiet=False)
-        self.turns.advance(room)
+        self.turns.advance(room, again)
 
     @contextmanager
     def _idle(self, room: Room) -> Iterator[None]:
@@ -98,14 +124,24 @@ class Engine:
     # Answering a card
 
     def approve(
-        self, room: Room, call_id: str, fingerprint: str, *, edited: str | None = None, standing: bool = False
+        self,
+        room: Room,
+        call_id: str,
+        fingerprint: str,
+        *,
+        edited: str | None = None,
+        standing: bool = False,
+        by: int = 0,
     ) -> None:
+        """`by` is the approver, if that is not the person whose chat it is."""
         with room.change():
             call = self.gate.offered(room, call_id)
             self.gate.check(room, call, fingerprint)
             if standing:
                 if not self.gate.policy(room.chat()).sealed:
                     raise Refusal("Runs are approved in advance only in a sandbox with the network off.")
+                if self.gate.needs_owner(room.chat(), call):
+                    raise Forbidden("The owner approves each of these runs.")
                 room.update(standing_approval=True)
             if edited is not None and (code := _code(edited)) != call.code.rstrip():
                 room.settle(call, "edited", Result())
@@ -116,15 +152,17 @@ class Engine:
                 room.add_call(call)
                 # An editor shows neither hidden characters nor saved tools, so such code gets a card first.
                 unseen = [tool for tool in self.gate.tools_named(room.chat(), call) if tool not in seen]
-                if unseen or next(hidden_characters(code), None) is not None:
+                hiding = next(hidden_characters(code), None) is not None
+                if unseen or hiding or self.gate.needs_owner(room.chat(), call):
                     return
-            self.turns.start_run(room, call)
+            self.turns.start_run(room, call, by or room.owner)
 
-    def cancel(self, room: Room, call_id: str, reason: str = "") -> None:
-        reason = _checked(reason, "reason", MAX_REASON, "shorten it").strip()
+    def cancel(self, room: Room, call_id: str, reason: str = "", by_owner: bool = False) -> None:
+        reason = checked(reason, "reason", MAX_REASON, "shorten it").strip()
         with room.change():
             call = self.gate.offered(room, call_id)
-            room.settle(call, "cancelled", Result(reason=reason))
+            declined = (f"The owner of this mayirun declined it{': ' + reason if reason else '.'}",)
+            room.settle(call, "cancelled", Result(notes=declined) if by_owner else Result(reason=reason))
             if not room.waiting() and _is_unrun_offer(room):
                 room.move("done")
             else:
@@ -139,7 +177,7 @@ class Engine:
             self.turns.advance(room)
 
     def answer_input(self, room: Room, call_id: str, text: str) -> None:
-        text = _checked(text, "answer", MAX_INPUT, "shorten it")
+        text = checked(text, "answer", MAX_INPUT, "shorten it")
         step = room.step
         if not (isinstance(step, Running) and step.call.id == call_id and step.control.answer(text)):
             raise Conflict("The code is no longer waiting for input.")
@@ -182,10 +220,12 @@ class Engine:
 
     def offer_replay(self, room: Room) -> None:
         """One card that holds every Python step that succeeded, to bring their variables back."""
+        branch = set(room.store.branch(room.chat()))
         steps = [
             call.code
             for call in room.store.approved_calls(room.chat().id)
             if call.language == "python"
+            and call.message in branch
             and call.state == "finished"
             and not (call.result and call.result.undone)
             and room.message(call.message).calls[0].form != "replay"
@@ -215,20 +255,6 @@ class Engine:
             # A sandbox is built with or without the network.
             self.files.retire_worker(room)
             self.files.check_variables(room)
-
-    def revoke_standing_approval(self, room: Room) -> None:
-        with room.change():
-            room.chat()
-            room.update(standing_approval=False)
-
-    def rename(self, room: Room, title: str) -> None:
-        title = " ".join(_checked(title, "name", MAX_NAME, "shorten it").split())
-        if not title:
-            raise Refusal("Type a name for the chat.")
-        with room.change():
-            room.chat()
-            room.update(title=title)
-            room.touch_list()
 
     def delete(self, room: Room) -> None:
         with room.lock:
@@ -278,15 +304,8 @@ def _check_idle(room: Room) -> None:
         raise Conflict("This chat is still working on the last request; wait for it, or press Stop.")
 
 
-def _checked(text: str, what: str, limit: int, fix: str) -> str:
-    text = text.replace("\r\n", "\n").encode(errors="replace").decode()
-    if len(text) > limit:
-        raise TooLarge(f"The {what} has {len(text):,} characters and the limit is {limit:,}; {fix}.")
-    return text
-
-
 def _code(code: str) -> str:
-    code = _checked(code, "code", MAX_CODE, "run it in parts").lstrip("\n").rstrip()
+    code = checked(code, "code", MAX_CODE, "run it in parts").lstrip("\n").rstrip()
     if not code:
         raise Refusal("There is no code left; type some, or press Cancel.")
     return code

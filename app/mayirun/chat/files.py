@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+from mayirun.chat.quota import Quota
 from mayirun.chat.room import Room
 from mayirun.chat.steps import Running
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
@@ -55,6 +56,7 @@ def variable_for(name: str, taken: Collection[str]) -> str:
 class Files:
     def __init__(self, data: DataDir, runtimes: Runtimes, settings: Settings) -> None:
         self._data, self._runtimes, self._settings = data, runtimes, settings
+        self.quota = Quota(data, settings)
 
     # Where things are
 
@@ -98,12 +100,16 @@ class Files:
             self._runtimes.retire(path)
             remove_tree(path)
         remove_tree(self._data.records(chat.owner, chat.id))
+        self.quota.measure(chat.owner)
 
     # Python's variables
 
     def retire_worker(self, room: Room) -> None:
         if path := self.path(room.chat()):
             self._runtimes.retire(path)
+
+    def retire_workers(self, owner: int) -> None:
+        self._runtimes.retire_all(self._data.folders(owner))
 
     def check_variables(self, room: Room) -> None:
         """Tell person and model, once, if the worker that ran the earlier steps is gone."""
@@ -124,8 +130,19 @@ class Files:
                 "attach a part of it, or raise upload_limit."
             )
 
+    def check_room(self, owner: int, size: int) -> None:
+        """Before `size` bytes are written for this person."""
+        self.quota.reserve(owner, size)
+
     def attach(self, room: Room, name: str, stream: BinaryIO, size: int) -> File:
         self.check_size(size)
+        self.check_room(room.owner, size)
+        try:
+            return self._attach(room, name, stream, size)
+        finally:
+            self.quota.measure(room.owner)
+
+    def _attach(self, room: Room, name: str, stream: BinaryIO, size: int) -> File:
         with room.change():
             room.create()
         with self.between_runs(room):

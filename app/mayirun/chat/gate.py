@@ -7,13 +7,18 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 
+from mayirun.chat.quota import Quota
 from mayirun.chat.room import Room
-from mayirun.errors import Conflict, Refusal
+from mayirun.errors import Busy, Conflict, Forbidden, Refusal
 from mayirun.library.tools import Library, named_in
 from mayirun.messages import Call, Chat, Tool
 from mayirun.runtimes.pool import Runtimes
+from mayirun.store.approvals import Approvals
+from mayirun.store.people import People
+from mayirun.store.sessions import OWNER
 
 MAX_CODE = 100_000  # characters
+MAX_GUEST_RUNS = 2  # at once
 _NOT_PLAIN = re.compile(r"[^\t\n -~]")
 # Letters and marks by category, yet they draw nothing.
 _BLANK = re.compile(
@@ -55,10 +60,35 @@ class Policy:
         network = "The network is on, so it can send them anywhere." if self.network else "No network."
         return f"In a {self.sandbox} sandbox: only this chat's files and your tools and database. {network}"
 
+    @property
+    def reach_for_owner(self) -> str:
+        """Of a guest's run."""
+        if not self.confined:
+            return f"{self.reach} That includes everyone's chats and your sign-in token."
+        network = "The network is on, so it can reach this machine, your LAN and the internet."
+        return (
+            f"In a {self.sandbox} sandbox: only their chat's files and their tools and database. "
+            f"{network if self.network else 'No network.'}"
+        )
+
 
 class Gate:
-    def __init__(self, runtimes: Runtimes, library: Library) -> None:
+    def __init__(
+        self, runtimes: Runtimes, library: Library, people: People, log: Approvals, quota: Quota
+    ) -> None:
         self._runtimes, self._library = runtimes, library
+        self._people, self._log, self._quota = people, log, quota
+
+    def needs_owner(self, chat: Chat, call: Call) -> bool:
+        """A guest may approve at most a sandboxed run with no network and no install."""
+        return chat.owner != OWNER and (
+            bool(call.package) or not self.policy(chat).sealed or not self._people.guests_approve()
+        )
+
+    def check_welcome(self, person: int) -> None:
+        """A request may have been let in a moment before its sender was removed."""
+        if not self._people.is_welcome(person):
+            raise Forbidden("You have been removed from this mayirun; ask its owner.")
 
     def policy(self, chat: Chat) -> Policy:
         sandbox = self._runtimes.sandbox
@@ -91,9 +121,21 @@ class Gate:
         """Whether "approve the rest of this chat" applies: only to the model's own whole, sealed runs."""
         chat = room.chat()
         by_model = call.form in ("native", "fence", "example", "tag", "markup")
-        return chat.standing_approval and self.policy(chat).sealed and by_model and call.complete
+        if not (chat.standing_approval and self.policy(chat).sealed and by_model and call.complete):
+            return False
+        within_limits = self._quota.has_room(room.owner) and not self._is_at_run_limit(room.owner)
+        return within_limits and not self.needs_owner(chat, call)
 
-    def claim(self, room: Room, call: Call) -> Policy:
+    def _is_at_run_limit(self, person: int) -> bool:
+        return person != OWNER and self._log.running(person) >= MAX_GUEST_RUNS
+
+    def claim(self, room: Room, call: Call, approver: int, standing: bool = False) -> Policy:
+        self.check_welcome(room.owner)
+        if approver != OWNER and self.needs_owner(room.chat(), call):
+            raise Forbidden("Only the owner can approve this run; it is in their inbox.")
+        if self._is_at_run_limit(room.owner):
+            raise Busy(f"A guest may have {MAX_GUEST_RUNS} runs at once; approve again when one has ended.")
+        self._quota.check(room.owner)
         if not call.complete:
             raise Refusal(
                 "This code was cut off; complete it under Edit (any change will do if it is whole), or Cancel."
@@ -101,7 +143,7 @@ class Gate:
         if room.files_busy:
             raise Conflict("The chat's files are being changed; approve again in a moment.")
         policy = self.policy(room.chat())
-        if not room.store.claim_call(call.id, policy.label, room.owner):
+        if not room.store.claim_call(call.id, policy.label, approver, standing):
             raise Conflict("This card has already been answered.")
         room.touch(call.message)
         return policy

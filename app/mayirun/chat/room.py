@@ -23,6 +23,8 @@ from mayirun.runtimes.jobs import Progress
 from mayirun.store.chats import Store
 
 CHAT_ID_LENGTH = 16
+PAGE = 20  # messages
+MAX_PAGE = 2000
 GONE = "This chat no longer exists; start a new one."
 
 
@@ -36,7 +38,7 @@ class Stored:
     turn: Turn | None
     offered: Call | None  # The one call that may be approved now.
     messages: list[Message]
-    whole: bool  # Whether `messages` is the whole branch, or only those that changed.
+    whole: bool  # Whether `messages` is the end of the branch, or only those that changed.
     revision: str
 
 
@@ -46,10 +48,12 @@ class View:
     draft: Draft | None
     progress: tuple[Call, Progress] | None
     chats_changed: bool
+    status: str  # What a reply is waiting for, or how fast it is coming.
 
 
 class Viewer:
-    def __init__(self, wake: threading.Event, revision: str) -> None:
+    def __init__(self, wake: threading.Event, revision: str, since: int) -> None:
+        self.since = since  # A message that the page reaches back to.
         self.wake = wake
         self.revision: str | None = revision  # What it showed before its first look.
         self.whole = False
@@ -182,15 +186,21 @@ class Room:
             for viewer in self.viewers:
                 viewer.dirty = True
             self.tick()
+            for observe in self.feed.observers:
+                observe(self)
+
+    def tell(self, step: Writing, status: str) -> None:
+        step.status = status
+        self.tick()
 
     def tick(self) -> None:
         for viewer in self.viewers:
             viewer.wake.set()
 
     @contextmanager
-    def watched(self, wake: threading.Event, revision: str = "") -> Iterator[Viewer]:
+    def watched(self, wake: threading.Event, revision: str = "", since: int = 0) -> Iterator[Viewer]:
         """Subscribe. A viewer that already shows `revision` is spared the first whole view."""
-        viewer = Viewer(wake, revision)
+        viewer = Viewer(wake, revision, since)
         with self.lock:
             # Replaced, never changed in place: other rooms' threads read it without this lock.
             self.viewers = [*self.viewers, viewer]
@@ -209,26 +219,30 @@ class Room:
             viewer.revision = None
             if chats_changed := viewer.chats_changed:
                 viewer.chats_changed = False
-            stored = self.stored(None if viewer.whole else viewer.messages) if viewer.dirty else None
+            only = None if viewer.whole else viewer.messages
+            stored = self.stored(only, viewer.since) if viewer.dirty else None
             viewer.whole = viewer.dirty = False
             viewer.messages = set()
             step = self.step
             draft = step.draft() if isinstance(step, Writing) and step.message else None
             progress = (step.call, step.progress) if isinstance(step, Running) else None
-            return View(stored, draft, progress, chats_changed)
+            return View(
+                stored, draft, progress, chats_changed, step.status if isinstance(step, Writing) else ""
+            )
 
-    def stored(self, only: set[int] | None = None) -> Stored:
+    def stored(self, only: set[int] | None = None, since: int = 0) -> Stored:
         with self.lock:
             revision = self.feed.revision(self.owner)
             chat = self.find_chat()
             if chat is None:
                 return Stored(Chat(self.id, self.owner), None, None, [], only is None, revision)
             if only is None:
-                messages = self.store.history(chat)
+                wanted = self.store.branch(chat, MAX_PAGE if since else PAGE)
+                wanted = wanted[wanted.index(since) if since in wanted[:-PAGE] else -PAGE :]
             else:
                 # A waiting card shows the chat's policy and its place in line, which change without it.
                 wanted = sorted(only | {call.message for call in self.waiting()})
-                messages = [found for number in wanted if (found := self.store.message(self.id, number))]
+            messages = self.store.messages(self.id, wanted) if wanted else []
             turn = self.turn()
             if turn and states.is_busy(turn) and self.step is None:
                 turn = replace(turn, state="failed", notice=self.unsaved_failure)
@@ -240,6 +254,7 @@ class Feed:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.observers: list[Callable[[Room], None]] = []  # Called under a room's lock, after each change.
         self._lock = threading.Lock()
         self._rooms: WeakValueDictionary[tuple[int, str], Room] = WeakValueDictionary()
         self._boot = new_id(8)
@@ -270,6 +285,11 @@ class Feed:
         for room in self.rooms():
             if room.owner == owner:
                 room.redraw()
+
+    def wake(self, owner: int) -> None:
+        for room in self.rooms():
+            if room.owner == owner:
+                room.tick()
 
     def chats_changed(self, owner: int) -> None:
         for room in self.rooms():

@@ -64,7 +64,8 @@ def with_changes(room: Room, files: Files, result: Result) -> Result:
         return result
     try:
         snapshots = files.snapshots(room)
-        changes = snapshots.changes(result.snapshot, snapshots.take())
+        after = snapshots.take()
+        changes = snapshots.changes(result.snapshot, after)
         files.prune(room)
     except Refusal as refusal:
         return noted(result, f"Its changes to files are not listed. {refusal}")
@@ -72,7 +73,11 @@ def with_changes(room: Room, files: Files, result: Result) -> Result:
         result = noted(
             result, f"{len(changes) - MAX_CHANGES:,} more changed files are not listed; Undo covers them too."
         )
-    return replace(result, changes=changes[:MAX_CHANGES], snapshot=result.snapshot if changes else "")
+    return (
+        replace(result, changes=changes[:MAX_CHANGES], after=after)
+        if changes
+        else replace(result, snapshot="")
+    )
 
 
 def noted(result: Result, *notes: str) -> Result:

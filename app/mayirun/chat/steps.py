@@ -33,8 +33,12 @@ class Step:
 
 
 class Writing(Step):
-    def __init__(self) -> None:
+    def __init__(self, again: bool = False) -> None:
         super().__init__()
+        self.again = again  # The person asked for another reply in place of one.
+        self.status = "Waiting for the model"
+        self.speed = 0.0  # Tokens per second.
+        self.wake = threading.Event()  # Ends a wait in the queue.
         self.line = Line()
         self.inbox: SimpleQueue[Chunk | Exception | None] = SimpleQueue()
         self.message = 0  # Stored when the first token arrives.
@@ -48,6 +52,7 @@ class Writing(Step):
 
     def end(self, ending: Ending) -> None:
         super().end(ending)
+        self.wake.set()
         self.line.hang_up()
         self.inbox.put(None)
 

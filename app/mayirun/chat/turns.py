@@ -7,28 +7,28 @@ out from the store alone, so a waiting card needs no thread and survives a resta
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from mayirun.backends.protocol import Backend, Request, ToolsUnsupported, WindowExceeded
-from mayirun.chat import prompt, runs, screening, states, window
+from mayirun.chat import runs, screening, slips, states
+from mayirun.chat.asking import Asker
 from mayirun.chat.files import Files
 from mayirun.chat.gate import Gate
-from mayirun.chat.models import Models
 from mayirun.chat.reply import Reply
 from mayirun.chat.room import Room, new_id
 from mayirun.chat.steps import Ending, Running, Step, Writing
-from mayirun.errors import Refusal, TooLarge
+from mayirun.errors import Refusal
 from mayirun.library.shelves import Shelves
-from mayirun.messages import Call, Note, Result, TurnState
+from mayirun.messages import Call, Note, Part, Result, Text, TurnState
 from mayirun.runtimes.pool import Runtimes
 from mayirun.settings import Settings
+from mayirun.store.search import Search
 
 log = logging.getLogger(__name__)
 S = TypeVar("S", bound=Step)
 
 CALL_ID_LENGTH = 9  # Mistral's chat templates accept no other.
-MAX_ATTEMPTS = 4
 NOTICES = {"stopped": "Stopped.", "interrupted": "This was interrupted when mayirun stopped."}
 
 
@@ -36,33 +36,34 @@ class Turns:
     def __init__(
         self,
         settings: Settings,
-        backend: Backend,
-        models: Models,
+        asker: Asker,
         runtimes: Runtimes,
         gate: Gate,
         files: Files,
         shelves: Shelves,
+        search: Search,
     ) -> None:
-        self._settings, self._backend, self._models = settings, backend, models
+        self._settings, self.asker, self._search = settings, asker, search
         self._runtimes, self._gate, self._files, self._shelves = runtimes, gate, files, shelves
 
     # Inside `room.change()`
 
-    def advance(self, room: Room) -> None:
+    def advance(self, room: Room, again: bool = False) -> None:
         turn = room.turn()
         assert turn
         if waiting := room.waiting():
             room.move("awaiting")
             if self._gate.is_covered(room, waiting[0]) and not room.files_busy:
-                self.start_run(room, waiting[0])
+                self.start_run(room, waiting[0], room.owner, standing=True)
         elif turn.quiet:
             room.move("done")
         else:
+            self._gate.check_welcome(room.owner)
             room.move("queued")
-            self._start(room, Writing(), self._write)
+            self._start(room, Writing(again), self._write)
 
-    def start_run(self, room: Room, call: Call) -> None:
-        policy = self._gate.claim(room, call)
+    def start_run(self, room: Room, call: Call, approver: int, standing: bool = False) -> None:
+        policy = self._gate.claim(room, call, approver, standing)
         room.move("running")
         if call.language == "python":
             self._files.check_variables(room)
@@ -101,6 +102,9 @@ class Turns:
                     if room.step is step:
                         room.step = None
                     step.over.set()
+            with suppress(Refusal):  # The next search tries again.
+                if not room.step:
+                    self._search.catch_up()
 
         def begin() -> None:
             room.step = step
@@ -127,50 +131,23 @@ class Turns:
     # On a step's thread
 
     def _write(self, room: Room, step: Writing) -> None:
-        for attempt in range(1, MAX_ATTEMPTS + 1):
-            profile = self._models.profile(room.chat().model)
-            try:
-                fitted = window.fit(room.history(), profile)
-            except TooLarge:
-                self._models.forget_overflow(profile.model)
-                with room.change():
-                    if room.history()[-1].role == "user":
-                        room.note(
-                            Note("This message was left out: it does not fit the model's window.", "too_long")
-                        )
-                raise
-            with room.change():
-                room.update(
-                    model=profile.model,
-                    window=profile.window,
-                    window_used=fitted.tokens,
-                    window_start=fitted.start,
-                )
-                wants_examples = any(call.state == "shown" for call in room.calls_of_turn())
-            reply = Reply(room, step, profile.model, profile.style == "fence" and not wants_examples)
-            options = prompt.options(profile)
-            request = Request(
-                profile.model, fitted.messages, prompt.tools(profile), options, profile.window, room.id
-            )
-            try:
-                reply.receive(self._backend, request, self._settings.model_timeout)
-            except Refusal as error:
-                may_retry = not step.message and attempt < MAX_ATTEMPTS
-                if may_retry and isinstance(error, ToolsUnsupported) and profile.style == "native":
-                    self._models.refused_tools(profile)
-                elif may_retry and isinstance(error, WindowExceeded):
-                    self._models.overflowed(profile, error.window)
-                else:
-                    with room.change():
-                        self._keep(room, reply, "The reply broke off here.")
-                    raise
+        asked = self.asker.ask(room, step)
+        with room.change():
+            if asked.reply is None:
+                room.step = None
+                self.halt(room, step.ending or "stopped")
+            elif asked.failure:
+                self._keep(room, asked.reply, "The reply broke off here.")
             else:
-                with room.change():
-                    self._count(room, reply, fitted.tokens)
-                    self._conclude(room, reply, may_be_empty=wants_examples)
-                return
+                self._count(room, asked.reply, asked.tokens)
+                self._conclude(room, asked.reply, asked.may_be_empty)
+                self.asker.answered(room)
+        if asked.failure:
+            raise asked.failure
 
     def _count(self, room: Room, reply: Reply, estimated: int) -> None:
+        if reply.step.speed:
+            room.update(speed=reply.step.speed)
         if reply.finish and reply.finish.prompt_tokens:
             room.update(window_used=reply.finish.prompt_tokens + reply.finish.completion_tokens)
         else:
@@ -181,7 +158,7 @@ class Turns:
         message, turn = reply.step.message, room.turn()
         if not (message and turn):
             return []
-        room.store.save_parts(message, (*reply.parts(), *([Note(remark)] if remark else [])))
+        room.store.save_parts(message, (*_checked_parts(room, reply), *([Note(remark)] if remark else [])))
         room.touch(message)
         calls = [
             Call(
@@ -221,6 +198,8 @@ class Turns:
     def _run(self, room: Room, step: Running) -> None:
         call = step.call
         outcome, result = runs.run(room, step, self._runtimes, self._files, self._shelves)
+        with suppress(Refusal):
+            self._files.quota.measure(room.owner)
         with room.change():
             room.step = None
             interrupted = step.ending == "interrupted" and outcome.state == "stopped"
@@ -237,6 +216,17 @@ class Turns:
             ):
                 room.add_call(replace(call, id=new_id(CALL_ID_LENGTH), form="install", package=package))
             self.advance(room)
+
+
+def _checked_parts(room: Room, reply: Reply) -> list[Part]:
+    """An answer to a run, with the figures that it miscopied."""
+    if reply.proposals or not any(call.policy for call in room.calls_of_turn()):
+        return list(reply.parts())
+    recent = room.stored().messages
+    return [
+        replace(part, slips=slips.find(part.text, recent)) if isinstance(part, Text) else part
+        for part in reply.parts()
+    ]
 
 
 def _not_run(state: TurnState) -> tuple[str, ...]:

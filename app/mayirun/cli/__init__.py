@@ -14,7 +14,7 @@ from mayirun.errors import Refusal
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-ADDRESS_FLAGS = ("host", "port", "lan")
+ADDRESS_FLAGS = ("host", "port", "lan", "certfile", "keyfile")
 ENGINE_FLAGS = ("data_dir", "upstream", "model", "call_style", "run_timeout", "python")
 
 

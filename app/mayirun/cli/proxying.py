@@ -1,23 +1,22 @@
 """`mayirun proxy`."""
 
-import ipaddress
 import os
 import sys
 
 import click
 
 from mayirun.cli.fetching import get_ready
-from mayirun.cli.links import address
 from mayirun.errors import Refusal
 from mayirun.proxy.watch import MAX_REQUESTS
 from mayirun.settings import Settings
 from mayirun.source import open_source
+from mayirun.web.addresses import is_loopback, local_url
 from mayirun.web.api import create_proxy_app
-from mayirun.web.server import listen, serve
+from mayirun.web.server import listen, load_certificate, serve
 
 
 def run_proxy(settings: Settings, yes: bool) -> None:
-    if not settings.token and (settings.public_url or not _is_loopback(settings.listen_host)):
+    if not settings.token and (settings.public_url or not is_loopback(settings.listen_host)):
         raise Refusal(
             "Other machines could reach this proxy, so it needs a key; "
             "set MAYIRUN_TOKEN, which clients then use as their API key."
@@ -26,16 +25,15 @@ def run_proxy(settings: Settings, yes: bool) -> None:
         # Started unattended beside an Ollama that gets its models later, it must not fail for lack of them.
         if source.is_built_in or yes or sys.stdin.isatty():
             get_ready(source, yes)
-        url = address(settings, listener.getsockname()[1])
+        url = local_url(settings, listener.getsockname()[1])
         greeting = f"The proxy is running at {url}/v1 in front of {source.address} (Ctrl+C stops it)."
-        serve(create_proxy_app(settings, source), listener, lambda: click.echo(greeting), held=MAX_REQUESTS)
+        serve(
+            create_proxy_app(settings, source),
+            listener,
+            lambda: click.echo(greeting),
+            held=MAX_REQUESTS,
+            tls=tls,
+        )
     # Python would now wait for request threads, which a slow model can hold.
     sys.stdout.flush()
     os._exit(0)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing
 from itertools import chain
 from typing import Any
 
@@ -12,6 +12,7 @@ from werkzeug.exceptions import HTTPException
 
 from mayirun.backends.protocol import Content, Finish, NativeCall, Reasoning
 from mayirun.calls.events import WasThought
+from mayirun.errors import Busy
 from mayirun.proxy import fields, responses
 from mayirun.proxy.asks import Ask, read_completion
 from mayirun.proxy.completions import Completion, Part
@@ -19,16 +20,17 @@ from mayirun.proxy.failures import Failure, failure_of, invalid
 from mayirun.proxy.reading import Piece
 from mayirun.proxy.relay import Relay
 from mayirun.proxy.responses_ask import NOTHING_STORED, read_response
-from mayirun.proxy.watch import Watch
+from mayirun.proxy.watch import Watch, Watched
 
 Writer = Completion | responses.Response
+Admission = Callable[[Watched], AbstractContextManager[None]]  # Held for as long as the model is in use.
 
 KEEPALIVE_SECONDS = 5
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _SERVED = {"chat/completions": "POST", "responses": "POST", "models": "GET"}
 
 
-def blueprint(relay: Relay) -> Blueprint:
+def blueprint(relay: Relay, admit: Admission) -> Blueprint:
     routes = Blueprint("proxy", __name__, url_prefix="/v1")
     watch = Watch()
 
@@ -47,13 +49,13 @@ def blueprint(relay: Relay) -> Blueprint:
     def completion() -> Response:
         body = _body()
         ask = read_completion(body)
-        return _answer(relay, watch, ask, Completion(ask, body))
+        return _answer(relay, watch, admit, ask, Completion(ask, body))
 
     @routes.post("/responses")
     def response() -> Response:
         body = _body()
         ask = read_response(body)
-        return _answer(relay, watch, ask, responses.Response(ask, body))
+        return _answer(relay, watch, admit, ask, responses.Response(ask, body))
 
     @routes.route("/<path:rest>", methods=_METHODS)
     def other(rest: str) -> Response:
@@ -67,11 +69,16 @@ def blueprint(relay: Relay) -> Blueprint:
 
 
 def explain(error: Exception) -> Response:
+    wait = getattr(error, "retry_after", None)
+    if isinstance(error, Busy):
+        error = Failure(429, str(error))
     if isinstance(error, HTTPException):
         code = "invalid_api_key" if error.code == 401 else None
         error = Failure(error.code or 500, error.description or error.name, code=code)
     failure = failure_of(error)
     response = _json(failure.body(), failure.status)
+    if wait:
+        response.headers["Retry-After"] = str(wait)
     if failure.final:
         response.headers["x-should-retry"] = "false"
     if failure.status == 401:
@@ -95,11 +102,12 @@ def _body() -> fields.Fields:
     return fields.parse(request.get_data(cache=False))
 
 
-def _answer(relay: Relay, watch: Watch, ask: Ask, writer: Writer) -> Response:
+def _answer(relay: Relay, watch: Watch, admit: Admission, ask: Ask, writer: Writer) -> Response:
     session = request.headers.get("X-Session-Id", "")
     with ExitStack() as cleanup:
         watched = watch.add(request.environ.get("gunicorn.socket"))
         cleanup.callback(watch.remove, watched)
+        cleanup.enter_context(admit(watched))
         pieces = relay.answer(ask, watched, session if session.isascii() and session.isprintable() else "")
         cleanup.enter_context(closing(pieces))
         if not ask.stream:

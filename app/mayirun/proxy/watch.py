@@ -3,6 +3,7 @@
 A request's own thread is blocked in reading then, and cannot notice either. One thread looks at them all.
 """
 
+import select
 import socket
 import threading
 import time
@@ -41,16 +42,21 @@ class Watched:
             self.line.hang_up()
         if self._client and late > STALL_SECONDS:
             with suppress(OSError):
-                self._client.shutdown(socket.SHUT_RDWR)
+                socket.socket.shutdown(self._client, socket.SHUT_RDWR)
 
     def _client_left(self) -> bool:
+        """Looks beneath TLS, where a client's goodbye is data that only Linux can see past."""
+        if self._client is None:
+            return False
         try:
-            return self._client is not None and not self._client.recv(
-                1, socket.MSG_PEEK | socket.MSG_DONTWAIT
-            )
+            if hasattr(select, "POLLRDHUP"):
+                poll = select.poll()
+                poll.register(self._client, select.POLLRDHUP)
+                return bool(poll.poll(0))
+            return not socket.socket.recv(self._client, 1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
         except BlockingIOError:
             return False
-        except OSError:
+        except (OSError, ValueError):
             return True
 
 

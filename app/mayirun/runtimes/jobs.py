@@ -18,6 +18,7 @@ class Limits:
     output_limit: int = 50  # MB kept of one run's log
     disk_limit: int = 2048  # MB in a chat's folder
     max_workers: int = 4
+    person_workers: int = 4  # of those whose folders have the same parent
     worker_idle: float = 1800  # seconds
 
 

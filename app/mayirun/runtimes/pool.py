@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,10 @@ __all__ = ["Runtimes", "SandboxStatus"]
 
 log = logging.getLogger(__name__)
 
+SPARE_SECONDS = (
+    60  # A spare is kept this long against other people's claims, since each takes a second of CPU.
+)
+
 
 class Runtimes:
     def __init__(
@@ -40,6 +45,7 @@ class Runtimes:
         self._changed = threading.Condition()
         self._active: list[Control] = []
         self._spare: tuple[spares.SpareFolder, Path] | None = None  # with its site
+        self._spare_since = 0.0
         self._installing = threading.Lock()
         self._compiled = self._closed = False
 
@@ -59,8 +65,11 @@ class Runtimes:
     def prepare(self, parent: Path, site: Path) -> None:
         """Have one worker import the usual libraries on a new folder, for `new_folder` to hand out."""
         with self._changed:
-            if self._closed or self._spare_for(parent, site):
+            is_young = time.monotonic() - self._spare_since < SPARE_SECONDS
+            is_another_persons = self._spare is not None and self._spare[0].path.parent != parent
+            if self._closed or self._spare_for(parent, site) or (is_young and is_another_persons):
                 return
+            self._spare_since = time.monotonic()
             try:
                 spares.tidy(parent)
                 folder = spares.SpareFolder(parent)
@@ -138,6 +147,16 @@ class Runtimes:
         for key in list(self._unreadable):
             if key[0] == folder:
                 self._unreadable.pop(key, None)
+
+    def retire_all(self, parent: Path) -> None:
+        with self._changed:
+            if spare := self._spare if self._spare and self._spare[0].path.parent == parent else None:
+                self._spare = None
+        if spare:
+            self._discard(spare[0])
+        for folder in self._seats.folders():
+            if folder.parent == parent:
+                self.retire(folder)
 
     def close(self) -> None:
         """Stop all work and end every worker."""

@@ -1,11 +1,12 @@
 """Which folder has which Python worker, who is using it, and when it retires.
 
 A seat's worker is touched only by the thread that holds the seat. Others may only kill its process,
-which the holder then notices.
+which the holder then notices. Folders with the same parent are one person's.
 """
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -56,7 +57,8 @@ class Seats:
                 if time.monotonic() > deadline:
                     raise Refusal(
                         f"No Python worker became free; {self._limits.max_workers} may run at once "
-                        "(`max_workers`). Try again when another run has ended."
+                        f"(`max_workers`), and {self._limits.person_workers} for one person (`person_workers`). "
+                        "Try again when another run has ended."
                     )
                 self._changed.wait(0.05)
         try:
@@ -93,6 +95,10 @@ class Seats:
         with self._changed:
             return seat.worker if (seat := self._seats.get(folder)) else None
 
+    def folders(self) -> list[Path]:
+        with self._changed:
+            return list(self._seats)
+
     def retire(self, folder: Path) -> None:
         """Returns once the worker's processes are gone."""
         with self._changed:
@@ -120,8 +126,9 @@ class Seats:
         if self._closed.is_set():
             raise Refusal(CLOSING)
         seat = self._seats.get(folder)
-        busy = sum(other.held and not other.spare for other in self._seats.values())
-        if (seat and seat.held) or busy >= self._limits.max_workers:
+        busy = Counter(path.parent for path, other in self._seats.items() if other.held and not other.spare)
+        full = busy.total() >= self._limits.max_workers or busy[folder.parent] >= self._limits.person_workers
+        if full or (seat and seat.held):
             return None
         seat = seat or self._add(folder, Seat())
         seat.held = True
@@ -135,11 +142,22 @@ class Seats:
         return seat
 
     def _trim(self) -> None:
+        """Whoever has the most workers gives up the one that they used longest ago."""
+        leaving = []
         with self._changed:
-            counted = [(folder, seat) for folder, seat in self._seats.items() if not seat.spare]
-            idle = sorted((seat.used, folder) for folder, seat in counted if not seat.held)
-            excess = max(0, len(counted) - self._limits.max_workers)
-            leaving = [self._seats.pop(folder) for _, folder in idle[:excess]]
+            counted = {folder: seat for folder, seat in self._seats.items() if not seat.spare}
+            shares = Counter(folder.parent for folder in counted)
+            idle = {folder: seat.used for folder, seat in counted.items() if not seat.held}
+            while idle:
+                folder = min(idle, key=lambda folder: (-shares[folder.parent], idle[folder]))
+                if (
+                    shares.total() <= self._limits.max_workers
+                    and shares[folder.parent] <= self._limits.person_workers
+                ):
+                    break
+                shares[folder.parent] -= 1
+                del idle[folder]
+                leaving.append(self._seats.pop(folder))
         for seat in leaving:
             seat.vacate()
 

@@ -1,11 +1,13 @@
 """Chats with their messages, turns, calls and attached files.
 
 Messages are only ever appended; the one that is streaming has its parts saved over and over. Apart from
-`chat` and `recent`, methods trust that the caller has checked who owns the chat.
+`chat`, `shared` and `recent`, methods trust that the caller has checked who owns the chat.
 """
 
+import json
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -24,6 +26,10 @@ class Store:
 
     def chat(self, owner: int, chat: str) -> Chat | None:
         rows = self._rows("SELECT * FROM chats WHERE id = ? AND owner = ?", chat, owner)
+        return codec.build(Chat, rows[0]) if rows else None
+
+    def shared(self, secret: str) -> Chat | None:
+        rows = self._rows("SELECT * FROM chats WHERE shared = ? AND shared != ''", secret)
         return codec.build(Chat, rows[0]) if rows else None
 
     def recent(self, owner: int, limit: int, offset: int = 0) -> list[Chat]:
@@ -57,25 +63,45 @@ class Store:
         self._rows("UPDATE messages SET parts = ? WHERE id = ?", codec.dump_parts(parts), message)
 
     def message(self, chat: str, message: int) -> Message | None:
-        return self._messages(chat, message, message).get(message)
+        return next(iter(self.messages(chat, [message])), None)
 
     def history(self, chat: Chat) -> list[Message]:
         """The branch in view, oldest first."""
-        messages = self._messages(chat.id, 0, chat.head or 0)
-        branch, at = [], chat.head
-        while at is not None:
-            branch.append(messages[at])
-            at = messages[at].parent
-        return branch[::-1]
+        return self.messages(chat.id, self.branch(chat))
 
-    def _messages(self, chat: str, first: int, last: int) -> dict[int, Message]:
-        among = "chat = ? AND message BETWEEN ? AND ?"
+    def branch(self, chat: Chat, limit: int = -1, end: int | None = None) -> list[int]:
+        """The ids of the last `limit` messages up to `end`, or up to the chat's head; oldest first."""
+        rows = self._rows(
+            "WITH RECURSIVE up (id, parent) AS (SELECT id, parent FROM messages WHERE id = ? AND chat = ?"
+            " UNION ALL SELECT above.id, above.parent FROM up JOIN messages AS above ON above.id = up.parent LIMIT ?)"
+            " SELECT json_group_array(id) AS ids FROM up",
+            *(end or chat.head, chat.id, limit),
+        )
+        return sorted(json.loads(rows[0]["ids"]))
+
+    def newest_below(self, chat: str, message: int) -> int:
+        """The newest message that follows from this one, or itself."""
+        rows = self._rows(
+            "WITH RECURSIVE down (id) AS (SELECT ? UNION ALL"
+            " SELECT below.id FROM down JOIN messages AS below ON below.chat = ? AND below.parent = down.id)"
+            " SELECT max(id) AS id FROM down",
+            *(message, chat),
+        )
+        return int(rows[0]["id"])
+
+    def children(self, chat: str, parent: int | None) -> list[int]:
+        query = "SELECT id FROM messages WHERE chat = ? AND parent IS ? ORDER BY id"
+        return [row["id"] for row in self._rows(query, chat, parent)]
+
+    def messages(self, chat: str, ids: Sequence[int]) -> list[Message]:
+        """Those of them that belong to the chat, oldest first."""
+        among, values = "chat = ? AND {} IN (SELECT value FROM json_each(?))", (chat, json.dumps(ids))
         calls = defaultdict(list)
-        for call in self._calls(among, chat, first, last):
+        for call in self._calls(among.format("message"), *values):
             calls[call.message].append(call)
-        files = self._files(among, chat, first, last)
-        return {
-            row["id"]: Message(
+        files = self._files(among.format("message"), *values)
+        return [
+            Message(
                 id=row["id"],
                 parent=row["parent"],
                 role=row["role"],
@@ -83,10 +109,8 @@ class Store:
                 calls=tuple(calls[row["id"]]),
                 file=files.get(row["id"]),
             )
-            for row in self._rows(
-                "SELECT * FROM messages WHERE chat = ? AND id BETWEEN ? AND ?", chat, first, last
-            )
-        }
+            for row in self._rows(f"SELECT * FROM messages WHERE {among.format('id')} ORDER BY id", *values)
+        ]
 
     def add_turn(self, chat: str, quiet: bool) -> None:
         self._rows("INSERT INTO turns (chat, state, quiet) VALUES (?, 'queued', ?)", chat, quiet)
@@ -124,13 +148,13 @@ class Store:
         """In the order in which they ran."""
         return self._calls("chat = ? AND approved_at IS NOT NULL", chat, order="ORDER BY approved_at")
 
-    def claim_call(self, call: str, policy: str, approver: int) -> bool:
+    def claim_call(self, call: str, policy: str, approver: int, standing: bool) -> bool:
         """Use up a call's one approval. False if it was no longer waiting."""
         return bool(
             self._rows(
-                "UPDATE calls SET state = 'running', policy = ?, approved_by = ?, approved_at = ?"
+                "UPDATE calls SET state = 'running', policy = ?, approved_by = ?, standing = ?, approved_at = ?"
                 " WHERE id = ? AND state = 'waiting' RETURNING id",
-                *(policy, approver, time.time(), call),
+                *(policy, approver, standing, time.time(), call),
             )
         )
 

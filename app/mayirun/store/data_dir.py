@@ -22,19 +22,19 @@ class DataDir:
 
     def folders(self, owner: int) -> Path:
         """Holds one folder for each chat. A chat's code sees its own and nothing above it."""
-        return self._home(owner) / "folders"
+        return self.home(owner) / "folders"
 
     def site(self, owner: int) -> Path:
-        return self._home(owner) / "site"
+        return self.home(owner) / "site"
 
     def user_database(self, owner: int) -> Path:
-        return self._home(owner) / "data.db"
+        return self.home(owner) / "data.db"
 
     def records(self, owner: int, chat: str) -> Path:
         """A chat's logs, images and snapshots, out of its code's reach."""
-        return self._home(owner) / "records" / chat
+        return self.home(owner) / "records" / chat
 
-    def _home(self, owner: int) -> Path:
+    def home(self, owner: int) -> Path:
         return self.root / "users" / str(owner)
 
     def create(self) -> None:

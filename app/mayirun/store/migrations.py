@@ -96,6 +96,86 @@ MIGRATIONS: Sequence[str] = (
     );
     CREATE INDEX tools_by_name ON tools (owner, name);
     """,
+    """
+    ALTER TABLE users ADD COLUMN joined REAL NOT NULL DEFAULT 0;
+    ALTER TABLE users ADD COLUMN removed INTEGER NOT NULL DEFAULT 0;
+
+    CREATE TABLE house (guests_approve INTEGER NOT NULL);
+    INSERT INTO house VALUES (1);
+
+    CREATE TABLE passes (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        owner INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+        kind TEXT NOT NULL,
+        digest TEXT NOT NULL UNIQUE,
+        label TEXT NOT NULL,
+        secret TEXT NOT NULL,
+        uses INTEGER NOT NULL DEFAULT 0,
+        max_uses INTEGER,
+        expires REAL,
+        created REAL NOT NULL
+    );
+
+    ALTER TABLE chats ADD COLUMN speed REAL NOT NULL DEFAULT 0;
+    ALTER TABLE chats ADD COLUMN instructions TEXT NOT NULL DEFAULT '';
+    ALTER TABLE chats ADD COLUMN temperature REAL;
+    ALTER TABLE chats ADD COLUMN window_choice INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE chats ADD COLUMN shared TEXT NOT NULL DEFAULT '';
+    ALTER TABLE chats ADD COLUMN restored INTEGER NOT NULL DEFAULT 0;
+    CREATE UNIQUE INDEX chats_by_link ON chats (shared) WHERE shared != '';
+    CREATE INDEX messages_by_parent ON messages (chat, parent);
+
+    ALTER TABLE calls ADD COLUMN standing INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE approvals (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        call TEXT NOT NULL,
+        owner INTEGER NOT NULL,
+        moment REAL NOT NULL,
+        person TEXT NOT NULL,
+        approver TEXT NOT NULL,
+        standing INTEGER NOT NULL,
+        language TEXT NOT NULL,
+        package TEXT NOT NULL,
+        policy TEXT NOT NULL,
+        outcome TEXT NOT NULL,
+        code TEXT NOT NULL
+    );
+    CREATE INDEX approvals_by_call ON approvals (call);
+    CREATE INDEX approvals_running ON approvals (owner) WHERE outcome = 'running';
+    CREATE VIEW approved AS
+        SELECT calls.id AS call, chats.owner, approved_at, person.name, approver.name, standing, language, package,
+            policy, state, code
+        FROM calls JOIN chats ON chats.id = chat JOIN users AS person ON person.id = chats.owner
+            JOIN users AS approver ON approver.id = approved_by;
+    INSERT INTO approvals SELECT NULL, * FROM approved ORDER BY approved_at;
+    CREATE TRIGGER log_approval AFTER UPDATE OF approved_at ON calls BEGIN
+        INSERT INTO approvals SELECT NULL, * FROM approved WHERE call = new.id;
+    END;
+    CREATE TRIGGER log_outcome AFTER UPDATE OF state ON calls
+    WHEN old.state = 'running' AND new.state != 'running' BEGIN
+        UPDATE approvals SET outcome = new.state WHERE call = new.id;
+    END;
+    CREATE TRIGGER unlog_owners AFTER DELETE ON calls BEGIN
+        DELETE FROM approvals WHERE call = old.id AND owner = 1;
+    END;
+
+    CREATE VIRTUAL TABLE search USING fts5 (owner, text, tokenize = 'unicode61 remove_diacritics 2');
+    CREATE TABLE unindexed (message INTEGER PRIMARY KEY);
+    INSERT INTO unindexed SELECT id FROM messages;
+    CREATE TRIGGER index_new AFTER INSERT ON messages BEGIN
+        INSERT OR IGNORE INTO unindexed VALUES (new.id);
+    END;
+    CREATE TRIGGER index_parts AFTER UPDATE OF parts ON messages BEGIN
+        INSERT OR IGNORE INTO unindexed VALUES (new.id);
+    END;
+    CREATE TRIGGER index_calls AFTER UPDATE OF state ON calls BEGIN
+        INSERT OR IGNORE INTO unindexed VALUES (new.message);
+    END;
+    CREATE TRIGGER unindex AFTER DELETE ON messages BEGIN
+        DELETE FROM search WHERE rowid = old.id;
+        DELETE FROM unindexed WHERE message = old.id;
+    END;
+    """,
 )
 
 
@@ -110,7 +190,9 @@ def migrate(connection: sqlite3.Connection, path: Path, migrations: Sequence[str
     if version == len(migrations):
         return
     if version:
-        with closing(sqlite3.connect(f"{path}.v{version}.backup")) as backup:
+        copy = Path(f"{path}.v{version}.backup")
+        copy.touch(mode=0o600)
+        with closing(sqlite3.connect(copy)) as backup:
             connection.backup(backup)
     steps = ";".join(migrations[version:])
     try:

@@ -14,19 +14,22 @@ class Sessions:
         self._rows = database.rows
         self._token = token.encode()
         # Cookies are shared between ports, so each installation on a machine names its own.
-        self.cookie_name = "mayirun_" + self._digest("cookie name")[:8]
-
-    def is_token(self, offered: str) -> bool:
-        return hmac.compare_digest(offered.encode(errors="replace"), self._token)
+        self.cookie_name = "mayirun_" + self.digest("cookie name")[:8]
 
     def start(self, user: int) -> str:
         secret = secrets.token_urlsafe(32)
-        self._rows("INSERT INTO sessions VALUES (?, ?, ?)", self._digest(secret), user, time.time())
+        self._rows("INSERT INTO sessions VALUES (?, ?, ?)", self.digest(secret), user, time.time())
         return secret
 
     def user(self, secret: str) -> int | None:
-        rows = self._rows("SELECT owner FROM sessions WHERE digest = ?", self._digest(secret))
+        rows = self._rows("SELECT owner FROM sessions WHERE digest = ?", self.digest(secret))
         return int(rows[0]["owner"]) if rows else None
 
-    def _digest(self, text: str) -> str:
+    def end(self, secret: str) -> None:
+        self._rows("DELETE FROM sessions WHERE digest = ?", self.digest(secret))
+
+    def end_others(self, user: int, secret: str) -> None:
+        self._rows("DELETE FROM sessions WHERE owner = ? AND digest != ?", user, self.digest(secret))
+
+    def digest(self, text: str) -> str:
         return hmac.new(self._token, text.encode(errors="replace"), "sha256").hexdigest()

@@ -1,22 +1,25 @@
 """The proxy's routes, for the app and for a server of their own. Nothing here loads the chat."""
 
-from flask import Blueprint, Flask, request
+from contextlib import nullcontext
+
+from flask import Blueprint, Flask, abort, request
 
 from mayirun.backends.protocol import Backend
 from mayirun.proxy import routes
 from mayirun.proxy.relay import Relay
 from mayirun.settings import Settings
-from mayirun.web.perimeter import Perimeter
+from mayirun.web.perimeter import Perimeter, matches, trust_proxies
 
 
-def proxy_routes(settings: Settings, backend: Backend) -> Blueprint:
+def proxy_routes(settings: Settings, backend: Backend, admit: routes.Admission) -> Blueprint:
     return routes.blueprint(
         Relay(
             backend,
             call_style=settings.call_style,
             window=settings.context_window,
             silence=settings.model_timeout,
-        )
+        ),
+        admit,
     )
 
 
@@ -24,17 +27,21 @@ def create_proxy_app(settings: Settings, backend: Backend) -> Flask:
     app = Flask("mayirun", static_folder=None)
     app.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
     perimeter = Perimeter(settings)
+    trust_proxies(app, settings)
 
     @app.before_request
     def guard() -> None:
         perimeter.check_host()
-        if request.endpoint != "healthz":
-            perimeter.check_bearer(settings.token)
+        if request.endpoint == "healthz":
+            return
+        key = perimeter.bearer()
+        if settings.token and not perimeter.look_up(key, lambda offered: matches(offered, settings.token)):
+            abort(401, "Use mayirun's token, MAYIRUN_TOKEN, as the API key.")
 
     @app.get("/healthz")
     def healthz() -> tuple[str, dict[str, str]]:
         return "ok", {"Content-Type": "text/plain"}
 
-    app.register_blueprint(proxy_routes(settings, backend))
+    app.register_blueprint(proxy_routes(settings, backend, lambda _: nullcontext()))
     app.register_error_handler(Exception, routes.explain)
     return app

@@ -1,22 +1,56 @@
 """The Flask application's factory."""
 
-import hashlib
 import logging
-from pathlib import Path
 
 from flask import Flask, Response, render_template, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import BaseConverter
 
 from mayirun.chat.engine import MAX_MESSAGE
-from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
-from mayirun.web import access, api, cards, chats, data, exports, files, filters, models, socket, tools
+from mayirun.errors import Busy, Conflict, Forbidden, NotFound, Refusal, TooLarge
+from mayirun.web import (
+    access,
+    account,
+    api,
+    assets,
+    branches,
+    cards,
+    chats,
+    data,
+    exports,
+    files,
+    filters,
+    inbox,
+    models,
+    share,
+    socket,
+    tools,
+    watching,
+)
+from mayirun.web.admission import queued
+from mayirun.web.presence import Presence
 from mayirun.wiring import Services
 
 log = logging.getLogger(__name__)
 
 MAX_REQUEST = 2_000_000  # bytes; uploads have their own limit
-_STATUS = {NotFound: 404, Conflict: 409, TooLarge: 413}
+_STATUS = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, Busy: 429}
+_PARTS = (
+    assets,
+    chats,
+    models,
+    cards,
+    branches,
+    files,
+    exports,
+    tools,
+    data,
+    account,
+    share,
+    inbox,
+    watching,
+    socket,
+)
 
 
 class IdConverter(BaseConverter):
@@ -30,33 +64,30 @@ class NumberConverter(BaseConverter):
         return int(value)
 
 
-def _assets() -> Path:
-    """Pages lie inside an installed package, and at the root of a checkout."""
-    package = Path(__file__).resolve().parents[1]
-    return package if (package / "templates").is_dir() else package.parents[1]
+class SecretConverter(BaseConverter):
+    regex = "[A-Za-z0-9_-]{1,64}"
 
 
 def create_app(services: Services) -> Flask:
-    static = _assets() / "static"
-    app = Flask("mayirun", static_folder=static, template_folder=_assets() / "templates")
+    app = Flask(
+        "mayirun", static_folder=assets.root() / "static", template_folder=assets.root() / "templates"
+    )
     app.config.update(
         MAX_CONTENT_LENGTH=MAX_REQUEST,
         MAX_FORM_MEMORY_SIZE=MAX_REQUEST,
-        SEND_FILE_MAX_AGE_DEFAULT=365 * 86400,
+        SEND_FILE_MAX_AGE_DEFAULT=86400,
         PROVIDE_AUTOMATIC_OPTIONS=False,
         SOCK_SERVER_OPTIONS={"max_message_size": 1024},
     )
     app.extensions["mayirun"] = services
-    app.extensions["mayirun.sockets"] = socket.Sockets()
-    app.url_map.converters.update(id=IdConverter, number=NumberConverter)
+    app.extensions["mayirun.presence"] = Presence()
+    app.url_map.converters.update(id=IdConverter, number=NumberConverter, secret=SecretConverter)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    contents = b"".join(path.read_bytes() for path in sorted(static.rglob("*")) if path.is_file())
-    app.jinja_env.globals["assets_version"] = hashlib.sha256(contents).hexdigest()[:10]
     filters.install(app.jinja_env)
     access.install(app, services.settings)
-    for module in (chats, models, cards, files, exports, tools, data, socket):
+    for module in _PARTS:
         app.register_blueprint(module.routes)
-    app.register_blueprint(api.proxy_routes(services.settings, services.source))
+    app.register_blueprint(api.proxy_routes(services.settings, services.source, queued))
     app.register_error_handler(Exception, _explain)
     return app
 
@@ -82,6 +113,7 @@ def _explain(error: Exception) -> Response:
             500,
             "mayirun hit a bug; try again, and report the error in its terminal if it recurs.",
         )
+    headers = {"Retry-After": str(wait)} if (wait := getattr(error, "retry_after", None)) else {}
     if "text/html" in request.headers.get("Accept", "") and "HX-Request" not in request.headers:
-        return Response(render_template("error.html", sentence=sentence, status=status), status)
-    return Response(sentence, status, mimetype="text/plain")
+        return Response(render_template("error.html", sentence=sentence, status=status), status, headers)
+    return Response(sentence, status, headers, mimetype="text/plain")

@@ -6,6 +6,7 @@ from flask import Response, current_app, g
 
 from mayirun.chat.engine import Engine
 from mayirun.chat.room import Room
+from mayirun.web.presence import Presence
 from mayirun.wiring import Services
 
 
@@ -22,6 +23,14 @@ def room(chat: str) -> Room:
     return engine().feed.room(g.user, chat)
 
 
+def watched_room() -> Room:
+    return engine().feed.room(g.watched.owner, g.watched.id)
+
+
+def presence() -> Presence:
+    return cast(Presence, current_app.extensions["mayirun.presence"])
+
+
 def macros(template: str) -> Any:
     return current_app.jinja_env.get_template(template).module
 
@@ -29,3 +38,8 @@ def macros(template: str) -> Any:
 def accepted() -> Response:
     """The change itself reaches the page over its socket, as it does every other tab."""
     return Response(status=204)
+
+
+def reloaded() -> Response:
+    """For a page that has no socket."""
+    return Response(status=204, headers={"HX-Refresh": "true"})

@@ -13,7 +13,7 @@ from mayirun.library.database import Connection, quoted
 from mayirun.library.spreadsheet import write_csv
 from mayirun.web.access import signed_in
 from mayirun.web.context import engine
-from mayirun.web.screen import frame
+from mayirun.web.frame import frame
 
 routes = Blueprint("data", __name__, url_prefix="/data")
 

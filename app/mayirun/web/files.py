@@ -7,8 +7,9 @@ from typing import BinaryIO, cast
 
 from flask import Blueprint, Response, abort, request, send_file
 
+from mayirun.chat.room import Room
 from mayirun.errors import NotFound, Refusal
-from mayirun.messages import ReadOptions
+from mayirun.messages import Call, Change, ReadOptions
 from mayirun.web.access import signed_in
 from mayirun.web.context import accepted, engine, room
 from mayirun.workspace.folder import Folder
@@ -25,6 +26,32 @@ MAX_OPTION = 40  # characters
 def media_type(name: str) -> str:
     suffix = PurePosixPath(name).suffix.lower()
     return "image/webp" if suffix == ".webp" else mimetypes.types_map.get(suffix, "application/octet-stream")
+
+
+def is_image(name: str) -> bool:
+    return media_type(name) in IMAGES
+
+
+def from_folder(here: Room, path: str) -> Response:
+    folder = engine().files.folder(here.chat())
+    if folder is None:
+        raise NotFound("This chat has no files.")
+    return _serve(folder.open(path), path)
+
+
+def change_of(call: Call, index: int) -> Change:
+    if not call.result or index >= len(call.result.changes):
+        raise NotFound("That run wrote no such file.")
+    return call.result.changes[index]
+
+
+def from_snapshot(here: Room, change: Change) -> Response:
+    """A file as one run left it, whatever has happened to it since."""
+    return _serve(engine().files.snapshots(here).open_blob(change.digest), change.path, lasting=True)
+
+
+def from_record(here: Room, call: Call, name: str) -> Response:
+    return _serve(Folder(engine().files.record(here, call.id)).open(name), name, lasting=name != "log.txt")
 
 
 def _serve(file: BinaryIO, name: str, lasting: bool = False) -> Response:
@@ -74,25 +101,16 @@ def reread(chat: str, message: int) -> Response:
 @routes.get("/files/<path:path>")
 @signed_in
 def current(chat: str, path: str) -> Response:
-    folder = engine().files.folder(room(chat).chat())
-    if folder is None:
-        raise NotFound("This chat has no files.")
-    return _serve(folder.open(path), path)
+    return from_folder(room(chat), path)
 
 
 @routes.get("/calls/<id:call>/changes/<number:index>")
 @signed_in
 def as_written(chat: str, call: str, index: int) -> Response:
-    """A file as one run left it, whatever has happened to it since."""
-    result = room(chat).call(call).result
-    if not result or index >= len(result.changes):
-        raise NotFound("That run wrote no such file.")
-    change = result.changes[index]
-    return _serve(engine().files.snapshots(room(chat)).open_blob(change.digest), change.path, lasting=True)
+    return from_snapshot(room(chat), change_of(room(chat).call(call), index))
 
 
 @routes.get("/calls/<id:call>/record/<name>")
 @signed_in
 def record(chat: str, call: str, name: str) -> Response:
-    folder = Folder(engine().files.record(room(chat), room(chat).call(call).id))
-    return _serve(folder.open(name), name, lasting=name != "log.txt")
+    return from_record(room(chat), room(chat).call(call), name)

@@ -11,8 +11,9 @@ from markupsafe import Markup, escape
 from mayirun.chat.gate import hidden_characters
 from mayirun.library.spreadsheet import plain
 from mayirun.library.tools import computes_a_name
-from mayirun.web import highlight, markdown
-from mayirun.web.files import IMAGES, media_type
+from mayirun.store.search import END, START
+from mayirun.web import assets, highlight, links, markdown
+from mayirun.web.files import is_image, media_type
 
 _TAGS = (
     "a b blockquote br caption code dd del details div dl dt em h1 h2 h3 h4 h5 h6 hr i li ol p pre s small span "
@@ -41,7 +42,12 @@ def sentence(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
+def excerpt(text: str) -> Markup:
+    return Markup(str(escape(text)).replace(START, "<b>").replace(END, "</b>"))
+
+
 def install(environment: Environment) -> None:
+    environment.globals["asset"] = assets.address
     environment.filters.update(
         markdown=markdown.render,
         highlight=highlight.highlight,
@@ -49,6 +55,8 @@ def install(environment: Environment) -> None:
         visible=highlight.visible,
         sanitised=sanitised,
         sentence=sentence,
+        excerpt=excerpt,
+        qr_code=links.qr_code,
         media_type=media_type,
         path=quote,
         plain=plain,
@@ -58,6 +66,6 @@ def install(environment: Environment) -> None:
     )
     environment.tests.update(
         computing_a_name=computes_a_name,
-        image=lambda name: media_type(name) in IMAGES,
+        image=is_image,
         hiding=lambda code: next(hidden_characters(code), None) is not None,
     )

@@ -4,61 +4,24 @@ htmx looks up all of a frame's targets before it swaps anything, so an element i
 frame that creates it.
 """
 
-from dataclasses import dataclass
-
-from flask import g
 from markupsafe import Markup, escape
 
 from mayirun.chat import states
-from mayirun.chat.gate import Policy
-from mayirun.chat.room import Room, Stored, View
+from mayirun.chat.room import PAGE, Room, Stored, View
 from mayirun.chat.steps import Draft
-from mayirun.chat.wording import output_budget
-from mayirun.messages import Call, Chat, Message, Tool
+from mayirun.messages import Call, Message
 from mayirun.runtimes.jobs import Progress
+from mayirun.store.sessions import OWNER
 from mayirun.web.context import engine, macros
+from mayirun.web.frame import chat_list, inbox_count
+from mayirun.web.scene import Audience, Scene
 from mayirun.web.streaming import GrowingMarkdown, GrowingText, partial
-
-CHATS_PER_PAGE = 100
-
-
-@dataclass(frozen=True)
-class Scene:
-    """What the templates need to know about a chat, besides the thing they draw."""
-
-    chat: Chat
-    offered: str
-    fingerprint: str
-    tools: list[Tool]  # The saved tools that the offered call names.
-
-    @property
-    def url(self) -> str:
-        return f"/c/{self.chat.id}"
-
-    @property
-    def policy(self) -> Policy:
-        return engine().gate.policy(self.chat)
-
-    def is_shortened(self, call: Call, message: Message) -> bool:
-        """Whether the model is given less of this call's output than the card shows."""
-        size = sum(len(output.text) for output in call.result.outputs) if call.result else 0
-        return bool(self.chat.window) and size > output_budget(self.chat.window, message.calls)
-
-
-def chat_list(owner: int, current: str, offset: int = 0) -> str:
-    chats = engine().feed.store.recent(owner, CHATS_PER_PAGE + 1, offset)
-    more = offset + CHATS_PER_PAGE if len(chats) > CHATS_PER_PAGE else 0
-    return str(macros("sidebar.html").chats(chats[:CHATS_PER_PAGE], current, more))
-
-
-def frame(section: str) -> dict[str, object]:
-    """What a page that is not a chat needs for its sidebar."""
-    return {"regions": {"chats": Markup(chat_list(g.user, ""))}, "section": section}
 
 
 class Screen:
-    def __init__(self, room: Room) -> None:
-        self._room = room
+    def __init__(self, room: Room, watch_secret: str = "") -> None:
+        self.room, self._mine = room, not watch_secret
+        self._url = f"/w/{watch_secret}" if watch_secret else f"/c/{room.id}"
         self._scene: Scene | None = None
         self._regions: dict[str, str] = {}
         self._newest = 0  # The id of the last message on the page.
@@ -68,16 +31,25 @@ class Screen:
     def whole(self, stored: Stored) -> dict[str, Markup]:
         """Every region of the page, by element id."""
         scene = self._set_scene(stored)
-        regions = self._surroundings(stored, scene) | {
-            "thread": self._thread(stored.messages, scene),
-            "chats": chat_list(self._room.owner, self._room.id),
-        }
+        regions = self._surroundings(stored, scene) | {"thread": self._page(stored.messages, scene)}
         return {name: Markup(html) for name, html in regions.items()}
+
+    def up_to(self, message: int) -> str:
+        """The page of messages that ends with this one."""
+        stored = self.room.stored(set())
+        messages = self.room.store.messages(
+            self.room.id, self.room.store.branch(self.room.chat(), PAGE, message)
+        )
+        return self._page(messages, self._set_scene(stored))
 
     def update(self, view: View) -> list[str]:
         frames = [self._stored(view.stored)] if view.stored else []
-        if view.chats_changed:
-            frames.append(self._region("chats", chat_list(self._room.owner, self._room.id)))
+        small = self._region("pace", escape(view.status))
+        if self._mine and view.chats_changed:
+            small += self._region("chats", chat_list(self.room.owner, self.room.id))
+        if self._mine and self.room.owner == OWNER:
+            small += self._region("waiting-cards", inbox_count())
+        frames = ["".join([*frames, small])]
         if view.draft:
             frames += self._draft(view.draft)
         if view.progress:
@@ -86,12 +58,15 @@ class Screen:
         return [frame for frame in frames if frame]
 
     def _set_scene(self, stored: Stored) -> Scene:
-        chat, call, gate = stored.chat, stored.offered, engine().gate
-        self._scene = Scene(chat, "", "", [])
-        if call:
-            with self._room.store.transaction():  # The tools that are shown are those of the fingerprint.
-                self._scene = Scene(chat, call.id, gate.fingerprint(chat, call), gate.tools_named(chat, call))
+        audience: Audience = "self" if self._mine else "watcher"
+        self._scene = Scene.of(self.room, stored.chat, stored.offered, self._url, audience)
         return self._scene
+
+    def _page(self, messages: list[Message], scene: Scene) -> str:
+        before = messages[0].parent if messages else None
+        return (str(macros("message.html").earlier(before, scene)) if before else "") + self._thread(
+            messages, scene
+        )
 
     def _thread(self, messages: list[Message], scene: Scene) -> str:
         return "".join(macros("message.html").message(message, scene) for message in messages)
@@ -101,9 +76,13 @@ class Screen:
         regions = {
             "title": escape(stored.chat.title),
             "status": composer.status(scene, turn, states.can_retry(turn)),
-            "controls": composer.controls(scene, turn.state if turn and states.is_active(turn) else "idle"),
-            "standing": composer.standing(scene),
         }
+        if not self._mine:
+            return regions
+        regions["controls"] = composer.controls(
+            scene, turn.state if turn and states.is_active(turn) else "idle"
+        )
+        regions["standing"] = composer.standing(scene)
         # Listing the folder would only delay a run's first output.
         if stored.whole or not (turn and turn.state == "running"):
             folder = engine().files.folder(stored.chat)
@@ -113,13 +92,14 @@ class Screen:
     def _stored(self, stored: Stored) -> str:
         before, scene = self._scene, self._set_scene(stored)
         if not stored.whole and before and before.chat.window_start != scene.chat.window_start:
-            stored = self._room.stored()
+            stored = self.room.stored()
             scene = self._set_scene(stored)
         if before is None and not stored.whole:  # The page came with this very revision.
             self._newest = stored.chat.head or 0
 
         if stored.whole:
-            parts = [partial("thread", "innerMorph", self._thread(stored.messages, scene))]
+            parts = [partial("thread", "innerMorph", self._page(stored.messages, scene))]
+            self._newest, self._stream = 0, None
         else:
             parts = [
                 partial("thread", "beforeend", self._thread([message], scene))
@@ -158,6 +138,6 @@ class Screen:
 
     def _progress(self, call: Call, progress: Progress) -> str:
         card = macros("card.html")
-        return self._region(
-            f"live-{call.id}", card.outputs(call, progress.outputs, self._scene)
-        ) + self._region(f"live-{call.id}-input", card.question(call, progress, self._scene))
+        outputs = self._region(f"live-{call.id}", card.outputs(call, progress.outputs, self._scene))
+        question = card.question(call, progress, self._scene) if self._mine else ""
+        return outputs + self._region(f"live-{call.id}-input", question)

@@ -9,8 +9,10 @@ import os
 import resource
 import signal
 import socket
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from types import FrameType, SimpleNamespace
 
 from flask import Flask
@@ -40,6 +42,25 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def load_certificate(certfile: Path | None, keyfile: Path | None) -> ssl.SSLContext | None:
+    if certfile is None:
+        if keyfile:
+            raise Refusal("--keyfile needs --certfile too.")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certfile, keyfile, password="")
+    except ssl.SSLError:
+        raise Refusal(
+            "--certfile and --keyfile must be a PEM certificate and its own private key, with no passphrase."
+        ) from None
+    except OSError as error:
+        raise Refusal(
+            f"--certfile or --keyfile cannot be read ({error.strerror}); check the paths."
+        ) from None
+    return context
+
+
 def serve(
     app: Flask,
     listener: socket.socket,
@@ -47,6 +68,7 @@ def serve(
     *,
     held: int,
     stopping: Callable[[], None] = lambda: None,
+    tls: ssl.SSLContext | None = None,
 ) -> None:
     """Returns after SIGINT, SIGTERM or SIGHUP. `held` is how many requests may keep a thread for long."""
     threads = held + QUICK_THREADS
@@ -75,6 +97,8 @@ def serve(
         "forwarded_allow_ips": "",
         "post_worker_init": started,
     }
+    if tls:  # gunicorn turns TLS on by the file's name, which it would otherwise read for every connection.
+        options |= {"certfile": "loaded", "ssl_context": lambda _config, _default: tls}
     for name, value in options.items():
         config.set(name, value)
     worker = ThreadWorker(

@@ -1,93 +1,108 @@
-"""The page's socket. It only subscribes: every change is a POST, and a turn goes on without it."""
+"""The pages' sockets. They only subscribe: every change is a POST, and a turn goes on without them."""
 
 import socket
 import struct
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import cast
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Literal
 
-from flask import Blueprint, Flask, current_app, request
+from flask import Blueprint, g, request
 from flask_sock import Sock
 from simple_websocket import ConnectionClosed, Server
 
-from mayirun.web.access import signed_in
-from mayirun.web.context import room
+from mayirun.errors import Busy
+from mayirun.web.access import owner_only, signed_in, watcher
+from mayirun.web.context import presence, room, services, watched_room
+from mayirun.web.inbox import InboxScreen
+from mayirun.web.presence import Stay
 from mayirun.web.screen import Screen
+from mayirun.web.streaming import partial
 
 routes = Blueprint("socket", __name__)
 
-MAX_SOCKETS = 400  # Each holds one of the server's threads.
 FRAME_SECONDS = 0.05
 KEEPALIVE_SECONDS = 25
 STALL_SECONDS = 30
 RESTARTING, TRY_LATER = 1012, 1013  # The page reconnects after either.
+EXPELLED = 4401  # The page reloads, and so learns why.
 
-
-class Sockets:
-    """The open sockets, to cap them and to close them when the server stops."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._open: set[threading.Event] = set()
-        self.closing = False
-
-    @contextmanager
-    def admitted(self, wake: threading.Event) -> Iterator[bool]:
-        with self._lock:
-            if has_room := len(self._open) < MAX_SOCKETS:
-                self._open.add(wake)
-        try:
-            yield has_room
-        finally:
-            with self._lock:
-                self._open.discard(wake)
-
-    def close(self) -> None:
-        self.closing = True
-        for wake in self._open.copy():
-            wake.set()
-
-
-def sockets_of(app: Flask) -> Sockets:
-    return cast(Sockets, app.extensions["mayirun.sockets"])
+# Resets the socket's event, then gives the frames that are due and whether more will follow at once.
+Source = Callable[[], tuple[list[str], bool]]
 
 
 @signed_in
-def watch(ws: Server, chat: str) -> None:
-    sockets = sockets_of(current_app)
+def chat_socket(ws: Server, chat: str) -> None:
+    _serve(ws, g.user, "page", _screen(ws, Screen(room(chat))))
+
+
+@watcher
+def watch_socket(ws: Server, secret: str) -> None:
+    _serve(ws, g.watched.owner, "watcher", _screen(ws, Screen(watched_room(), secret)))
+
+
+@owner_only
+def inbox_socket(ws: Server) -> None:
+    _serve(ws, g.user, "page", _inbox(ws))
+
+
+Sock().route("/c/<id:chat>/socket", bp=routes)(chat_socket)
+Sock().route("/w/<secret:secret>/socket", bp=routes)(watch_socket)
+Sock().route("/inbox/socket", bp=routes)(inbox_socket)
+
+
+@contextmanager
+def _screen(ws: Server, screen: Screen) -> Iterator[Source]:
+    revision, since = request.args.get("revision", ""), request.args.get("at", 0, type=int)
+    with screen.room.watched(ws.event, revision, since) as viewer:
+        yield lambda: (screen.update(screen.room.look(viewer)), screen.flowing)
+
+
+@contextmanager
+def _inbox(ws: Server) -> Iterator[Source]:
+    screen = InboxScreen()
+
+    def frames() -> tuple[list[str], bool]:
+        ws.event.clear()
+        return screen.update(), False
+
+    with services().inbox.watched(ws.event):
+        yield frames
+
+
+def _serve(
+    ws: Server, person: int, kind: Literal["page", "watcher"], source: AbstractContextManager[Source]
+) -> None:
     ws.sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", STALL_SECONDS, 0))
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # TLS would retry a send that timed out.
+        ws.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
     # The socket's own event also wakes this thread when the browser leaves.
-    with sockets.admitted(ws.event) as admitted, suppress(OSError, ConnectionClosed):
-        if admitted:
-            _relay(ws, chat, sockets)
-        ws.close(
-            RESTARTING if admitted else TRY_LATER, None if admitted else "Too many open pages; close some."
-        )
+    stay = Stay(person, kind, g.is_allowed, ws.event.set)
+    with suppress(OSError, ConnectionClosed):
+        try:
+            with presence().admitted(stay), source as frames:
+                _relay(ws, stay, frames)
+            ws.close(EXPELLED if stay.expelled else RESTARTING)
+        except Busy as busy:
+            ws.send(partial("offline", "textContent", str(busy)))
+            ws.close(TRY_LATER, str(busy))
     with suppress(OSError):
-        ws.sock.shutdown(socket.SHUT_RDWR)
+        socket.socket.shutdown(ws.sock, socket.SHUT_RDWR)  # Beneath TLS, which the reading thread is using.
     ws.thread.join()
 
 
-def _relay(ws: Server, chat: str, sockets: Sockets) -> None:
-    here = room(chat)
-    screen = Screen(here)
-    with here.watched(ws.event, request.args.get("revision", "")) as viewer:
-        while True:
-            view = here.look(viewer)
-            # Checked after the look, which resets the event, so that no wake-up is missed.
-            if sockets.closing or not ws.connected or ws.input_buffer:
-                return
-            began = time.monotonic()
-            frames = screen.update(view)
-            for frame in frames:
-                ws.send(frame)
-            # Only a stream is paced, so that a first token or a first line of output is never held back.
-            if frames and screen.flowing:
-                time.sleep(max(0, began + FRAME_SECONDS - time.monotonic()))
-            if not ws.event.wait(KEEPALIVE_SECONDS):
-                ws.send("{}")
-
-
-Sock().route("/c/<id:chat>/socket", bp=routes)(watch)
+def _relay(ws: Server, stay: Stay, source: Source) -> None:
+    everyone = presence()
+    while True:
+        began = time.monotonic()
+        frames, flowing = source()
+        # Checked after the look, which resets the event, so that no wake-up is missed.
+        if everyone.closing or stay.expelled or not ws.connected or ws.input_buffer:
+            return
+        for frame in frames:
+            ws.send(frame)
+        # Only a stream is paced, so that a first token or a first line of output is never held back.
+        if frames and flowing:
+            time.sleep(max(0, began + FRAME_SECONDS - time.monotonic()))
+        if not ws.event.wait(KEEPALIVE_SECONDS):
+            ws.send("{}")

@@ -10,7 +10,7 @@ from mayirun.library.tools import Library, checked
 from mayirun.messages import Tool
 from mayirun.web.access import signed_in
 from mayirun.web.context import engine, room
-from mayirun.web.screen import frame
+from mayirun.web.frame import frame
 
 routes = Blueprint("tools", __name__, url_prefix="/tools")
 VERSIONS_PER_PAGE = 20

@@ -1,0 +1,83 @@
+"""One queue in front of the model. People take turns, however many requests each of them sends."""
+
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from mayirun.errors import Busy
+
+LOOK_SECONDS = 0.5  # How often a waiter reports its place; reporting every move would be quadratic.
+
+
+@dataclass(eq=False)
+class Ticket:
+    person: int
+    stopped: Callable[[], bool]
+    wake: threading.Event = field(default_factory=threading.Event)  # Set it to have `stopped` seen at once.
+    place: int = 0  # Counted from 1 while it waits.
+    admitted: bool = False
+
+
+class ModelQueue:
+    def __init__(self, slots: Callable[[], int], allowance: Callable[[int], int]) -> None:
+        """`allowance` gives how many requests a person may have, waiting or under way."""
+        self._slots, self._allowance = slots, allowance
+        self._lock = threading.Lock()
+        self._waiting: list[Ticket] = []
+        self._active: Counter[int] = Counter()
+        self._served: dict[int, int] = {}  # When each person last got or left a slot, by `_clock`.
+        self._clock = itertools.count(1)
+
+    @property
+    def is_idle(self) -> bool:
+        with self._lock:
+            return not (self._waiting or self._active.total())
+
+    @contextmanager
+    def slot(self, ticket: Ticket, tell: Callable[[int], None] = lambda _: None) -> Iterator[bool]:
+        """Waits, telling of each new place in line. Yields False if the ticket was stopped first."""
+        with self._lock:
+            held = self._active[ticket.person] + sum(t.person == ticket.person for t in self._waiting)
+            if held >= self._allowance(ticket.person):
+                raise Busy(
+                    f"You have {held} requests for the model under way, which is the limit; let one end."
+                )
+            self._waiting.append(ticket)
+            self._admit()
+        try:
+            told = 0
+            while not (ticket.admitted or ticket.stopped()):
+                if told != (place := ticket.place):
+                    tell(told := place)
+                ticket.wake.wait(LOOK_SECONDS)
+            yield not ticket.stopped()
+        finally:
+            with self._lock:
+                if ticket.admitted:
+                    self._active[ticket.person] -= 1
+                    self._served[ticket.person] = next(self._clock)
+                else:
+                    self._waiting.remove(ticket)
+                self._admit()
+
+    def _admit(self) -> None:
+        """First whoever has the fewest slots, then whoever has gone longest without one."""
+        ahead = self._active.copy()
+
+        def rank(ticket: Ticket) -> tuple[int, int]:
+            ahead[ticket.person] += 1
+            return ahead[ticket.person], self._served.get(ticket.person, 0)
+
+        self._waiting.sort(key=rank)
+        free = max(0, self._slots() - self._active.total())
+        admitted, self._waiting = self._waiting[:free], self._waiting[free:]
+        for ticket in admitted:
+            self._active[ticket.person] += 1
+            self._served[ticket.person] = next(self._clock)
+            ticket.admitted = True
+            ticket.wake.set()
+        for place, ticket in enumerate(self._waiting, 1):
+            ticket.place = place

@@ -1,0 +1,103 @@
+"""Moving to another branch of a chat, and what that means for its variables and files.
+
+A chat has one Python worker and one folder, whatever the branch. So the person and the model are told when they hold
+the work of another branch, and the folder can be put back.
+"""
+
+from collections.abc import Sequence
+
+from mayirun.chat.files import Files
+from mayirun.chat.room import Room
+from mayirun.errors import Conflict, Refusal
+from mayirun.messages import Call, Message, Note, Result
+
+VARIABLES = "Code has run on another branch of this chat, and Python's variables are as it left them."
+FILES = "The files are as another branch of this chat left them."
+RESTORED = "The files were put back as this branch had them. Variables, tools and the database were not."
+
+
+def go_to(room: Room, head: int | None) -> list[Note]:
+    """Inside `room.change()`. Returns what must be said on arriving."""
+    room.update(head=head, window_start=0)
+    room.touch_all()
+    chat, branch = room.chat(), set(room.store.branch(room.chat()))
+    ran = room.store.approved_calls(room.id)
+    own, later = _split([call for call in ran if _snapshots(call)], branch)
+    restored_elsewhere = own is not None and chat.restored > own.message and chat.restored not in branch
+    if chat.restored in branch:
+        later = [call for call in later if call.message > chat.restored]
+    notes = []
+    if chat.worker and _split([call for call in ran if call.language == "python"], branch)[1]:
+        notes.append(Note(VARIABLES, "branch"))
+    if later or restored_elsewhere:
+        notes.append(Note(FILES, "branch_files"))
+    return notes
+
+
+def fork_of(room: Room, message: Message) -> Message:
+    """Where a message's alternatives part from it: at the note that was written for it, if there is one."""
+    before = room.store.message(room.id, message.parent) if message.parent else None
+    return before if before and is_preface(before) else message
+
+
+def alternatives(room: Room, message: Message) -> list[int]:
+    """The messages that stand in its place on other branches, and itself; oldest first."""
+    if is_preface(message) and room.store.children(room.id, message.id):
+        return [message.id]
+    forks = room.store.children(room.id, fork_of(room, message).parent)
+    if forks == [message.id]:
+        return forks
+    return sorted(
+        number
+        for fork in room.store.messages(room.id, forks)
+        for number in (is_preface(fork) and room.store.children(room.id, fork.id)) or [fork.id]
+    )
+
+
+def is_preface(message: Message) -> bool:
+    kinds = {note.kind for note in message.notes}
+    return message.role == "app" and bool(kinds) and kinds <= {"branch", "branch_files", "inventory", "guide"}
+
+
+def switch(room: Room, message: int) -> None:
+    """To the newest reply below a message."""
+    tip = room.message(room.store.newest_below(room.id, room.message(message).id))
+    notes = go_to(room, tip.id)
+    # To and fro must not pile up notes. No model has read this one yet.
+    if is_preface(tip):
+        room.store.save_parts(tip.id, tuple(notes) or tip.parts)
+    elif notes:
+        room.append("app", *notes)
+
+
+def restore_files(room: Room, files: Files) -> None:
+    """As this branch's last run left them. What was attached since then is kept."""
+    with files.between_runs(room, alone=True):
+        ran = [call for call in room.store.approved_calls(room.id) if _snapshots(call)]
+        own, later = _split(ran, set(room.store.branch(room.chat())))
+        # Going back through the other branches' runs brings back the attachments that they changed.
+        steps = [(result.snapshot, result.head) for call in reversed(later) if (result := _snapshots(call))]
+        if own and (result := _snapshots(own)) and result.after:
+            steps.append((result.after, result.head))
+        if not steps:
+            raise Conflict("No run has changed the files, so there is nothing to restore.")
+        snapshots, attached = files.snapshots(room), room.store.files(room.id)
+        if not all(snapshots.has(snapshot) for snapshot, _ in steps):
+            raise Refusal(
+                "These files are too far back to restore: they were dropped to stay within disk_limit."
+            )
+        for snapshot, head in steps:
+            snapshots.restore(snapshot, keep={file.name for at, file in attached.items() if at > head})
+        with room.change():
+            room.update(restored=room.append("app", Note(RESTORED)))
+            room.touch_all()
+
+
+def _snapshots(call: Call) -> Result | None:
+    return call.result if call.result and call.result.snapshot and not call.result.undone else None
+
+
+def _split(ran: Sequence[Call], branch: set[int]) -> tuple[Call | None, list[Call]]:
+    """The branch's own last run, and the runs of other branches since then."""
+    last = max((at for at, call in enumerate(ran) if call.message in branch), default=-1)
+    return (ran[last] if last >= 0 else None), list(ran[last + 1 :])

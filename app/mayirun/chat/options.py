@@ -1,0 +1,66 @@
+"""What a person sets for one chat, apart from what happens in it."""
+
+import secrets
+
+from mayirun.chat.room import Room
+from mayirun.errors import Refusal, TooLarge
+
+MAX_NAME = 200  # of a chat or a model
+MAX_INSTRUCTIONS = 8_000
+MAX_TEMPERATURE = 2
+MIN_WINDOW, MAX_WINDOW = 512, 10_000_000
+
+
+def checked(text: str, what: str, limit: int, fix: str) -> str:
+    text = text.replace("\r\n", "\n").encode(errors="replace").decode()
+    if len(text) > limit:
+        raise TooLarge(f"The {what} has {len(text):,} characters and the limit is {limit:,}; {fix}.")
+    return text
+
+
+def rename(room: Room, title: str) -> None:
+    title = " ".join(checked(title, "name", MAX_NAME, "shorten it").split())
+    if not title:
+        raise Refusal("Type a name for the chat.")
+    with room.change():
+        room.chat()
+        room.update(title=title)
+        room.touch_list()
+
+
+def configure(room: Room, instructions: str, temperature: str, window: str) -> None:
+    """As typed; an empty field leaves the choice to mayirun."""
+    values = {
+        "instructions": checked(
+            instructions, "text of the instructions", MAX_INSTRUCTIONS, "shorten it"
+        ).strip(),
+        "temperature": _number(temperature, "The temperature", 0, MAX_TEMPERATURE),
+        "window_choice": int(_number(window, "The window size", MIN_WINDOW, MAX_WINDOW) or 0),
+    }
+    with room.change():
+        room.create()
+        room.update(**values)
+        room.touch_list()
+
+
+def _number(text: str, what: str, least: int, most: int) -> float | None:
+    if not text.strip():
+        return None
+    try:
+        if least <= (number := float(text)) <= most:
+            return number
+    except ValueError:
+        pass
+    raise Refusal(f"{what} must be a number from {least:,} to {most:,}, or empty.")
+
+
+def share(room: Room, on: bool) -> None:
+    """Switching it off and on again gives a new link."""
+    with room.change():
+        room.update(shared=(room.chat().shared or secrets.token_urlsafe(24)) if on else "")
+
+
+def revoke_standing_approval(room: Room) -> None:
+    with room.change():
+        room.chat()
+        room.update(standing_approval=False)

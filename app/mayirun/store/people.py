@@ -1,0 +1,118 @@
+"""The people who use this server, and the passes that let them in. Each secret is found by its digest."""
+
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from mayirun.store import codec
+from mayirun.store.database import Database
+from mayirun.store.sessions import OWNER, Sessions
+
+# An invitation makes a guest, a device link signs a browser in as its owner, and a key opens /v1.
+Kind = Literal["invitation", "device", "key"]
+
+
+@dataclass(frozen=True)
+class Person:
+    id: int
+    name: str
+    joined: float = 0
+    removed: bool = False
+
+
+@dataclass(frozen=True)
+class Pass:
+    id: int
+    owner: int
+    kind: Kind
+    label: str
+    secret: str  # Kept only for an invitation, so that the owner can show it again.
+    uses: int
+    max_uses: int | None
+    expires: float | None
+    created: float
+
+    @property
+    def is_valid(self) -> bool:
+        used_up = self.max_uses is not None and self.uses >= self.max_uses
+        return not used_up and (self.expires is None or time.time() < self.expires)
+
+
+class People:
+    def __init__(self, database: Database, sessions: Sessions) -> None:
+        self._rows, self.transaction = database.rows, database.transaction
+        self._digest = sessions.digest
+
+    def person(self, person: int) -> Person | None:
+        rows = self._rows("SELECT * FROM users WHERE id = ?", person)
+        return codec.build(Person, rows[0]) if rows else None
+
+    def is_welcome(self, person: int) -> bool:
+        return person == OWNER or bool(self._rows("SELECT 1 FROM users WHERE id = ? AND NOT removed", person))
+
+    def everyone(self) -> list[Person]:
+        return [codec.build(Person, row) for row in self._rows("SELECT * FROM users ORDER BY id")]
+
+    def add(self, name: str) -> int:
+        query = "INSERT INTO users (name, joined) VALUES (?, ?) RETURNING id"
+        return int(self._rows(query, name, time.time())[0]["id"])
+
+    def rename(self, person: int, name: str) -> None:
+        self._rows("UPDATE users SET name = ? WHERE id = ?", name, person)
+
+    def remove(self, person: int) -> None:
+        """Ends every way in. Their chats are kept."""
+        with self.transaction():
+            self._rows("UPDATE users SET removed = 1 WHERE id = ?", person)
+            self._rows("DELETE FROM sessions WHERE owner = ?", person)
+            self._rows("DELETE FROM passes WHERE owner = ?", person)
+            self._rows("UPDATE chats SET shared = '', standing_approval = 0 WHERE owner = ?", person)
+
+    def readmit(self, person: int) -> None:
+        self._rows("UPDATE users SET removed = 0 WHERE id = ?", person)
+
+    def erase(self, person: int) -> None:
+        self._rows("DELETE FROM users WHERE id = ?", person)
+
+    def issue(
+        self, owner: int, kind: Kind, label: str = "", uses: int | None = None, seconds: float | None = None
+    ) -> str:
+        secret, now = ("mr-" if kind == "key" else "") + secrets.token_urlsafe(24), time.time()
+        self._rows(
+            "INSERT INTO passes (owner, kind, digest, label, secret, max_uses, expires, created)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            *(owner, kind, self._digest(secret), label, secret if kind == "invitation" else ""),
+            *(uses, seconds and now + seconds, now),
+        )
+        return secret
+
+    def find(self, secret: str) -> Pass | None:
+        """Valid or not."""
+        rows = self._rows("SELECT * FROM passes WHERE digest = ?", self._digest(secret))
+        return codec.build(Pass, rows[0]) if rows else None
+
+    def passes(self, owner: int, kind: Kind) -> list[Pass]:
+        """Newest first. Those made under another token can no longer be found, and are left out."""
+        rows = self._rows("SELECT * FROM passes WHERE owner = ? AND kind = ? ORDER BY id DESC", owner, kind)
+        return [
+            codec.build(Pass, row)
+            for row in rows
+            if not row["secret"] or self._digest(row["secret"]) == row["digest"]
+        ]
+
+    def use(self, number: int) -> None:
+        self._rows("UPDATE passes SET uses = uses + 1 WHERE id = ?", number)
+
+    def revoke(self, owner: int, number: int) -> None:
+        self._rows("DELETE FROM passes WHERE id = ? AND owner = ?", number, owner)
+
+    def guests_approve(self) -> bool:
+        """Whether guests answer the cards of their own sandboxed runs."""
+        return bool(self._rows("SELECT guests_approve FROM house")[0]["guests_approve"])
+
+    def let_guests_approve(self, allowed: bool) -> None:
+        with self.transaction():
+            self._rows("UPDATE house SET guests_approve = ?", allowed)
+            if not allowed:
+                self._rows("UPDATE chats SET standing_approval = 0 WHERE owner != ?", OWNER)

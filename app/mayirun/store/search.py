@@ -1,0 +1,98 @@
+"""Full-text search over a person's chats.
+
+Triggers only list the messages that changed, since a streaming reply is saved every second. `catch_up` indexes them.
+"""
+
+import re
+from dataclasses import dataclass
+
+from mayirun.store.chats import Store
+from mayirun.store.database import Database
+
+MAX_TERMS = 12
+MAX_MATCHES = 500  # The newest matching messages that are looked at.
+START, END = "\x02", "\x03"  # Around each match in an excerpt.
+_GAP = "\u200b"
+# Scripts that put no spaces between words are indexed letter by letter, and searched as phrases.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]")
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f]")
+
+
+@dataclass(frozen=True)
+class Hit:
+    chat: str
+    title: str
+    message: int = 0  # 0 when only the title matches.
+    excerpt: str = ""
+
+
+class Search:
+    def __init__(self, database: Database, store: Store) -> None:
+        self._rows, self._transaction, self._store = database.rows, database.transaction, store
+
+    def catch_up(self) -> None:
+        while self._index_some():
+            pass
+
+    def _index_some(self) -> bool:
+        """A few at a time, so that nobody else waits long for the database."""
+        with self._transaction():
+            rows = self._rows(
+                "SELECT message, chat, owner FROM unindexed CROSS JOIN messages ON messages.id = message"
+                " CROSS JOIN chats ON chats.id = chat LIMIT 50"
+            )
+            for row in rows:
+                message = self._store.message(row["chat"], row["message"])
+                assert message
+                texts = [message.text, message.file.name if message.file else ""]
+                for call in message.calls:
+                    texts += [
+                        call.code,
+                        *(o.text[:2000] for o in (call.result.outputs if call.result else ())),
+                    ]
+                self._rows(
+                    "INSERT OR REPLACE INTO search (rowid, owner, text) VALUES (?, ?, ?)",
+                    *(message.id, row["owner"], _spaced("\n".join(filter(None, texts)))),
+                )
+                self._rows("DELETE FROM unindexed WHERE message = ?", message.id)
+        return bool(rows)
+
+    def find(self, owner: int, words: str, limit: int) -> list[Hit]:
+        """Chats with every word in their title, then those with every word in one message. Words may be cut short."""
+        terms = [term for term in _CONTROL.sub(" ", words).split() if re.search(r"[^\W_]", term)][:MAX_TERMS]
+        if not terms:
+            return []
+        self.catch_up()
+        phrases = " ".join('"' + _spaced(term).replace('"', '""') + '"*' for term in terms)
+        query = f'owner:"{owner}" AND text:({phrases})'
+        matches: dict[str, tuple[str, int]] = {}
+        for row in self._rows(
+            "SELECT chat, title, found.rowid AS message"
+            " FROM (SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) AS found"
+            " CROSS JOIN messages ON messages.id = found.rowid CROSS JOIN chats ON chats.id = chat"
+            " ORDER BY message DESC",
+            *(query, MAX_MATCHES),
+        ):
+            matches.setdefault(row["chat"], (row["title"], row["message"]))
+        folded = [term.casefold() for term in terms]
+        titles = {
+            row["id"]: row["title"]
+            for row in self._rows("SELECT id, title FROM chats WHERE owner = ? ORDER BY updated DESC", owner)
+            if all(term in row["title"].casefold() for term in folded)
+        }
+        hits = []
+        for chat in list(titles | matches)[:limit]:
+            title, message = matches.get(chat) or (titles[chat], 0)
+            hits.append(Hit(chat, title, message, self._excerpt(query, message) if message else ""))
+        return hits
+
+    def _excerpt(self, query: str, message: int) -> str:
+        rows = self._rows(
+            "SELECT snippet(search, 1, ?, ?, '…', 12) AS text FROM search WHERE search MATCH ? AND rowid = ?",
+            *(START, END, query, message),
+        )
+        return str(rows[0]["text"]).replace(_GAP, "") if rows else ""
+
+
+def _spaced(text: str) -> str:
+    return _UNSPACED.sub(rf"{_GAP}\g<0>{_GAP}", _CONTROL.sub(" ", text))

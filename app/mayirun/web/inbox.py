@@ -1,0 +1,88 @@
+"""The owner's inbox of guests' cards, and the log of approvals."""
+
+from flask import Blueprint, Response, g, render_template, request
+from markupsafe import Markup
+
+from mayirun.chat.room import Room
+from mayirun.errors import NotFound
+from mayirun.store.sessions import OWNER
+from mayirun.web.access import owner_only, signed_in
+from mayirun.web.context import accepted, engine, macros, services
+from mayirun.web.frame import frame, inbox_count
+from mayirun.web.scene import Scene
+from mayirun.web.streaming import partial
+
+routes = Blueprint("inbox", __name__)
+
+MAX_SHOWN = 50  # cards
+LOG_PAGE = 50
+
+
+class InboxScreen:
+    """Cards are only added at the end or taken away, so one never changes while it is being read."""
+
+    def __init__(self) -> None:
+        self._shown: list[str] | None = None
+
+    def whole(self) -> Markup:
+        return Markup("".join(_card(*card) for card in services().inbox.cards()[:MAX_SHOWN]))
+
+    def update(self) -> list[str]:
+        cards = services().inbox.cards()[:MAX_SHOWN]
+        wanted = [fingerprint for _, fingerprint in cards]
+        gone = [partial(f"ask-{old}", "delete", "") for old in self._shown or () if old not in wanted]
+        new = {card[1]: _card(*card) for card in cards if card[1] not in (self._shown or ())}
+        added = partial("asks", "innerMorph" if self._shown is None else "beforeend", "".join(new.values()))
+        self._shown = [fingerprint for fingerprint in wanted if new.get(fingerprint) != ""]
+        return ["".join([*gone, added, partial("waiting-cards", "innerHTML", inbox_count())])]
+
+
+def _card(room: Room, fingerprint: str) -> str:
+    """Nothing if it has changed meanwhile, which brings another update."""
+    with room.lock:
+        chat, call, person = room.find_chat(), room.offered(), services().guests.people.person(room.owner)
+        if not (chat and call and person):
+            return ""
+        scene = Scene.of(room, chat, call, f"/inbox/{chat.id}", "inbox")
+    return str(macros("card.html").request(call, scene, person)) if scene.fingerprint == fingerprint else ""
+
+
+def _asking(chat: str) -> Room:
+    """The owner reaches a guest's chat only through a card that waits for them."""
+    for room, _ in services().inbox.cards():
+        if room.id == chat:
+            return room
+    raise NotFound("That card is no longer waiting for you.")
+
+
+@routes.get("/inbox")
+@owner_only
+def page() -> str:
+    guests_approve = services().guests.people.guests_approve()
+    return render_template(
+        "inbox.html", cards=InboxScreen().whole(), guests_approve=guests_approve, **frame("inbox")
+    )
+
+
+@routes.post("/inbox/<id:chat>/calls/<id:call>/approve")
+@owner_only
+def approve(chat: str, call: str) -> Response:
+    engine().approve(_asking(chat), call, request.form.get("fingerprint", ""), by=OWNER)
+    return accepted()
+
+
+@routes.post("/inbox/<id:chat>/calls/<id:call>/cancel")
+@owner_only
+def decline(chat: str, call: str) -> Response:
+    engine().cancel(_asking(chat), call, request.form.get("reason", ""), by_owner=True)
+    return accepted()
+
+
+@routes.get("/log", defaults={"before": 0})
+@routes.get("/log/<number:before>")
+@signed_in
+def log(before: int) -> str:
+    """A guest sees what the owner sees of them."""
+    entries = services().approvals.newest(None if g.user == OWNER else g.user, LOG_PAGE + 1, before)
+    older = entries[LOG_PAGE - 1].id if len(entries) > LOG_PAGE else 0
+    return render_template("log.html", entries=entries[:LOG_PAGE], older=older, **frame("log"))

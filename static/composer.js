@@ -1,0 +1,98 @@
+// The message box.
+
+const composer = $("#composer");
+const text = $("#text");
+const chatUrl = composer.dataset.url;
+
+// What is being typed outlives a reload. If storage is full or off, the text is still in its box.
+function remember(key, value) {
+  try {
+    if (value) sessionStorage.setItem(key, value);
+    else sessionStorage.removeItem(key);
+  } catch {}
+}
+
+function recall(key) {
+  try {
+    return sessionStorage.getItem(key) ?? "";
+  } catch {
+    return "";
+  }
+}
+
+const draftKey = () => `draft ${location.pathname}`;
+
+function textChanged() {
+  text.style.height = "auto";
+  text.style.height = `${text.scrollHeight}px`;
+  remember(draftKey(), text.value);
+}
+
+text.value ||= recall(draftKey());
+textChanged();
+text.addEventListener("input", textChanged);
+
+// The model loads, and reads the start of its prompt, while the person types.
+let warmedAt = -Infinity;
+
+function warmUp() {
+  if (performance.now() - warmedAt < 10_000) return;
+  warmedAt = performance.now();
+  const body = new URLSearchParams({ model: $("#model").value });
+  fetch(`${chatUrl}/warm`, { method: "POST", body }).catch(() => {});
+}
+
+// Not at once: a pasted message that is sent straight away needs no head start.
+text.addEventListener("input", () => setTimeout(() => text.value && warmUp(), 500));
+on("change", "#model", () => (warmedAt = -Infinity));
+
+on("click", "[data-example]", (button) => {
+  text.value = button.textContent.trim();
+  text.dispatchEvent(new Event("input"));
+  text.focus();
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && event.shiftKey) text.focus();
+});
+
+text.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  composer.requestSubmit();
+});
+
+let sent = "";
+let sendAfterUploads = false;
+
+document.addEventListener(
+  "submit",
+  (event) => {
+    if (event.target !== composer) return;
+    sendAfterUploads = uploadsLeft > 0;
+    if (sendAfterUploads || !text.value.trim()) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  },
+  true,
+);
+composer.addEventListener("htmx:before:request", (event) => {
+  if (event.target === composer) sent = text.value;
+});
+
+// The box is emptied only once the server has the message, and what was typed since then stays.
+composer.addEventListener("accepted", (event) => {
+  if (event.target !== composer) return;
+  if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length);
+  textChanged();
+  showChatAddress();
+  startFollowing();
+});
+
+function showChatAddress() {
+  if (location.pathname === chatUrl) return;
+  remember(draftKey(), "");
+  history.replaceState(null, "", chatUrl);
+  textChanged();
+}

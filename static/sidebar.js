@@ -1,0 +1,63 @@
+// The drawers, the list of chats, search and import.
+
+function toggleDrawer(name, open) {
+  const drawer = $(`#${name}`);
+  if (drawer.classList.contains("opened") === open) return;
+  const opener = $(`header [data-toggle=${name}]`);
+  const isOpen = drawer.classList.toggle("opened", open);
+  opener.setAttribute("aria-expanded", isOpen);
+  (isOpen ? $("[data-toggle]", drawer) : opener).focus();
+}
+
+on("click", "[data-toggle]", (button) => toggleDrawer(button.dataset.toggle));
+on("click", ".centre", (_, event) => {
+  if (!event.target.closest("[data-toggle]")) toggleDrawer("sidebar", false);
+});
+
+document.addEventListener("keydown", (event) => {
+  const key = event.ctrlKey || event.metaKey ? `${event.shiftKey ? "shift " : ""}${event.key.toLowerCase()}` : "";
+  if ($("dialog[open]")) return;
+  if (event.key === "Escape") for (const drawer of document.querySelectorAll(".opened")) toggleDrawer(drawer.id, false);
+  else if (key === "shift o") location.assign("/");
+  else if (key === "k") {
+    if (!$("#sidebar").offsetWidth) toggleDrawer("sidebar", true);
+    $("#search").focus();
+  } else return;
+  if (key) event.preventDefault();
+});
+
+on("keydown", "#search", (_, event) => event.key === "Enter" && $("#results a")?.click());
+
+const chatLink = (button) => $("a", button.closest("li"));
+
+on("click", "[data-rename]", (button) => {
+  const dialog = $("#rename");
+  dialog.dataset.url = `${chatLink(button).pathname}/rename`;
+  $("input", dialog).value = chatLink(button).textContent;
+  openDialog(dialog);
+  $("input", dialog).select();
+});
+on("submit", "#rename form", async (form, event) => {
+  event.preventDefault();
+  const dialog = $("#rename");
+  if (!(await post(dialog.dataset.url, new URLSearchParams(new FormData(form))))) return;
+  dialog.close();
+  const link = $(`#chats a[href="${dialog.dataset.url.replace("/rename", "")}"]`);
+  if (link) link.textContent = $("input", dialog).value;
+});
+
+on("click", "[data-delete]", async (button) => {
+  const link = chatLink(button);
+  if (!confirm(`Delete “${link.textContent}” and its files for good?`)) return;
+  const isOpen = link.hasAttribute("aria-current");
+  if (!(await post(`${link.pathname}/delete`))) return;
+  if (isOpen) location.assign("/");
+  else link.closest("li").remove();
+});
+
+on("change", "[data-import]", async (field) => {
+  const [file] = field.files;
+  const reply = file && (await post("/import", file));
+  field.value = "";
+  if (reply) location.assign(await reply.text());
+});

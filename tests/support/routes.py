@@ -1,0 +1,24 @@
+"""Every route that the app serves, for tests that walk them all."""
+
+import re
+
+from mayirun.web.access import rule_of
+
+UPGRADE = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "MDEyMzQ1Njc4OWFiY2RlZg==",
+}
+
+
+def requests_for(app, **values):
+    """(method, path, headers, access rule). `values` fill the variables of those names."""
+    values = {"filename": "icon.svg", **values}
+    for route in app.url_map.iter_rules():
+        given = values | ({"name": "chat.css"} if route.endpoint == "assets.bundle" else {})
+        path = re.sub(
+            r"<(?:[^>]*:)?(\w+)>", lambda m, given=given: str(given.get(m[1], "111111111")), route.rule
+        )
+        for method in sorted(route.methods - {"HEAD"}):
+            yield method, path, UPGRADE if route.websocket else {}, rule_of(app, route.endpoint)
