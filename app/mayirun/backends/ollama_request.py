@@ -39,6 +39,8 @@ def chat_body(request: Request, can_think: bool) -> dict[str, Any]:
                 body["think"] = _EFFORTS.get(value, "high")
         else:
             body[name] = value
+    if options.get("temperature") == 0:  # Ollama's default penalty makes a model miscopy figures and names.
+        options.setdefault("repeat_penalty", 1)
     names: dict[str, str] = {}
     messages = [_message(message, names) for message in request.messages]
     return body | {

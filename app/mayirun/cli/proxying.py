@@ -21,6 +21,7 @@ def run_proxy(settings: Settings, yes: bool) -> None:
             "Other machines could reach this proxy, so it needs a key; "
             "set MAYIRUN_TOKEN, which clients then use as their API key."
         )
+    tls = load_certificate(settings.certfile, settings.keyfile)
     with listen(settings.listen_host, settings.port) as listener, open_source(settings, os.environ) as source:
         # Started unattended beside an Ollama that gets its models later, it must not fail for lack of them.
         if source.is_built_in or yes or sys.stdin.isatty():

@@ -135,6 +135,8 @@ class Run:
         done, failed = ending.done, ending.state == "failed"
         if error := _text(done, "error"):
             self._transcript.add(Output("error", error))
+        for note in hints.worker_notes(done):
+            self._transcript.note(note)
         if lacked := {"memory": memory_note, "disk": disk_note}.get(_text(done, "lacked")):
             self._transcript.note(lacked(self._limits))
         outcome = self.outcome(ending.state)
