@@ -128,7 +128,7 @@ def _open(
     # A program's sandbox must not depend on the app's config.toml, so the data folder is an empty one.
     variables = {f"MAYIRUN_{name.upper()}" for name in (*names, "sandbox")}
     environ = {name: value for name, value in os.environ.items() if name in variables}
-    chosen = settings.load({"data_dir": own, "run_timeout": timeout}, environ)
+    chosen = settings.load({"data_dir": own, "run_timeout": timeout, "max_workers": 1}, environ)
     limits = Limits(**{name: getattr(chosen, name) for name in names})
     sandbox = sandbox or chosen.sandbox
     runtimes = cleanup.enter_context(closing(Runtimes(limits, sandbox=sandbox)))

@@ -65,13 +65,13 @@ def test_its_own_output_is_accepted_as_input(client):
 
 
 def test_the_token_limit(client):
-    response = respond(client, ["Once", LENGTH], max_output_tokens=1)
+    response = respond(client, ["Once", LENGTH], max_output_tokens=2)
     assert (response["status"], response["incomplete_details"]) == (
         "incomplete",
         {"reason": "max_output_tokens"},
     )
     sent = client.model.requests[0]
-    assert (sent["options"]["num_predict"] if client.is_ollama else sent["max_tokens"]) == 1
+    assert (sent["options"]["num_predict"] if client.is_ollama else sent["max_tokens"]) == 2
 
 
 def test_a_named_tool_a_format_and_an_image(plain):
