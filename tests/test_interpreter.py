@@ -25,8 +25,8 @@ def test_both_streams_come_back_as_text():
     assert code_interpreter(code) == "StdOut:\nżółć 雪\na\ufffdz\nStdErr:\ncareful\n"
 
 
-def test_the_last_value_is_shown_only_if_nothing_was_printed():
-    assert code_interpreter("6 * 7") == printed("42\n")
+def test_only_what_was_printed_comes_back():
+    assert code_interpreter("x = 6 * 7") == printed("")
     assert code_interpreter("import sys\nsys.stdout.write('hello')") == printed("hello")
 
 

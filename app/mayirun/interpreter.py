@@ -150,10 +150,8 @@ def _open(
 def _streams(outcome: "Outcome") -> tuple[str, str]:
     stdout: list[str] = []
     stderr: list[str] = []
-    printed = any(output.kind == "stdout" for output in outcome.outputs)
     for output in outcome.outputs:
-        # The last line's value is for a model that forgot to print. Beside real output it would be noise.
-        if output.kind == "value" and printed:
+        if output.kind == "value":  # The chat echoes the last line's value, but a program does not print it.
             continue
         text = NOT_SHOWN if output.image else output.text
         text += "" if output.kind in ("stdout", "stderr") else "\n"
