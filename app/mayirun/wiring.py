@@ -70,7 +70,8 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         models, files = Models(source, settings), Files(data, runtimes, settings)
         token = settings.token or data.token()
         sessions, approvals = Sessions(database, token), Approvals(database)
-        people, search = People(database, sessions), Search(database, feed.store)
+        people = People(database, sessions)
+        search = stack.enter_context(closing(Search(database, feed.store)))
         gate = Gate(runtimes, shelves.library, people, approvals, files.quota)
         queue = ModelQueue(
             lambda: settings.model_slots or source.usual_slots,

@@ -8,6 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+TEST_HOST = "mayirun.test"  # Mapped to loopback, and not a secure context.
+PHONE = {"viewport": {"width": 390, "height": 760}, "has_touch": True, "is_mobile": True}
 # The browser itself reports these when a test makes a request fail on purpose.
 EXPECTED_NOISE = (
     "Failed to load resource",
@@ -29,19 +31,25 @@ def launch():
     with sync_playwright() as playwright:
         path = find(playwright)
         yield path and playwright.chromium.launch(
-            executable_path=path, args=["--disable-background-networking"]
+            executable_path=path,
+            args=[
+                "--disable-background-networking",
+                f"--host-resolver-rules=MAP {TEST_HOST} 127.0.0.1",
+                "--no-proxy-server",
+            ],
         )
 
 
 class Tab:
-    def __init__(self, browser, server, url=None, prepare=None, **options):
+    def __init__(self, browser, server, url=None, prepare=None, signed_in=True, **options):
         self.page = browser.new_context(**{"viewport": {"width": 1200, "height": 800}, **options}).new_page()
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.on("console", self._heard)
         if prepare:
             prepare(self.page)
-        self.page.goto(server.link)
+        if signed_in:
+            self.page.goto(server.link)
         if url:
             self.page.goto(url)
         self.main = self.page.locator("main")

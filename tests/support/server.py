@@ -48,10 +48,10 @@ class Server:
                 stderr=log,
             )
         wait_for(lambda: "is running" in self.log.read_text() or self.process.poll() is not None)
-        found = re.search(r"running at http://127.0.0.1:(\d+)", self.log.read_text())
+        found = re.search(r"running at (https?://127.0.0.1:(\d+))", self.log.read_text())
         assert found, self.log.read_text()
-        self.settings["port"] = int(found[1])
-        self.url = f"http://127.0.0.1:{found[1]}"
+        self.settings["port"] = int(found[2])
+        self.url = found[1]
         self.link = f"{self.url}/?token={TOKEN}"
 
     def stop(self, kill=False):

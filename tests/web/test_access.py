@@ -3,9 +3,8 @@
 import http.client
 
 import httpx
-import pytest
-import simple_websocket
 
+from tests.support.people import Owner, closing_code
 from tests.support.routes import requests_for
 from tests.support.server import TOKEN
 
@@ -108,22 +107,9 @@ def test_an_upload_past_the_limit_is_refused_before_its_body_is_sent(server):
 
 
 def test_a_socket_only_listens_and_is_told_of_a_restart(server):
-    with server.client() as owner:
-        headers = {
-            "Origin": "http://127.0.0.1",
-            "Cookie": "; ".join(f"{k}={v}" for k, v in owner.cookies.items()),
-        }
-
-    def drain(socket):
-        with pytest.raises(simple_websocket.ConnectionClosed) as closed:
-            while socket.receive(20):
-                pass
-        return closed.value.reason
-
-    url = f"ws://127.0.0.1:{server.settings['port']}{CHAT}/socket"
-    talker, listener = (simple_websocket.Client.connect(url, headers=headers) for _ in range(2))
+    talker, listener = Owner(server).socket(), Owner(server).socket()
     talker.send('{"text": "run this"}')
-    drain(talker)
-    listener.receive(5)
+    closing_code(talker)
+    listener.recv(20)
     server.process.terminate()
-    assert drain(listener) == 1012
+    assert closing_code(listener) == 1012

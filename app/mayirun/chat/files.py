@@ -19,7 +19,8 @@ from mayirun.runtimes.jobs import Place, TableSource
 from mayirun.runtimes.pool import Runtimes
 from mayirun.settings import MB, Settings
 from mayirun.store.data_dir import DataDir
-from mayirun.workspace.folder import Folder, remove_tree
+from mayirun.workspace import descent
+from mayirun.workspace.folder import Entry, Folder, remove_tree
 from mayirun.workspace.snapshots import Snapshots
 
 MAX_ATTACHMENTS = 200  # in one chat
@@ -69,13 +70,16 @@ class Files:
     def place(self, room: Room) -> Place:
         """The chat's folder is made on first need, so that it can be a ready worker's."""
         parent, site = self._data.folders(room.owner), self._data.site(room.owner)
-        with room.lock:
-            if not room.chat().folder:
-                name = self._runtimes.new_folder(parent, site).name
-                with room.change():
-                    room.update(folder=name)
-            chat = room.chat()
-        (parent / chat.folder).mkdir(parents=True, exist_ok=True)
+        try:
+            with room.lock:
+                if not room.chat().folder:
+                    name = self._runtimes.new_folder(parent, site).name
+                    with room.change():
+                        room.update(folder=name)
+                chat = room.chat()
+            (parent / chat.folder).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Refusal(f"This chat's folder cannot be made: {descent.cause(error)}") from error
         return Place(parent / chat.folder, site, chat.network)
 
     def prepare(self, owner: int) -> None:
@@ -156,20 +160,12 @@ class Files:
                     f"The chat's folder would pass its limit of {self._settings.disk_limit:,} MB; "
                     "start a new chat, or raise disk_limit."
                 )
-            entry = folder.save(name, stream, size)
-            if entry.size != size:
-                folder.remove(entry.path)
-                raise Refusal("The file did not arrive whole; attach it again.")
-            with room.change():
-                others = [file for file in room.store.files(room.id).values() if file.name != entry.path]
-                taken = {table.variable for file in others for table in file.tables} | {
-                    f.variable for f in others
-                }
-                file = File(entry.path, entry.size, variable_for(entry.path, taken))
-                message = room.append("app")
-                room.store.save_file(room.id, message, file)
-                room.update(title=room.chat().title or entry.path)
-                room.touch_list()
+            entry = folder.save(name, stream, size, least=size)
+            try:
+                message, file = _announce(room, entry)
+            except Refusal:
+                folder.remove(entry.path)  # Or the next attempt would find its name taken.
+                raise
             file = self._read(room, message, file)
             with suppress(Refusal):  # Only a head start for the next run, which reports any trouble.
                 self.snapshots(room).take()
@@ -187,6 +183,15 @@ class Files:
                         Note(f"{file.name} was read again with other settings, which replaced its table.")
                     )
 
+    def finish_reading(self, room: Room) -> None:
+        """Read the tables that a crash or a full disk left unread."""
+        with room.lock:
+            files = {} if room.files_busy else room.store.files(room.id)
+        for message, file in files.items():
+            if file.variable and not (file.tables or file.problem):
+                with self.between_runs(room):
+                    self._read(room, message, file)
+
     def _read(self, room: Room, message: int, file: File) -> File:
         if not file.variable:
             return file
@@ -194,7 +199,7 @@ class Files:
             tables = self._runtimes.load_table(
                 self.place(room), _source(file), self.tables(room, but=file.name)
             )
-            file = replace(file, tables=tables, problem="")
+            file = replace(file, tables=tables, problem="" if tables else "It holds none.")
         except Refusal as refusal:
             file = replace(file, tables=(), problem=str(refusal))
         with room.change():
@@ -214,6 +219,18 @@ class Files:
         finally:
             with room.lock:
                 room.files_busy -= 1
+
+
+def _announce(room: Room, entry: Entry) -> tuple[int, File]:
+    with room.change():
+        others = [file for file in room.store.files(room.id).values() if file.name != entry.path]
+        taken = {table.variable for file in others for table in file.tables} | {f.variable for f in others}
+        file = File(entry.path, entry.size, variable_for(entry.path, taken))
+        message = room.append("app")
+        room.store.save_file(room.id, message, file)
+        room.update(title=room.chat().title or entry.path)
+        room.touch_list()
+    return message, file
 
 
 def _source(file: File) -> TableSource:

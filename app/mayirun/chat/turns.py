@@ -6,8 +6,8 @@ out from the store alone, so a waiting card needs no thread and survives a resta
 
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -24,11 +24,13 @@ from mayirun.messages import Call, Note, Part, Result, Text, TurnState
 from mayirun.runtimes.pool import Runtimes
 from mayirun.settings import Settings
 from mayirun.store.search import Search
+from mayirun.workspace import descent
 
 log = logging.getLogger(__name__)
 S = TypeVar("S", bound=Step)
 
 CALL_ID_LENGTH = 9  # Mistral's chat templates accept no other.
+BROKE_OFF = "The reply broke off here."
 NOTICES = {"stopped": "Stopped.", "interrupted": "This was interrupted when mayirun stopped."}
 
 
@@ -45,6 +47,8 @@ class Turns:
     ) -> None:
         self._settings, self.asker, self._search = settings, asker, search
         self._runtimes, self._gate, self._files, self._shelves = runtimes, gate, files, shelves
+        # What a step had made when the disk refused it. Being here also keeps the room, and so its notice.
+        self._unsaved: dict[Room, Callable[[], None]] = {}
 
     # Inside `room.change()`
 
@@ -71,6 +75,9 @@ class Turns:
 
     def end(self, room: Room, state: TurnState, notice: str = "") -> None:
         """End the turn early, leaving no call without a result."""
+        if save := self._unsaved.get(room):
+            save()
+            room.afterwards(lambda: self._forget_unsaved(room))
         for call in room.calls_of_turn():
             if call.state == "running":
                 note = "The run was cut short and will not start again by itself."
@@ -89,21 +96,22 @@ class Turns:
             try:
                 work(room, step)
             except Refusal as refusal:
-                self._fail(room, str(refusal))
+                self._fail(room, step, str(refusal))
             except OSError as error:
-                self._fail(room, f"The data folder cannot be written ({error.strerror}); fix that and retry.")
+                self._fail(room, step, f"The data folder cannot be used: {descent.cause(error)}")
             except Exception:
                 log.exception("A turn failed")
                 self._fail(
-                    room, "mayirun hit a bug; retry, and report the error in its terminal if it recurs."
+                    room, step, "mayirun hit a bug; retry, and report the error in its terminal if it recurs."
                 )
             finally:
                 with room.lock:
                     if room.step is step:
                         room.step = None
                     step.over.set()
-            with suppress(Refusal):  # The next search tries again.
+            with suppress(Refusal):  # The end of the next step tries again.
                 if not room.step:
+                    self._save_unsaved()
                     self._search.catch_up()
 
         def begin() -> None:
@@ -112,32 +120,64 @@ class Turns:
 
         room.afterwards(begin)
 
-    def _fail(self, room: Room, notice: str) -> None:
-        try:
+    def _fail(self, room: Room, step: Step, notice: str) -> None:
+        with room.lock:
+            if room.step is not step:
+                return
+            room.step = None
+            try:
+                with room.change():
+                    if not states.is_busy(room.turn()):
+                        return
+                    if step.ending:
+                        self.halt(room, step.ending)
+                    else:
+                        self.end(room, "failed", notice)
+            except Refusal as refusal:
+                log.error("A turn failed, and that could not be saved: %s", refusal)
+                room.unsaved_failure = str(refusal)
+                self._unsaved.setdefault(room, lambda: None)
+                room.redraw()
+
+    @contextmanager
+    def _saving(self, room: Room, step: Step, rescue: Callable[[], None]) -> Iterator[None]:
+        """A step's last change. If it is refused, `rescue` stores what matters when the turn can be ended."""
+        with room.lock:
+            try:
+                with room.change():
+                    yield
+            except Exception as error:
+                room.step = step  # The change was undone, so the step is still the one to end the turn.
+                if isinstance(error, Refusal):
+                    self._unsaved[room] = rescue
+                raise
+
+    def _save_unsaved(self) -> None:
+        """Other chats' too, since a run that seems to go on counts against its owner's limit."""
+        for room in list(self._unsaved):
             with room.change():
-                ending = room.step.ending if room.step else None
-                room.step = None
-                if not states.is_busy(room.turn()):
-                    return
-                if ending:
-                    self.halt(room, ending)
-                else:
-                    self.end(room, "failed", notice)
-        except Refusal as refusal:
-            log.error("A turn failed, and that could not be saved: %s", refusal)
-            room.unsaved_failure = str(refusal)
-            room.redraw()
+                if room in self._unsaved and not room.step:
+                    self.end(room, "failed", room.unsaved_failure)
+
+    def _forget_unsaved(self, room: Room) -> None:
+        self._unsaved.pop(room, None)
 
     # On a step's thread
 
     def _write(self, room: Room, step: Writing) -> None:
+        self._files.finish_reading(room)
         asked = self.asker.ask(room, step)
-        with room.change():
+
+        def rescue() -> None:
+            if asked.reply:
+                self._keep(room, asked.reply, "" if asked.reply.finish else BROKE_OFF)
+
+        with self._saving(room, step, rescue):
             if asked.reply is None:
                 room.step = None
                 self.halt(room, step.ending or "stopped")
             elif asked.failure:
-                self._keep(room, asked.reply, "The reply broke off here.")
+                self._keep(room, asked.reply, BROKE_OFF)
             else:
                 self._count(room, asked.reply, asked.tokens)
                 self._conclude(room, asked.reply, asked.may_be_empty)
@@ -200,13 +240,17 @@ class Turns:
         outcome, result = runs.run(room, step, self._runtimes, self._files, self._shelves)
         with suppress(Refusal):
             self._files.quota.measure(room.owner)
-        with room.change():
-            room.step = None
+
+        def settle() -> None:
             interrupted = step.ending == "interrupted" and outcome.state == "stopped"
             room.settle(call, "interrupted" if interrupted else outcome.state, result)
             if outcome.worker:
                 room.update(worker=outcome.worker)
                 self._files.check_variables(room)
+
+        with self._saving(room, step, settle):
+            room.step = None
+            settle()
             if step.ending:
                 self.halt(room, step.ending)
                 return

@@ -1,5 +1,6 @@
 """The one door to running code. Every method is thread-safe."""
 
+import errno
 import logging
 import tempfile
 import threading
@@ -23,6 +24,7 @@ __all__ = ["Runtimes", "SandboxStatus"]
 
 log = logging.getLogger(__name__)
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 SPARE_SECONDS = (
     60  # A spare is kept this long against other people's claims, since each takes a second of CPU.
 )
@@ -179,7 +181,8 @@ class Runtimes:
         except Refusal as refusal:
             return task.outcome("failed", str(refusal))
         except OSError as error:
-            log.exception("A run could not be carried out")
+            if error.errno not in DISK_FULL:
+                log.exception("A run could not be carried out")
             return task.outcome("failed", _system_refused(error))
 
     @contextmanager
@@ -235,4 +238,6 @@ class Runtimes:
 
 
 def _system_refused(error: OSError) -> str:
+    if error.errno in DISK_FULL:
+        return "The disk is full, so no worker can start. Free some space and try again."
     return f"The system refused something that this needs ({error}). `mayirun doctor` checks the set-up."

@@ -1,5 +1,6 @@
 """The data folder: what lies where, the owner's token, and the lock that keeps a second server out."""
 
+import errno
 import fcntl
 import os
 import secrets
@@ -97,7 +98,8 @@ class DataDir:
         try:
             yield
         except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             raise Refusal(
                 f"The data folder {self.root} cannot be written ({error.strerror}); "
-                "make it a writable folder or choose another --data-dir."
+                f"{'free some disk space' if is_full else 'make it a writable folder'} or choose another --data-dir."
             ) from None

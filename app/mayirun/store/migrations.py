@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from mayirun.errors import Refusal
@@ -190,13 +190,30 @@ def migrate(connection: sqlite3.Connection, path: Path, migrations: Sequence[str
     if version == len(migrations):
         return
     if version:
-        copy = Path(f"{path}.v{version}.backup")
-        copy.touch(mode=0o600)
-        with closing(sqlite3.connect(copy)) as backup:
-            connection.backup(backup)
+        _back_up(connection, Path(f"{path}.v{version}.backup"))
     steps = ";".join(migrations[version:])
     try:
         connection.executescript(f"BEGIN IMMEDIATE; {steps}; PRAGMA user_version = {len(migrations)}; COMMIT")
     finally:
         if connection.in_transaction:
             connection.execute("ROLLBACK")
+
+
+def _back_up(connection: sqlite3.Connection, target: Path) -> None:
+    """The copy gets its name only once it is whole, so that nobody ever restores half of one."""
+    draft = Path(f"{target}.partial")
+    try:
+        for earlier in (draft, target):  # An attempt that failed, whose room this one needs.
+            earlier.unlink(missing_ok=True)
+        draft.touch(mode=0o600)
+        with closing(sqlite3.connect(draft)) as backup:
+            backup.execute("PRAGMA journal_mode = OFF")
+            connection.backup(backup)
+        draft.replace(target)
+    except OSError as error:
+        raise Refusal(
+            f"{target} cannot be written ({error.strerror}); free some disk space, or make the folder writable."
+        ) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -4,6 +4,7 @@ Triggers only list the messages that changed, since a streaming reply is saved e
 """
 
 import re
+import threading
 from dataclasses import dataclass
 
 from mayirun.store.chats import Store
@@ -29,9 +30,18 @@ class Hit:
 class Search:
     def __init__(self, database: Database, store: Store) -> None:
         self._rows, self._transaction, self._store = database.rows, database.transaction, store
+        self._lock = threading.Lock()
+        self._closed = False
 
     def catch_up(self) -> None:
-        while self._index_some():
+        with self._lock:
+            while not self._closed and self._index_some():
+                pass
+
+    def close(self) -> None:
+        """Before the database closes. What is left is indexed after the next start."""
+        self._closed = True
+        with self._lock:
             pass
 
     def _index_some(self) -> bool:

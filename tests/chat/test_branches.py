@@ -1,0 +1,97 @@
+"""Editing, regenerating, and what a branch means for variables and files."""
+
+import pytest
+
+from mayirun.chat import branches
+from mayirun.errors import Refusal
+from tests.support.model import fence
+
+
+def texts(chat):
+    return [message.text for message in chat.room.history() if message.text]
+
+
+def said(chat, text):
+    return next(message for message in chat.room.history() if message.text == text)
+
+
+def edit(chat, old, new):
+    chat.engine.send(chat.room, new, instead_of=said(chat, old).id)
+    chat.settle()
+
+
+def test_an_edit_and_a_regeneration_keep_what_was_there(chat, model):
+    model.say("A1", "B1", "A2", "A3")
+    chat.send("a")
+    chat.send("b")
+    first = said(chat, "a")
+    edit(chat, "a", "again")
+    assert texts(chat) == ["again", "A2"]
+    assert "B1" not in model.prompt
+    chat.engine.regenerate(chat.room, chat.last.id)
+    chat.settle()
+    assert [request["options"]["temperature"] for request in model.requests[-2:]] == [0, 0.7]
+    assert len(branches.alternatives(chat.room, chat.last)) == 2
+    second = said(chat, "again")
+    assert branches.alternatives(chat.room, second) == [first.id, second.id]
+
+    chat.restart()
+    chat.engine.switch(chat.room, first.id)
+    assert texts(chat) == ["a", "A1", "b", "B1"]
+    chat.engine.switch(chat.room, second.id)
+    assert texts(chat) == ["again", "A3"]
+    with pytest.raises(Refusal, match="your own messages"):
+        edit(chat, "A3", "forged")
+
+
+def test_no_branch_runs_code_unasked_or_leaves_a_card_open(chat, model):
+    model.forever = fence("open('mark.txt', 'w').close()")
+    chat.send("a")
+    left = chat.room.offered()
+    chat.engine.regenerate(chat.room, chat.last.id)
+    chat.settle()
+    edit(chat, "a", "b")
+    chat.engine.switch(chat.room, left.message)
+    assert chat.room.offered() is None
+    assert [call.state for call in chat.calls] == ["cancelled"]
+    assert not (chat.folder / "mark.txt").exists()
+
+
+def test_both_are_told_and_the_files_go_to_and_fro(chat, model):
+    def files():
+        return {path.name: path.read_text() for path in chat.folder.iterdir()}
+
+    def kinds():
+        return [note.kind for note in chat.last.notes]
+
+    chat.attach("given.md", b"given")
+    model.say(fence("import os\nos.remove('given.md')\nprint(open('a', 'w').write('1'))"), "Did a.", "Hm.")
+    chat.send("a")
+    first = said(chat, "a")
+    chat.approve()
+    edit(chat, "a", "b")
+    assert branches.VARIABLES in model.prompt and branches.FILES in model.prompt
+    second = said(chat, "b")
+    assert branches.alternatives(chat.room, second) == [first.id, second.id]
+    branches.restore_files(chat.room, chat.engine.files)
+    assert files() == {"given.md": "given"}
+
+    model.say(fence("print(open('b', 'w').write('2'))"), "Did b.")
+    chat.send("more")
+    assert branches.RESTORED in model.prompt
+    chat.approve()
+    chat.engine.switch(chat.room, first.id)
+    assert kinds() == ["branch", "branch_files"]
+    chat.engine.switch(chat.room, second.id)
+    assert kinds() == []
+    chat.engine.switch(chat.room, first.id)
+    assert sum(bool(message.notes) for message in chat.room.history()) == 1
+    branches.restore_files(chat.room, chat.engine.files)
+    assert files() == {"a": "1"}
+
+    chat.engine.switch(chat.room, second.id)
+    assert kinds() == ["branch_files"]
+    branches.restore_files(chat.room, chat.engine.files)
+    assert files() == {"given.md": "given", "b": "2"}
+    chat.engine.offer_replay(chat.room)
+    assert "'b'" in chat.room.offered().code and "remove" not in chat.room.offered().code
