@@ -30,6 +30,7 @@ from mayirun.settings import MB, Settings
 from mayirun.source import Source
 
 MAX_ATTEMPTS = 4
+MIN_TIMED = 0.25  # seconds; a shorter reply may have come in one piece
 MAX_PICTURE = 10 * MB
 # A model that was asked at temperature 0 would give the very same reply again.
 REGENERATE_TEMPERATURE = 0.7
@@ -182,7 +183,7 @@ class _Paced:
                 now = time.monotonic()
                 if not count:
                     first = told = now
-                elif count >= 4 and now > first and not isinstance(chunk, Finish):
+                elif now - first >= MIN_TIMED and not isinstance(chunk, Finish):
                     self._step.speed = count / (now - first)
                     if now - told >= 1:
                         told = now
