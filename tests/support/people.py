@@ -3,6 +3,7 @@
 import html
 import re
 import secrets
+from contextlib import ExitStack
 
 import httpx
 from websockets.exceptions import ConnectionClosed
@@ -17,7 +18,9 @@ class Member:
         self.http = httpx.Client(
             base_url=url, headers={"Origin": url}, cookies=cookies, timeout=30, trust_env=False
         )
-        self.get, self.close = self.http.get, self.http.close
+        self._open = ExitStack()
+        self._open.push(self.http)
+        self.get, self.close = self.http.get, self._open.close
         self.chat = self.new_chat()
 
     def new_chat(self):
@@ -53,7 +56,7 @@ class Member:
     def socket(self, path=None, **options):
         cookies = "; ".join(f"{name}={value}" for name, value in self.http.cookies.items())
         address = f"{self.url.replace('http', 'ws', 1)}{path or self.chat}/socket"
-        return connect(
+        opening = connect(
             address,
             origin=self.url,
             additional_headers={"Cookie": cookies},
@@ -61,6 +64,7 @@ class Member:
             max_queue=None,
             **options,
         )
+        return self._open.enter_context(opening)
 
     def key(self):
         return re.search(r'value="(mr-[^"]+)', self.do("/account/keys").text)[1]

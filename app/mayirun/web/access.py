@@ -20,6 +20,7 @@ from flask import Flask, Response, abort, current_app, g, redirect, request
 from werkzeug.wrappers import Response as BaseResponse
 
 from mayirun.chat.guests import SPENT
+from mayirun.errors import NotFound
 from mayirun.settings import Settings
 from mayirun.store.sessions import OWNER
 from mayirun.web.context import services
@@ -135,7 +136,7 @@ def _check_session(perimeter: Perimeter) -> BaseResponse | None:
 def _check_invited(perimeter: Perimeter) -> None:
     g.user = services().sessions.user(session_secret())
     if not perimeter.look_up((request.view_args or {})["secret"], services().guests.people.find):
-        abort(404, SPENT)
+        raise NotFound(SPENT)
 
 
 def _check_watcher(perimeter: Perimeter) -> None:
@@ -143,7 +144,7 @@ def _check_watcher(perimeter: Perimeter) -> None:
     g.user, g.watched = None, perimeter.look_up(secret, store.shared)
     g.is_allowed = lambda: store.shared(secret) is not None
     if not g.watched:
-        abort(404, "This chat is not shared, or no longer; ask for a new link.")
+        raise NotFound("This chat is not shared, or no longer; ask for a new link.")
 
 
 def _check_bearer(perimeter: Perimeter) -> None:
