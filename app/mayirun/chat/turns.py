@@ -156,7 +156,9 @@ class Turns:
         """Other chats' too, since a run that seems to go on counts against its owner's limit."""
         for room in list(self._unsaved):
             with room.change():
-                if room in self._unsaved and not room.step:
+                if not room.find_chat():
+                    self._forget_unsaved(room)
+                elif room in self._unsaved and not room.step:
                     self.end(room, "failed", room.unsaved_failure)
 
     def _forget_unsaved(self, room: Room) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from mayirun.errors import Refusal
 from mayirun.runtimes import keeper
 from mayirun.runtimes.guard import MB
 from mayirun.runtimes.interpreters import GUEST, Python, find_deno, inspect_python
-from mayirun.runtimes.jobs import Limits, Place
+from mayirun.runtimes.jobs import Limits, Place, SandboxStatus
 from mayirun.runtimes.launch import REPLY_FIFO, Process, make_scratch
 from mayirun.runtimes.sandboxes.access import allow
 from mayirun.runtimes.sandboxes.choice import NAMES, Choice, Confine, choose, unconfined
@@ -28,6 +29,7 @@ DENO_FLAGS = (
 )
 MATH_THREADS = 4  # Each reserves memory that counts against the limit, used or not.
 THREAD_ROOM = 1024
+TRIAL_FILES = 16  # More than trying a sandbox makes.
 
 
 class Starter:
@@ -52,6 +54,9 @@ class Starter:
     def choice(self) -> Choice:
         with self._lock:
             if not self._choice:
+                # Without room to try them, every sandbox would seem broken, and code would run with none.
+                if self._wanted != "none" and (problem := _scratch_problem()):
+                    return Choice(SandboxStatus("none", False, problem), None)
                 try:
                     python = self.python()
                 except Refusal:  # JavaScript can still run.
@@ -180,6 +185,19 @@ class Starter:
                 threads = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
                 limits["RLIMIT_NPROC"] = threads + self._limits.process_limit + THREAD_ROOM
         return limits
+
+
+def _scratch_problem() -> str:
+    try:
+        with tempfile.TemporaryDirectory(prefix="mayirun-") as trial:
+            for number in range(TRIAL_FILES):
+                Path(trial, str(number)).write_bytes(bytes(4096))
+    except OSError as error:
+        return (
+            f"No code can run, since the temporary folder cannot be written ({error.strerror}). "
+            "Free some space, or set TMPDIR."
+        )
+    return ""
 
 
 def _environment(scratch: Path) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,9 @@ class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.RLock()
-        with self._explained():
+        with self._explained(), ExitStack() as on_failure:
             self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            on_failure.callback(self._connection.close)  # Gives back the disk that a migration had taken.
             self._connection.row_factory = sqlite3.Row
             migrate(self._connection, path)
             # NORMAL survives a killed process; a power cut can cost the last commits, but never the file.
@@ -24,6 +25,7 @@ class Database:
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                 "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
             )
+            on_failure.pop_all()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -54,8 +56,10 @@ class Database:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
                 fix = "free some disk space and try again"
-            elif code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
+            elif code == sqlite3.SQLITE_READONLY:
                 fix = "make it writable or choose another --data-dir"
+            elif code == sqlite3.SQLITE_CANTOPEN:  # Also when there is no room for a journal.
+                fix = "make it writable, free some disk space or choose another --data-dir"
             elif code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
                 fix = "restore it from a backup or choose another --data-dir"
             elif code == sqlite3.SQLITE_BUSY:

@@ -72,8 +72,8 @@ class Folder:
         except OSError:
             raise _missing(path) from None
 
-    def save(self, name: str, stream: BinaryIO, limit: int) -> Entry:
-        """Store a stream under a free name. The file appears whole or not at all."""
+    def save(self, name: str, stream: BinaryIO, limit: int, least: int = 0) -> Entry:
+        """Store a stream of `least` to `limit` bytes under a free name. The file appears whole or not at all."""
         name = _plain_name(name)
         try:
             self.root.mkdir(parents=True, exist_ok=True)
@@ -81,6 +81,8 @@ class Folder:
                 file, draft = _open_draft(root)
                 try:
                     size = _receive(name, stream, file, limit)
+                    if size < least:
+                        raise Refusal("The file did not arrive whole; attach it again.")
                     return Entry(descent.shown(_publish(root, file, draft, name)), size)
                 finally:
                     os.close(file)
