@@ -186,7 +186,7 @@ def test_the_start_of_the_prompt_never_changes(chat, model):
 def test_javascript_is_explained_only_to_a_model_that_is_asked_for_it(chat, model):
     model.say("No need.", fence("console.log(6 * 7)", "javascript"), "It is 42.")
     chat.send("Read app.js")
-    assert model.told == "Read app.js"
+    assert "JavaScript" not in model.prompt
     chat.send("Six times seven, in JavaScript?")
     assert "console.log" in model.told
     assert chat.approve().result.outputs[0].text == "42\n"

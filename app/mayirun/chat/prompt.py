@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
-from mayirun.chat import wording
+from mayirun.chat import cues, wording
 from mayirun.chat.models import Profile
 from mayirun.chat.wording import lines, say
 from mayirun.messages import Call, Language, Message
@@ -18,7 +18,8 @@ from mayirun.messages import Call, Language, Message
 Wire = dict[str, Any]
 
 TOOL_NAMES: dict[Language, str] = {"python": "code_interpreter", "javascript": "run_js"}
-_JAVASCRIPT = re.compile(r"\bjavascript\b|(?<![\w.-])js\b", re.IGNORECASE)
+MAX_REPEATED = 300  # characters of a request that is said again after a result
+_PRECISION = re.compile(r"\b(?:decimals?|places|digits|exact|precis|round|signific|float)", re.IGNORECASE)
 CODE_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 
@@ -49,14 +50,15 @@ def user(*texts: str) -> Wire:
     return {"role": "user", "content": lines(*texts, gap="\n\n")}
 
 
-def render(message: Message, profile: Profile, detail: wording.Detail, picture: str = "") -> list[Wire]:
+def render(
+    message: Message, profile: Profile, detail: wording.Detail, context: cues.Context, picture: str = ""
+) -> list[Wire]:
     chains = [list(chain) for _, chain in groupby(message.calls, key=lambda call: call.position)]
     share = wording.output_budget(profile.window, message.calls)
     if message.role == "assistant":
         return _reply(message.text.strip(), chains, profile, share)
     wire = user(
-        message.text,
-        say("context", "javascript") if profile.style == "fence" and _JAVASCRIPT.search(message.text) else "",
+        cues.around(message.text, profile.style, context),
         wording.attachment(message.file, detail) if message.file else "",
         say("context", "unseen") if message.file and wording.is_image(message.file) and not picture else "",
         *(
@@ -68,12 +70,13 @@ def render(message: Message, profile: Profile, detail: wording.Detail, picture: 
     )
     asks = bool(chains) and chains[0][0].form != "replay" and bool(wire["content"])
     follow_up = wording.next_step(_decisive(chains[-1])) if asks else ""
-    return [wire | {"next": follow_up, "spoken": message.role == "user", "picture": picture}]
+    return [wire | {"next": follow_up, "spoken": message.text, "picture": picture}]
 
 
 def join(wires: Iterable[Wire]) -> list[Wire]:
     """Merge neighbours of one role. A result ends by saying what to do next, unless the person spoke since."""
     joined: list[Wire] = []
+    question = ""
     said = (wire for wire in wires if wire["content"] or wire.get("tool_calls") or wire.get("next"))
     for role, group in groupby(said, lambda wire: wire["role"]):
         same = list(group)
@@ -82,7 +85,8 @@ def join(wires: Iterable[Wire]) -> list[Wire]:
             continue
         texts = [wire["content"] for wire in same]
         if role == "user":
-            texts.append(_request(same))
+            question = next((wire["spoken"] for wire in reversed(same) if wire.get("spoken")), question)
+            texts.append(_request(same, question))
         calls = {"tool_calls": same[-1]["tool_calls"]} if "tool_calls" in same[-1] else {}
         joined.append({"role": role, "content": _content(lines(*texts, gap="\n\n"), same), **calls})
     return joined
@@ -93,10 +97,17 @@ def _content(text: str, wires: Sequence[Wire]) -> str | list[Wire]:
     return [{"type": "text", "text": text}, *images] if images else text
 
 
-def _request(wires: Sequence[Wire]) -> str:
+def _request(wires: Sequence[Wire], question: str) -> str:
     for wire in reversed(wires):
         if wire.get("spoken"):
             break
+        if (
+            "roundings" in wire
+            and wire["next"] == say("next", "finished")
+            and 0 < len(question) <= MAX_REPEATED
+        ):
+            roundings = "" if _PRECISION.search(question) else wire["roundings"]
+            return lines(roundings, say("next", "asked", question=question), wire["next"])
         if wire.get("next"):
             return str(wire["next"])
     return ""
@@ -131,7 +142,11 @@ def _reply(text: str, chains: Sequence[Sequence[Call]], profile: Profile, budget
             results.append(_result(chain, budget))
     return [
         {"role": "assistant", "content": lines(text, *calls, gap="\n\n")},
-        user(*results) | {"next": wording.next_step(_decisive(chains[-1]))},
+        user(*results)
+        | {
+            "next": wording.next_step(_decisive(chains[-1])),
+            "roundings": wording.roundings(_decisive(chains[-1])),
+        },
     ]
 
 

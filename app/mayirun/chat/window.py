@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from mayirun.chat import briefing, prompt, wording
+from mayirun.chat import briefing, cues, prompt, wording
 from mayirun.chat.models import Profile
 from mayirun.chat.prompt import Wire
 from mayirun.errors import TooLarge
@@ -55,12 +55,14 @@ def fit(
     costs: dict[int, int] = {}
     too_long = [prompt.user(wording.say("context", "too_long"))]
     oversized: set[int] = set()
-    for exchange in exchanges:
+    contexts: dict[int, cues.Context] = {}
+    for exchange, context in zip(exchanges, cues.contexts(exchanges), strict=True):
         files = [message.file for message in exchange if message.file]
         detail = _detail(files, budget // 2) if files else "name"
         for message in exchange:
-            details[message.id] = detail
-            size = _measure(message, profile, detail) + (PICTURE_TOKENS if message.id in pictures else 0)
+            details[message.id], contexts[message.id] = detail, context
+            size = _measure(message, profile, detail, context)
+            size += PICTURE_TOKENS if message.id in pictures else 0
             # An earlier message that could never fit must not push out all that came before it.
             if size > budget and message.role == "user" and exchange is not exchanges[-1]:
                 oversized.add(message.id)
@@ -70,7 +72,9 @@ def fit(
     def render(message: Message) -> list[Wire]:
         if message.id in oversized:
             return too_long
-        return prompt.render(message, profile, details[message.id], pictures.get(message.id, ""))
+        return prompt.render(
+            message, profile, details[message.id], contexts[message.id], pictures.get(message.id, "")
+        )
 
     def cost(messages: Iterable[Message]) -> int:
         return sum(costs[message.id] for message in messages)
@@ -104,13 +108,13 @@ def fit(
     return Fitted(prompt.join([system, *preface, *(wire for m in kept for wire in render(m))]), tokens, start)
 
 
-def _measure(message: Message, profile: Profile, detail: wording.Detail) -> int:
+def _measure(message: Message, profile: Profile, detail: wording.Detail, context: cues.Context) -> int:
     """Remembered by hash, so that no message is kept alive; a collision could only spoil an estimate."""
-    key = hash((message, profile.style, profile.window, detail))
+    key = hash((message, profile.style, profile.window, detail, context))
     if (size := _measured.get(key)) is None:
         if len(_measured) >= MAX_MEASURED:
             _measured.clear()
-        size = _measured[key] = _cost(prompt.render(message, profile, detail))
+        size = _measured[key] = _cost(prompt.render(message, profile, detail, context))
     return size
 
 

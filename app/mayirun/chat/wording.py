@@ -13,10 +13,15 @@ from mayirun.messages import Call, Column, File, Result, Table
 Detail = Literal["sample", "columns", "name"]
 DETAILS: tuple[Detail, ...] = ("sample", "columns", "name")
 
+HINT = "Hint: "  # How the Python worker starts a note that asks for other code.
 MAX_COLUMNS = 60
 MAX_CHANGES = 10
+MAX_VALUES = 12  # of a text column
+PLAIN = {"encoding": "utf-8", "separator": ",", "decimal mark": "."}
+MAX_ROUNDED = 2  # figures in one result
 SAMPLE_ROWS = 3
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_DECIMAL = re.compile(r"(?<![\w.,:-])-?\d{1,12}\.\d+(?![\w:]|\.\d)")
 
 
 @functools.cache
@@ -77,11 +82,27 @@ def changes(result: Result) -> str:
 
 def next_step(call: Call) -> str:
     result = call.result or Result()
+    if any(note.startswith(HINT) for note in result.notes):
+        return say("next", "hinted")
     if call.state == "finished":
         return say("next", "finished" if result.outputs or result.changes else "silent")
     if call.state in ("failed", "timed_out", "stopped", "interrupted"):
         return say("next", "failed")
     return say("next", call.state) if call.state in _phrases()["next"] else ""
+
+
+def roundings(call: Call) -> str:
+    """Small models miscopy a long decimal while they round it and put in its commas, so that is done for them."""
+    printed = "\n".join(output.text for output in (call.result or Result()).outputs)
+    figures = list(dict.fromkeys(_DECIMAL.findall(printed))) if len(printed) < 1000 else []
+    said = []
+    for figure in figures if len(figures) <= MAX_ROUNDED else ():
+        size = abs(value := float(figure))
+        rounded = f"{value:,.2f}" if size >= 100 else f"{value:.4f}".rstrip("0")
+        rounded = rounded.removesuffix(".00").removesuffix(".")
+        if size >= 0.1 and rounded != figure and (size >= 1000 or len(figure) > len(rounded) + 2):
+            said.append(say("next", "rounded", printed=figure, rounded=rounded))
+    return lines(*said)
 
 
 def _remarks(call: Call) -> str:
@@ -139,7 +160,8 @@ def _table(table: Table, sample: bool) -> str:
     source = f"Its sheet {table.sheet}" if table.sheet else "It"
     rows = table.sample[:SAMPLE_ROWS] if sample else ()
     read_as = [("encoding", table.encoding), ("separator", table.separator), ("decimal mark", table.decimal)]
-    how = ", ".join(f"{name} {value!r}" for name, value in read_as if value)
+    # Told how a plain file was read, a small model reads it again.
+    how = ", ".join(f"{name} {value!r}" for name, value in read_as if value and value != PLAIN[name])
     return lines(
         lines(how and f"It was read with {how}.", *table.notes, *table.doubts, gap=" "),
         say("context", "table", source=source, variable=table.variable, rows=table.rows),
@@ -150,7 +172,7 @@ def _table(table: Table, sample: bool) -> str:
 
 
 def _column(column: Column) -> str:
-    values = f": {', '.join(map(repr, column.values))}" if column.values else ""
+    values = f": {', '.join(map(repr, column.values))}" if 0 < len(column.values) <= MAX_VALUES else ""
     missing = f"; {column.missing} missing" if column.missing else ""
     return f"{column.name!r} ({column.type}{values}{missing})"
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import builtins
+import datetime
 import io
+import numbers
 import re
 import sys
 from typing import Any
@@ -32,9 +34,14 @@ class Screen:
     def __init__(self, channel: Channel, streams: Streams) -> None:
         self._channel, self._streams = channel, streams
 
+    def is_blank(self) -> bool:
+        self._streams.flush()
+        return not self._streams.used
+
     def send(self, text: str, *, kind: str = "display", html: str = "", image: bytes = b"") -> bool:
         """False if it could not be shown."""
         self._streams.flush()
+        self._streams.used = True
         if len(image) > MAX_IMAGE or len(html) > MAX_HTML:
             text, html, image = "[Too large to show. Save it to a file instead.]", "", b""
             self.send(text)
@@ -91,6 +98,21 @@ def _represent(value: Any, form: str) -> Any:
         return None
     offered = offered[0] if isinstance(offered, tuple) and offered else offered
     return offered if isinstance(offered, (str, bytes)) else None
+
+
+def assignment(name: str, value: Any) -> str:
+    """`name = value` for what could be an answer; nothing for other objects, or for a bulk of data."""
+    if is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series"):
+        return f"{name} =\n{value.to_string()}" if len(value) <= TEXT_ROWS and value.size <= 100 else ""
+    if isinstance(value, (str, list, tuple, set, dict)):
+        text = repr(value) if len(value) <= MAX_CAPTION else ""
+    elif isinstance(value, (numbers.Number, datetime.date, datetime.timedelta)) or is_a(
+        value, "numpy", "bool_"
+    ):
+        text = str(value)
+    else:
+        return ""
+    return f"{name} = {text}" if 0 < len(text) <= MAX_CAPTION else ""
 
 
 def _plain(value: Any) -> str:

@@ -105,10 +105,14 @@ class Loop:
         result["threads"] = any(
             t.is_alive() and (self._interrupted or not threads.is_servant(t)) for t in started
         )
-        return {**result, "saved": shell.plots.end_run()}
+        return {**result, "saved": shell.plots.end_run(), "notes": list(dict.fromkeys(shell.notes))}
 
     def _execute(self, code: str, earlier: set[threading.Thread]) -> None:
-        value = self._shell.execute(code)
+        try:
+            value = self._shell.execute(code)
+        except Exception as error:
+            self._shell.advise(error)
+            raise
         if self._channel.forked:
             return
         # As at the end of a script.
@@ -116,6 +120,7 @@ class Loop:
             if not thread.daemon and not threads.is_servant(thread):
                 thread.join()
         self._shell.show_result(value)
+        self._shell.advise(None)
 
     def _attempt(self, work: Callable[[], Result | None]) -> Result:
         result: Result

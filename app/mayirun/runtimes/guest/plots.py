@@ -41,6 +41,9 @@ class Plots:
             finally:
                 sys.modules["matplotlib.pyplot"].close(figure)
 
+    def any_open(self) -> bool:
+        return bool(self._open())
+
     def stands_for_chart(self, value: Any) -> bool:
         """Whether this is what a plotting call returned, which says nothing that the chart does not."""
         return bool(self._open()) and _from_plotting(value, depth=2)

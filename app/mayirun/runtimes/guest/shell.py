@@ -1,4 +1,7 @@
-"""Runs code in one lasting namespace and shows its last expression."""
+"""Runs code in one lasting namespace and shows its last expression.
+
+The code runs as it is written. Whatever is done to help it along is said in `notes`.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ import types
 from contextlib import suppress
 from typing import Any
 
-from . import display, notebook
+from . import advice, display, notebook, ready
 from .attachments import Attachments
 from .failures import RUN_PREFIX
 from .plots import Plots
@@ -27,17 +30,24 @@ class Shell:
         sys.modules["__main__"] = main = types.ModuleType("__main__")
         self._namespace = vars(main)
         self.plots = Plots(screen, folder)
-        self.attachments = Attachments(self._namespace, folder)
+        self.notes: list[str] = []  # Of the latest run.
+        self._tree = ast.Module([], [])
+        self.attachments = Attachments(self._namespace, folder, self.notes.append)
         display.install(self.display)
         vars(builtins)[notebook.HELPER] = notebook.carry_out
 
     def execute(self, code: str) -> Any:
         """Returns the value of the last expression."""
         self._runs += 1
+        self.notes.clear()
+        self._tree = ast.Module([], [])
         filename = f"{RUN_PREFIX}{self._runs}>"
         code = code.replace("\r\n", "\n")
         linecache.cache[filename] = (len(code), None, [f"{line}\n" for line in code.split("\n")], filename)
         module = notebook.parse(code, filename)
+        self._tree = ast.Module(list(module.body), [])
+        if supplied := ready.supply(module, self._namespace):
+            self.notes.append(f"Imported for the code: {'; '.join(supplied)}.")
         parts: list[tuple[Any, str]] = [(module, "exec")]
         if module.body and isinstance(last := module.body[-1], ast.Expr):
             module.body.pop()
@@ -58,6 +68,24 @@ class Shell:
     def show_result(self, value: Any) -> None:
         if value is not None and not self.plots.stands_for_chart(value):
             self._show(value, "value")
+        elif self._screen.is_blank() and not self.plots.any_open():
+            with suppress(
+                Exception, SystemExit
+            ):  # The code did not ask for this, so it must not fail the run.
+                if name := _computed_last(self._tree):
+                    if text := display.assignment(name, self._namespace[name]):
+                        self._screen.send(text, kind="value")
+                elif remark := advice.on_silence(self._tree):
+                    self.notes.append(remark)
+
+    def advise(self, error: BaseException | None) -> None:
+        with suppress(Exception, SystemExit):  # The code's own objects can raise anything.
+            if error is None:
+                hint = advice.on_success(self._tree, self._namespace)
+            else:
+                hint = advice.on_failure(error, self._tree, self._namespace, self.attachments.variables())
+            if hint:
+                self.notes.append(advice.PREFIX + hint)
 
     def display(self, *values: Any, **_: Any) -> None:
         for value in values:
@@ -89,6 +117,20 @@ class Shell:
             with suppress(Exception):
                 self._loop.run_until_complete(asyncio.wait(tasks))
             raise
+
+
+def _computed_last(tree: ast.Module) -> str:
+    """The name that the last statement assigns, unless its value can be read off the code."""
+    last = tree.body[-1] if tree.body else None
+    if isinstance(last, ast.Assign):
+        target = last.targets[0]
+        if not any(isinstance(node, (ast.Name, ast.BinOp, ast.Call)) for node in ast.walk(last.value)):
+            return ""
+    elif isinstance(last, ast.AugAssign):
+        target = last.target
+    else:
+        return ""
+    return target.id if isinstance(target, ast.Name) and not target.id.startswith("_") else ""
 
 
 def _assigns_df(program: types.CodeType) -> bool:

@@ -60,6 +60,7 @@ class Streams:
         self._outputs: dict[int, Any] = {}
         self._stdin: Any = None
         self._last = 0
+        self.used = False  # Whether this run has printed, shown or asked anything.
         builtins.input = self._input
         after_import("getpass", lambda module: setattr(module, "getpass", self._getpass))
 
@@ -72,7 +73,7 @@ class Streams:
                 self._outputs[descriptor] = io.TextIOWrapper(buffer, "utf-8", "replace", line_buffering=True)
         sys.stdout, sys.stderr = self._outputs[1], self._outputs[2]
         sys.stdin = self._stdin = io.TextIOWrapper(io.BufferedReader(_Keyboard(self)), "utf-8")
-        self._last = 0
+        self._last, self.used = 0, False
 
     def flush(self) -> None:
         for stream in (sys.stdout, sys.stderr, *self._outputs.values()):
@@ -82,11 +83,13 @@ class Streams:
     def turn_to(self, descriptor: int) -> None:
         """Two pipes keep no order between them, so the app catches up at each change of pipe."""
         last, self._last = self._last, descriptor
+        self.used = self.used or descriptor == 1
         if last and last != descriptor:
             self._channel.sync()
 
     def ask(self, prompt: str, *, secret: bool = False) -> str:
         self.flush()
+        self.used = True
         try:
             return str(self._channel.call("input", prompt=prompt, secret=secret))
         except HostError as error:

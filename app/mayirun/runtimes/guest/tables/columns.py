@@ -24,7 +24,7 @@ from .report import Options, Report, quoted
 if TYPE_CHECKING:
     from .cells import Array
 
-MAX_LISTED_VALUES = 12
+MAX_LISTED_VALUES = 50
 _SAMPLE = 200
 _MISSING = re.compile(
     r"n/?a|n\.a\.|<na>|nan|nat|null|none|nil|missing|\\n|[-–—?.]{1,3}|k\.a\.|#[a-z/9]{2,8}[!?]?"

@@ -1,0 +1,70 @@
+"""Words that go with a request, for models that have no tool support.
+
+Such models are mostly small. They follow the end of the last message far better than the system prompt, and
+they copy an example better than they follow a rule. A cue is chosen by the kind of request, from English
+words; a request that fits no kind goes as it is.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from mayirun.chat import kinds, leads, vocabulary
+from mayirun.chat.models import Style
+from mayirun.chat.wording import lines, say
+from mayirun.messages import Message, Table
+
+MAX_TABLES = 20  # The newest ones are searched for a request's words.
+MAX_QUESTION = 1500  # characters; a longer message is a document, and its words say little of what is wanted
+
+_JAVASCRIPT = re.compile(r"\bjavascript\b|(?<![\w.-])js\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a request follows."""
+
+    tables: Sequence[Table] = field(default=(), compare=False)
+    version: int = 0  # Stands for the tables, which are slow to hash.
+    earlier: str = ""  # The request before it, if code ran for that.
+
+
+def contexts(exchanges: Iterable[Sequence[Message]]) -> Iterator[Context]:
+    """One for each exchange. It never depends on what came after the request, so the prompt's start holds."""
+    files: dict[str, tuple[Table, ...]] = {}
+    tables: tuple[Table, ...] = ()
+    version, earlier = 0, ""
+    for exchange in exchanges:
+        context, request = Context(), ""
+        for message in exchange:
+            if message.file:
+                files[message.file.name] = message.file.tables
+                tables = tuple(table for found in files.values() for table in found)[-MAX_TABLES:]
+                version = hash((version, message.file))
+            elif message.role == "user":
+                context, request = Context(tables, version, earlier), message.text[:MAX_QUESTION]
+        yield context
+        earlier = request if any(call.policy for message in exchange for call in message.calls) else ""
+
+
+def around(text: str, style: Style, context: Context) -> str:
+    if style == "native" or not text:
+        return text
+    if _JAVASCRIPT.search(text):
+        return lines(text, say("cue", f"javascript_{style}"), gap="\n\n")
+    if len(text) > MAX_QUESTION:
+        return text
+    # The system prompt must spell the tag, and a small model that has seen it uses it for everything.
+    cue = say("cue", "words_tag") if style == "tag" else ""
+    if kinds.is_prose(text):
+        return lines(text, cue, gap="\n\n")
+    table = max(reversed(context.tables), key=lambda table: vocabulary.relevance(text, table), default=None)
+    if table and (kinds.is_question(text) or vocabulary.relevance(text, table)):
+        cue = lines(
+            say("cue", f"table_{style}", variable=table.variable),
+            *leads.for_question(text, context.earlier, table),
+        )
+    elif kinds.needs_code(text, bool(context.earlier)):
+        cue = say("cue", "story" if style == "fence" and kinds.is_story(text) else f"compute_{style}")
+        cue = lines(cue, *(say("method", topic) for topic in kinds.topics(text)))
+    return lines(text, cue, gap="\n\n")

@@ -1,0 +1,62 @@
+"""Imports that models forget. A name is bound only if the code reads it and nothing else gives it a meaning."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import importlib
+from contextlib import suppress
+from typing import Any
+
+_MODULES = (
+    "calendar collections datetime decimal fractions itertools json math numpy os pandas random re statistics"
+)
+MODULES = {name: name for name in _MODULES.split()} | {
+    "np": "numpy",
+    "pd": "pandas",
+    "plt": "matplotlib.pyplot",
+}
+_CALLABLES = {
+    "collections": "Counter defaultdict",
+    "datetime": "date datetime timedelta",
+    "decimal": "Decimal",
+    "fractions": "Fraction",
+    "math": "ceil comb cos exp factorial floor gcd log10 log2 radians sin sqrt tan",
+    "statistics": "mean median stdev",
+}
+CALLABLES = {name: module for module, names in _CALLABLES.items() for name in names.split()}
+_OF_THE_CLASS = {"now", "today", "strptime", "fromisoformat", "fromtimestamp", "combine"}
+
+
+def supply(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
+    """Returns the import statements that it stood in for."""
+    modules: set[str] = set()
+    callables: set[str] = set()
+    bound: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            callables.add(node.func.id)
+        elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+            of_class = node.value.id in ("date", "datetime") and node.attr in _OF_THE_CLASS
+            (callables if of_class else modules).add(node.value.id)
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            bound.add(node.id)
+        elif isinstance(node, ast.alias):
+            if node.name == "*":
+                return []
+            bound.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.arg):
+            bound.add(node.arg)
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+            bound.add(node.name)
+    supplied = []
+    wanted = (callables & CALLABLES.keys()) | (modules & MODULES.keys())
+    for name in sorted(wanted - bound - namespace.keys() - vars(builtins).keys()):
+        with suppress(ImportError):  # The code then fails on the name, as it would have.
+            if name in callables and name in CALLABLES:
+                namespace[name] = getattr(importlib.import_module(CALLABLES[name]), name)
+                supplied.append(f"from {CALLABLES[name]} import {name}")
+            else:
+                namespace[name] = importlib.import_module(MODULES[name])
+                supplied.append(f"import {MODULES[name]}" + ("" if MODULES[name] == name else f" as {name}"))
+    return supplied

@@ -1,0 +1,100 @@
+"""The tasks whose failures may be read while prompts and hints are changed."""
+
+import math
+from datetime import date, timedelta
+from statistics import mean, median, stdev
+
+from benchmarks.answers.scoring import First, Task
+from benchmarks.answers.sheets import ORDERS, SHOPS, SPENDING, STAFF, WEATHER
+
+SCORES = [71, 88, 64, 93, 57, 82, 79, 90]
+SENTENCE = "the rain in the hills fell on the road and the river rose overnight"
+
+# fmt: off
+TASKS = [
+    Task("arithmetic", "What is the sin of 2 to the 4th?", math.sin(16)),
+    Task("arithmetic", "What is the sin of 2 to the 4th? Use JavaScript.", math.sin(16)),
+    Task("arithmetic", "what's 48271 times 3917", 48271 * 3917),
+    Task("arithmetic", "How much is 17.5% of 2,348?", 0.175 * 2348),
+    Task("arithmetic", "Square root of 98765, please.", math.sqrt(98765)),
+    Task("arithmetic", "How many primes are there below 500?",
+         sum(all(n % d for d in range(2, n)) for n in range(2, 500))),
+    Task("arithmetic", "In how many ways can I pick 6 cards out of 45?", math.comb(45, 6)),
+    Task("arithmetic", "Add up the digits of 3^40.", sum(map(int, str(3**40)))),
+    Task("dates", "How many days are there between 14 March 2021 and 2 November 2024?",
+         (date(2024, 11, 2) - date(2021, 3, 14)).days),
+    Task("dates", "What day of the week was July 9, 1987?", f"{date(1987, 7, 9):%A}"),
+    Task("dates", "What's the date 135 days after 2025-10-20?", date(2025, 10, 20) + timedelta(135)),
+    Task("dates", "My visa runs out on 3 May 2027. Which date is 90 days before that?",
+         date(2027, 5, 3) - timedelta(90)),
+    Task("text", "How many times does the letter s appear in 'possessiveness'?", "possessiveness".count("s")),
+    Task("text", "Spell the word lighthouse backwards.", "lighthouse"[::-1]),
+    Task("text", f'How many words are in this sentence: "{SENTENCE}"', len(SENTENCE.split())),
+    Task("text", "How many vowels does internationalization have?",
+         sum(letter in "aeiou" for letter in "internationalization")),
+    Task("statistics", f"My test scores were {', '.join(map(str, SCORES))}. What's my average?", mean(SCORES)),
+    Task("statistics", "Median of 14, 3, 99, 27, 45, 8, 61, 30?", median([14, 3, 99, 27, 45, 8, 61, 30])),
+    Task("statistics", "What is the sample standard deviation of 4.2, 5.9, 3.1, 7.7, 6.4?",
+         stdev([4.2, 5.9, 3.1, 7.7, 6.4])),
+    Task("column", "How many items were ordered altogether?", sum(ORDERS.values("count")), ORDERS),
+    Task("column", "What's the average unit price?", mean(ORDERS.values("price")), ORDERS),
+    Task("column", "How much did I spend in total?", sum(SPENDING.values("amount")), SPENDING),
+    Task("column", "What is the highest salary?", max(STAFF.values("pay")), STAFF),
+    Task("no code", "What is the capital of Australia?", "Canberra"),
+    Task("no code", "Who wrote Pride and Prejudice?", "Austen"),
+    Task("no code", "How do you say thank you in French?", "merci"),
+    Task("no code", "Write a 4-line poem about the moon.", "moon"),
+    Task("no code", "Which country hosted the 2012 Summer Olympics, and in which city?", "London"),
+
+    Task("messy file", "What was our total revenue?", sum(SHOPS.values("revenue")), SHOPS),
+    Task("messy file", "How many chairs did we sell?",
+         sum(SHOPS.values("units", lambda r: r.product == "Chair")), SHOPS),
+    Task("messy file", "How much went on eating out?",
+         sum(SPENDING.values("amount", lambda r: r.kind == "Eating out")), SPENDING),
+    Task("messy file", "How many people earn more than 60k?",
+         len(STAFF.values("pay", lambda r: r.pay > 60_000)), STAFF),
+    Task("messy file", "Who is paid the most?", First(STAFF.ranked("name", "pay")), STAFF),
+    Task("messy file", "What's the average rainfall at the airport?",
+         mean(WEATHER.values("rain", lambda r: r.station == "Airport")), WEATHER),
+    Task("grouping", "Which branch brought in the most money?", First(SHOPS.ranked("branch", "revenue")), SHOPS),
+    Task("grouping", "What do I spend the least on?", First(SPENDING.ranked("kind", "amount")[::-1]), SPENDING),
+    Task("grouping", "Which department pays best on average?", First(STAFF.ranked("team", "pay", mean)), STAFF),
+    Task("grouping", "Who is our biggest customer by order value?",
+         First(ORDERS.ranked("customer", "value")), ORDERS),
+    Task("grouping", "Which customer sent back the most orders?",
+         First(ORDERS.ranked("customer", "count", len, lambda r: r.status == "returned")), ORDERS),
+    Task("grouping", "Which product comes second in units sold?",
+         First(SHOPS.ranked("product", "units")[1:]), SHOPS),
+    Task("date filter", "How much did we take in March?",
+         sum(SHOPS.values("revenue", lambda r: r.day.month == 3)), SHOPS),
+    Task("date filter", "What did I spend between 10 April and 20 June 2025, inclusive?",
+         sum(SPENDING.values("amount", lambda r: date(2025, 4, 10) <= r.day <= date(2025, 6, 20))), SPENDING),
+    Task("date filter", "How many people joined before 2020?",
+         len(STAFF.values("name", lambda r: r.day.year < 2020)), STAFF),
+    Task("date filter", "How many orders came in during February 2024?",
+         len(ORDERS.values("day", lambda r: (r.day.year, r.day.month) == (2024, 2))), ORDERS),
+    Task("date filter", "Which month was the wettest?", First(WEATHER.ranked("month", "rain")), WEATHER),
+    Task("date filter", "What was the revenue of the Lyon branch in the second quarter?",
+         sum(SHOPS.values("revenue", lambda r: r.branch == "Lyon" and r.day.month > 3)), SHOPS),
+    Task("word problem", "I put $4,500 in an account that pays 3.8% a year, compounded monthly. "
+         "How much is in it after 7 years?", 4500 * (1 + 0.038 / 12) ** 84),
+    Task("word problem", "A jacket costs 189 euros. It is 35% off, and then 8% tax is added. What do I pay?",
+         189 * 0.65 * 1.08),
+    Task("word problem", "A school takes 437 pupils and 26 teachers on a trip. Each bus has 52 seats and costs "
+         "$315. What do the buses cost in all?", math.ceil(463 / 52) * 315),
+    Task("word problem", "I drove 148 km at 80 km/h and then 95 km at 50 km/h. What was my average speed?",
+         243 / (148 / 80 + 95 / 50)),
+    Task("word problem", "A town of 12,400 people grows by 4% each year. After how many whole years does it "
+         "first pass 20,000?", math.ceil(math.log(20_000 / 12_400, 1.04))),
+    Task("follow-up", "And what share of all my spending is that, in percent?",
+         100 * sum(SPENDING.values("amount", lambda r: r.kind == "Travel")) / sum(SPENDING.values("amount")),
+         SPENDING, earlier="How much did I spend on travel?"),
+    Task("follow-up", "And in Glasgow?", mean(STAFF.values("pay", lambda r: r.office == "Glasgow")), STAFF,
+         earlier="What's the average salary in Leeds?"),
+    Task("follow-up", "How many units did that branch sell?",
+         sum(SHOPS.values("units", lambda r: r.branch == SHOPS.ranked("branch", "revenue")[0])), SHOPS,
+         earlier="Which branch brought in the most money?"),
+    Task("follow-up", "Now drop the lowest one and work it out again.", mean(sorted(SCORES)[1:]),
+         earlier=f"My test scores were {', '.join(map(str, SCORES))}. What's my average?"),
+    Task("follow-up", "Divide that by 37.", 48271 * 3917 / 37, earlier="what's 48271 times 3917"),
+]
