@@ -44,3 +44,18 @@ on("click", "[data-download]", async (link, event) => {
   file.click();
   setTimeout(() => URL.revokeObjectURL(file.href), 60_000);
 });
+
+// A button that a redraw takes away would leave the keyboard at the top of the page.
+let pressed = null;
+
+on("click", "#conversation button, #controls button", (button, event) => (pressed = event.detail ? null : button));
+
+document.addEventListener("htmx:ws:after:message:incoming", () => {
+  if (!pressed || (pressed.isConnected && !pressed.disabled)) return;
+  if (document.activeElement === document.body || document.activeElement === pressed) {
+    const isArrow = pressed.closest(".branches");
+    const target = /messages\/(\d+)/.exec(pressed.getAttribute("hx-post"))?.[1];
+    ((isArrow && $(`#m${target} .branches button:enabled`)) || text).focus();
+  }
+  pressed = null;
+});

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 
 from mayirun.backends.queue import ModelQueue
 from mayirun.chat.asking import Asker
@@ -57,6 +58,15 @@ def make_runtimes(settings: Settings) -> Runtimes:
     return Runtimes(limits, sandbox=settings.sandbox, python=settings.python, private=(settings.data_dir,))
 
 
+def _database_limit(settings: Settings, person: int) -> int:
+    """A guest whose database alone filled their quota could run no code to shrink it."""
+    return (
+        settings.disk_limit * MB
+        if person == OWNER
+        else min(settings.disk_limit * MB, settings.guest_disk * MB // 2)
+    )
+
+
 @contextmanager
 def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
     data = DataDir(settings.data_dir)
@@ -66,7 +76,7 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         database = stack.enter_context(closing(Database(data.database)))
         runtimes = stack.enter_context(closing(make_runtimes(settings)))
         feed = Feed(Store(database))
-        shelves = Shelves(Library(ToolStore(database), feed.redraw), data, settings.disk_limit * MB)
+        shelves = Shelves(Library(ToolStore(database), feed.redraw), data, partial(_database_limit, settings))
         models, files = Models(source, settings), Files(data, runtimes, settings)
         token = settings.token or data.token()
         sessions, approvals = Sessions(database, token), Approvals(database)

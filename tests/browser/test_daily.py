@@ -26,8 +26,9 @@ def test_edit_regenerate_and_move_between_branches(tab, model):
     expect(tab.page.locator("#files")).not_to_contain_text("made.txt")
     tab.button("Regenerate").click()
     tab.shows("Third.")
-    tab.button("Previous branch").first.click()
+    tab.button("Previous branch").first.press("Enter")
     tab.shows("Made.")
+    expect(tab.button("Next branch")).to_be_focused()
     tab.shows("1 / 2")
 
     tab.page.keyboard.press("Control+k")
@@ -36,6 +37,14 @@ def test_edit_regenerate_and_move_between_branches(tab, model):
     tab.page.keyboard.press("Enter")
     tab.button("Show that branch").click()
     expect(tab.main.locator(".found")).to_contain_text("Third.")
+
+
+def test_a_regeneration_that_fails_leads_back(tab, model):
+    model.say("First.")
+    tab.send()
+    tab.button("Regenerate").click()
+    tab.button("Back to the earlier reply").click()
+    tab.shows("First.")
 
 
 def test_options_export_and_import(tab, model):

@@ -95,3 +95,13 @@ def test_both_are_told_and_the_files_go_to_and_fro(chat, model):
     assert files() == {"given.md": "given", "b": "2"}
     chat.engine.offer_replay(chat.room)
     assert "'b'" in chat.room.offered().code and "remove" not in chat.room.offered().code
+
+
+def test_a_new_branch_hears_that_python_was_restarted(chat, model):
+    model.say(fence("print(rate := 17)"), "Set.", "Yes.", "No.")
+    chat.send("a")
+    chat.approve()
+    chat.send("b")
+    chat.engine.files.retire_worker(chat.room)
+    edit(chat, "b", "c")
+    assert model.prompt.count("Python was restarted") == 1

@@ -1,7 +1,8 @@
 import pytest
 
 from mayirun.chat import options
-from mayirun.store.search import END, START
+from mayirun.messages import Text
+from mayirun.store.search import BATCH, END, START
 from tests.support.model import fence
 
 
@@ -37,3 +38,13 @@ def test_no_query_is_syntax(chat, model, words):
     model.say("Hello.")
     chat.send("Hi")
     assert titles(chat, words) == []
+
+
+def test_one_chat_full_of_matches_hides_no_other(chat):
+    for name, count in (("chat000000000001", 1), ("chat000000000002", 2 * BATCH)):
+        chat.switch(name)
+        with chat.room.change():
+            chat.room.create()
+            for _ in range(count):
+                chat.room.append("user", Text("needle"))
+    assert len(titles(chat, "needle")) == 2

@@ -28,11 +28,12 @@ def find(answer, printed, question="How much?"):
         ("123567", "1234567"),
         (FACTORIAL[:-1], FACTORIAL),
         (FACTORIAL.replace("6513", "6531"), FACTORIAL),
+        ("2049", "2047"),
         ("1.04e40", "1.0333e+40"),
     ],
 )
 def test_a_miscopy_is_found(written, printed):
-    assert find(f"It is about **-{written}**.", f"total: {printed}\n") == ((written, printed),)
+    assert find(f"It is about **-{written}**.", f"total:-{printed}\n") == ((written, f"-{printed}"),)
 
 
 @pytest.mark.parametrize(
@@ -51,11 +52,28 @@ def test_a_miscopy_is_found(written, printed):
         ("There are 98 of them", "99"),
         ("Half of it is 500.5", "1001"),
         ("From your 1,000 you get 1,005", "1005.0"),
+        ("It is 1001", "A:1001 1002"),
+        ("It is 1001", "A,1001,1002"),
+        ("It is 1450.7", " ".join(f"{n}.66" for n in range(1000, 1500))),
         ("Both 1001 and 1002", "1001\n1002"),
     ],
 )
 def test_a_rounding_or_another_figure_is_left_alone(answer, printed):
     assert find(answer, printed, "What does 1000 become?") == ()
+
+
+def test_units_and_percentages():
+    assert find("617100kg, or 12.43%", "617000 0.12345") == (("617100", "617000"), ("12.43", "0.12345"))
+
+
+def test_an_earlier_result_may_be_quoted(chat, model):
+    model.say(
+        fence("print(500 * 1234)"), "617,000.", fence("print(500 * 1237)"), "Up from 617,000 to 618,500."
+    )
+    for _ in range(2):
+        chat.send()
+        chat.approve()
+    assert chat.last.slips == ()
 
 
 def test_it_is_stored_with_its_own_answer_only(chat, model):

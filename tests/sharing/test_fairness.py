@@ -57,6 +57,20 @@ def test_a_guest_has_only_so_many_places_in_the_queue(start, model):
     assert (refusal.status_code, refusal.json()["error"]["type"]) == (429, "rate_limit_error")
 
 
+def test_a_program_that_stops_reading_gives_up_its_slot(start, model):
+    owner = Owner(start(model_slots=1))
+    ada = owner.guest("Ada")
+    model.say(["words " * 5] * 100_000, "Served.")
+    ask = {"model": "tiny:latest", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
+    with ada.http.stream(
+        "POST", "/v1/chat/completions", json=ask, headers={"Authorization": f"Bearer {ada.key()}"}
+    ):
+        listening = owner.socket()
+        owner.send()
+        hear(listening, "you are next")
+        hear(listening, "Served.")
+
+
 def test_sockets_are_limited_for_each_guest(owner, ada):
     sockets = [ada.socket() for _ in range(GUESTS_SOCKETS)]
     assert all(socket.recv(30) for socket in sockets)

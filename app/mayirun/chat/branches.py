@@ -12,6 +12,7 @@ from mayirun.errors import Conflict, Refusal
 from mayirun.messages import Call, Message, Note, Result
 
 VARIABLES = "Code has run on another branch of this chat, and Python's variables are as it left them."
+RESTARTED = "Python was restarted, so the variables of this branch's earlier runs are gone."
 FILES = "The files are as another branch of this chat left them."
 RESTORED = "The files were put back as this branch had them. Variables, tools and the database were not."
 
@@ -27,8 +28,19 @@ def go_to(room: Room, head: int | None) -> list[Note]:
     if chat.restored in branch:
         later = [call for call in later if call.message > chat.restored]
     notes = []
-    if chat.worker and _split([call for call in ran if call.language == "python"], branch)[1]:
+    own_python, later_python = _split([call for call in ran if call.language == "python"], branch)
+    if chat.worker and later_python:
         notes.append(Note(VARIABLES, "branch"))
+    elif own_python and not chat.worker:
+        since = room.store.messages(room.id, [number for number in branch if number > own_python.message])
+        said = (
+            note
+            for message in since
+            if message.id != head or not is_preface(message)
+            for note in message.notes
+        )
+        if not any(note.kind == "variables_lost" or note.text == RESTARTED for note in said):
+            notes.append(Note(RESTARTED, "branch"))
     if later or restored_elsewhere:
         notes.append(Note(FILES, "branch_files"))
     return notes
@@ -63,8 +75,10 @@ def switch(room: Room, message: int) -> None:
     """To the newest reply below a message."""
     tip = room.message(room.store.newest_below(room.id, room.message(message).id))
     notes = go_to(room, tip.id)
+    for viewer in room.viewers:
+        viewer.since = message  # The arrows that were just used stay on the page.
     # To and fro must not pile up notes. No model has read this one yet.
-    if is_preface(tip):
+    if is_preface(tip) and room.chat().restored < tip.id:
         room.store.save_parts(tip.id, tuple(notes) or tip.parts)
     elif notes:
         room.append("app", *notes)

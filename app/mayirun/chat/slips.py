@@ -1,8 +1,8 @@
 """Finding figures that a reply copied wrongly from what a run printed."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from mayirun.messages import Message
@@ -10,52 +10,73 @@ from mayirun.messages import Message
 MIN_DIGITS = 3  # Shorter figures lie near others by chance.
 NEAR = Decimal("0.01")
 LONG = 6  # From this many digits on, one wrong, lost or swapped digit counts as near, wherever it is.
-MAX_WRITTEN, MAX_PRINTED = 50, 400  # figures compared
+MAX_WRITTEN, MAX_PRINTED = 30, 2000  # With more figures than this, the answer is not checked.
 _FIGURE = re.compile(
-    r"(?<![\w.,/:])(?:\d{1,3}(?:,\d{3}){1,60}|\d{1,200})(?:\.\d{1,200})?(?:e[+-]?\d{1,3})?(?![\w/:]|[.,]\d)"
+    r"(?P<sign>-?)(?<![\w.])(?P<figure>(?:\d{1,3}(?:,\d{3}){1,60}(?!\d)|\d{1,200})(?:\.\d{1,200})?(?:e[+-]?\d{1,3})?)"
+    r"(?!\.?\d)(?P<percent> ?%)?"
 )
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_YEAR = re.compile(r"(?:19|20)\d\d")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\b\d\d?[/.]\d\d?[/.]\d{4}\b|\b\d\d?:\d\d(?::\d\d)?\b")
+_YEAR = re.compile(
+    r"(?:\b(?:in|since|year|from|to|until|by|of|Q\d)|[A-Z][a-z]+(?: \d\d?)?,?) (?:19|20)\d\d\b"
+)
 
 
 @dataclass(frozen=True)
 class _Figure:
     text: str
+    sign: str
     value: Decimal  # Without its sign, which words often carry.
     digits: str
+    percent: bool
 
 
 def find(answer: str, history: Sequence[Message]) -> tuple[tuple[str, str], ...]:
-    """(written, printed) for each figure that is near one printed for the latest request, and is no rounding of any."""
+    """(written, printed) for each figure that is near one printed for the latest request, and no rounding of any."""
     start = max((at for at, message in enumerate(history) if message.role == "user"), default=0)
-    calls = [call for message in history[start:] for call in message.calls if call.result]
-    outputs = [
-        output.text
-        for call in reversed(calls)
-        for output in (call.result.outputs if call.result else ())
-        if output.kind in ("stdout", "value", "display") and not output.image
-    ]
-    printed = _figures("\n".join(outputs))[:MAX_PRINTED]
-    if not printed:
+    printed = _figures(_outputs(history[start:]))
+    if not 0 < len(printed) <= MAX_PRINTED:
         return ()
-    given = {figure.value for figure in _figures("\n".join([history[start].text, *(c.code for c in calls)]))}
-    given |= {figure.value for figure in _figures("\n".join(outputs))}
+    known = [*printed, *_figures([*_outputs(history[:start]), *_given(history)])[-MAX_PRINTED:]]
     slips = {}
-    for written in _figures(answer)[:MAX_WRITTEN]:
-        if written.value in given or len(written.digits) < MIN_DIGITS or _YEAR.fullmatch(written.text):
-            continue
-        near = [source for source in printed if _is_near(written, source)]
-        if near and not any(_is_rounding(written, source) for source in printed):
-            slips[written.text] = min(near, key=lambda source: abs(source.value - written.value)).text
+    for written in _figures([_YEAR.sub("", answer)])[:MAX_WRITTEN]:
+        shares = [
+            replace(one, value=one.value * 100) for one in printed if written.percent and one.value < 10
+        ]
+        near = [source for source in (*printed, *shares) if _is_near(written, source)]
+        if (
+            near
+            and len(written.digits) >= MIN_DIGITS
+            and not any(_is_rounding(written, one) for one in known)
+        ):
+            nearest = min(near, key=lambda source: abs(source.value - written.value))
+            slips[written.text] = nearest.sign + nearest.text
     return tuple(slips.items())
 
 
-def _figures(text: str) -> list[_Figure]:
-    plain = ((found, found.replace(",", "")) for found in _FIGURE.findall(_DATE.sub("", text)))
-    return [
-        _Figure(found, Decimal(bare), bare.partition("e")[0].replace(".", "").lstrip("0"))
-        for found, bare in plain
-    ]
+def _outputs(messages: Iterable[Message]) -> Iterator[str]:
+    for call in (call for message in messages for call in message.calls):
+        for output in call.result.outputs if call.result else ():
+            if output.kind in ("stdout", "value", "display") and not output.image:
+                yield output.text
+
+
+def _given(messages: Iterable[Message]) -> Iterator[str]:
+    """Where else a right figure may have come from."""
+    for message in messages:
+        yield from (call.code for call in message.calls)
+        if message.role == "user":
+            yield message.text
+        for table in message.file.tables if message.file else ():
+            yield from (str(table.rows), *(cell for row in table.sample for cell in row))
+
+
+def _figures(texts: Iterable[str]) -> list[_Figure]:
+    figures = []
+    for found in _FIGURE.finditer(_MOMENT.sub(" ", "\n".join(texts))):
+        bare = found["figure"].replace(",", "")
+        digits = bare.partition("e")[0].replace(".", "").lstrip("0")
+        figures.append(_Figure(found["figure"], found["sign"], Decimal(bare), digits, bool(found["percent"])))
+    return figures
 
 
 def _is_rounding(written: _Figure, source: _Figure) -> bool:

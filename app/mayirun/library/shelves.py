@@ -14,18 +14,18 @@ from mayirun.store.data_dir import DataDir
 class Shelves:
     library: Library
     data: DataDir
-    max_bytes: int  # of one user's database
+    max_bytes: Callable[[int], int]  # of each user's database
 
     def tables(self, owner: int) -> dict[str, list[str]]:
         return database.schema(self.data.user_database(owner))
 
     def reader(self, owner: int) -> Connection:
-        connection = Connection(self.data.user_database(owner), self.max_bytes, writable=False)
+        connection = Connection(self.data.user_database(owner), self.max_bytes(owner), writable=False)
         connection.show_tools(self.library.tools(owner).values())
         return connection
 
     def desk(self, owner: int, revision: int, stopped: Callable[[], bool]) -> Desk:
         connection = Connection(
-            self.data.user_database(owner), self.max_bytes, writable=True, stopped=stopped
+            self.data.user_database(owner), self.max_bytes(owner), writable=True, stopped=stopped
         )
         return Desk(self.library, owner, revision, connection)

@@ -113,7 +113,7 @@ def _answer(relay: Relay, watch: Watch, admit: Admission, ask: Ask, writer: Writ
         if not ask.stream:
             return _json(writer.whole(*_gather(pieces)))
         # The status line waits for the model's first token, so that a refusal can have its own.
-        events = _events(writer, chain([next(pieces)], pieces))
+        events = _events(writer, chain([next(pieces)], pieces), watched)
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         response = Response(events, headers=headers, content_type="text/event-stream; charset=utf-8")
         response.call_on_close(cleanup.pop_all().close)
@@ -132,7 +132,9 @@ def _gather(pieces: Iterable[Piece | Finish]) -> tuple[list[Part], Finish]:
     raise AssertionError("A reply always ends in a Finish.")
 
 
-def _events(writer: Writer, pieces: Iterator[Piece | Finish]) -> Generator[bytes, None, None]:
+def _events(
+    writer: Writer, pieces: Iterator[Piece | Finish], watched: Watched
+) -> Generator[bytes, None, None]:
     yield writer.start().encode()
     sent_at = time.monotonic()
     try:
@@ -145,8 +147,9 @@ def _events(writer: Writer, pieces: Iterator[Piece | Finish]) -> Generator[bytes
                 text = ": working\n\n"
             else:
                 continue
-            sent_at = time.monotonic()
+            sent_at = watched.sending_since = time.monotonic()
             yield text.encode()
+            watched.sending_since = float("inf")
     except (
         Exception
     ) as error:  # The edge of a request. A stream that just ended would look like a whole reply.

@@ -14,7 +14,7 @@ from mayirun.proxy.failures import Failure
 
 MAX_REQUESTS = 256  # at once; each holds one of the server's threads
 TICK_SECONDS = 0.1
-STALL_SECONDS = 30  # A request that outlives its deadline by this much has a client that does not read.
+STALL_SECONDS = 10  # A client that reads nothing for this long is holding up the model.
 
 
 class Watched:
@@ -23,7 +23,7 @@ class Watched:
     def __init__(self, client: socket.socket | None) -> None:
         self._client = client
         self.line = Line()
-        self.deadline = float("inf")
+        self.deadline = self.sending_since = float("inf")
         self.timed_out = self.abandoned = False
 
     def allow(self, seconds: float) -> None:
@@ -40,7 +40,7 @@ class Watched:
         self.timed_out = late > 0
         if self.abandoned or self.timed_out:
             self.line.hang_up()
-        if self._client and late > STALL_SECONDS:
+        if self._client and time.monotonic() - self.sending_since > STALL_SECONDS:
             with suppress(OSError):
                 socket.socket.shutdown(self._client, socket.SHUT_RDWR)
 

@@ -11,7 +11,7 @@ from mayirun.store.chats import Store
 from mayirun.store.database import Database
 
 MAX_TERMS = 12
-MAX_MATCHES = 500  # The newest matching messages that are looked at.
+BATCH = 200  # matches read at once
 START, END = "\x02", "\x03"  # Around each match in an excerpt.
 _GAP = "\u200b"
 # Scripts that put no spaces between words are indexed letter by letter, and searched as phrases.
@@ -58,7 +58,7 @@ class Search:
                 for call in message.calls:
                     texts += [
                         call.code,
-                        *(o.text[:2000] for o in (call.result.outputs if call.result else ())),
+                        *(o.text for o in (call.result.outputs if call.result else ())),
                     ]
                 self._rows(
                     "INSERT OR REPLACE INTO search (rowid, owner, text) VALUES (?, ?, ?)",
@@ -75,15 +75,7 @@ class Search:
         self.catch_up()
         phrases = " ".join('"' + _spaced(term).replace('"', '""') + '"*' for term in terms)
         query = f'owner:"{owner}" AND text:({phrases})'
-        matches: dict[str, tuple[str, int]] = {}
-        for row in self._rows(
-            "SELECT chat, title, found.rowid AS message"
-            " FROM (SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) AS found"
-            " CROSS JOIN messages ON messages.id = found.rowid CROSS JOIN chats ON chats.id = chat"
-            " ORDER BY message DESC",
-            *(query, MAX_MATCHES),
-        ):
-            matches.setdefault(row["chat"], (row["title"], row["message"]))
+        matches = self._newest_matches(query, limit)
         folded = [term.casefold() for term in terms]
         titles = {
             row["id"]: row["title"]
@@ -95,6 +87,23 @@ class Search:
             title, message = matches.get(chat) or (titles[chat], 0)
             hits.append(Hit(chat, title, message, self._excerpt(query, message) if message else ""))
         return hits
+
+    def _newest_matches(self, query: str, limit: int) -> dict[str, tuple[str, int]]:
+        """The title and newest matching message of each chat, until there are enough chats."""
+        matches: dict[str, tuple[str, int]] = {}
+        before = 2**62
+        while len(matches) < limit and (
+            rows := self._rows(
+                "SELECT chat, title, found.rowid AS message FROM"
+                " (SELECT rowid FROM search WHERE search MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?) AS found"
+                " CROSS JOIN messages ON messages.id = found.rowid CROSS JOIN chats ON chats.id = chat"
+                " ORDER BY message DESC",
+                *(query, before, BATCH),
+            )
+        ):
+            for row in rows:
+                matches.setdefault(row["chat"], (row["title"], before := row["message"]))
+        return matches
 
     def _excerpt(self, query: str, message: int) -> str:
         rows = self._rows(

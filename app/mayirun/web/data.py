@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import BinaryIO, cast
@@ -11,6 +12,7 @@ from flask import Blueprint, Response, abort, g, render_template, request, send_
 from mayirun.errors import NotFound, Refusal
 from mayirun.library.database import Connection, quoted
 from mayirun.library.spreadsheet import write_csv
+from mayirun.store.sessions import OWNER
 from mayirun.web.access import signed_in
 from mayirun.web.context import engine
 from mayirun.web.frame import frame
@@ -20,18 +22,26 @@ routes = Blueprint("data", __name__, url_prefix="/data")
 ROWS_PER_PAGE = 50
 MAX_SHOWN = 500  # rows of a query's result
 MAX_AT_ONCE = 8  # Each query has a process.
-_slots = threading.BoundedSemaphore(MAX_AT_ONCE)
+GUESTS_AT_ONCE = 2
+_lock = threading.Lock()
+_running: Counter[int] = Counter()
 
 
 @contextmanager
 def _reader() -> Iterator[Connection]:
-    if not _slots.acquire(blocking=False):
-        abort(429, f"{MAX_AT_ONCE} queries are running already; try again in a few seconds.")
+    with _lock:
+        own = _running[g.user]
+        if own >= MAX_AT_ONCE or (
+            g.user != OWNER and (own >= GUESTS_AT_ONCE or _running.total() >= MAX_AT_ONCE)
+        ):
+            abort(429, "As many queries as are allowed are running already; try again in a few seconds.")
+        _running[g.user] += 1
     try:
         with closing(engine().shelves.reader(g.user)) as connection:
             yield connection
     finally:
-        _slots.release()
+        with _lock:
+            _running[g.user] -= 1
 
 
 def _known(table: str) -> str:

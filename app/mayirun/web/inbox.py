@@ -1,5 +1,7 @@
 """The owner's inbox of guests' cards, and the log of approvals."""
 
+from collections import Counter
+
 from flask import Blueprint, Response, g, render_template, request
 from markupsafe import Markup
 
@@ -14,7 +16,7 @@ from mayirun.web.streaming import partial
 
 routes = Blueprint("inbox", __name__)
 
-MAX_SHOWN = 50  # cards
+MAX_SHOWN = 3  # cards of one guest
 LOG_PAGE = 50
 
 
@@ -25,16 +27,26 @@ class InboxScreen:
         self._shown: list[str] | None = None
 
     def whole(self) -> Markup:
-        return Markup("".join(_card(*card) for card in services().inbox.cards()[:MAX_SHOWN]))
+        return Markup("".join(_card(*card) for card in _oldest()))
 
     def update(self) -> list[str]:
-        cards = services().inbox.cards()[:MAX_SHOWN]
+        cards = _oldest()
         wanted = [fingerprint for _, fingerprint in cards]
         gone = [partial(f"ask-{old}", "delete", "") for old in self._shown or () if old not in wanted]
         new = {card[1]: _card(*card) for card in cards if card[1] not in (self._shown or ())}
         added = partial("asks", "innerMorph" if self._shown is None else "beforeend", "".join(new.values()))
         self._shown = [fingerprint for fingerprint in wanted if new.get(fingerprint) != ""]
         return ["".join([*gone, added, partial("waiting-cards", "innerHTML", inbox_count())])]
+
+
+def _oldest() -> list[tuple[Room, str]]:
+    counts: Counter[int] = Counter()
+    cards = []
+    for room, fingerprint in services().inbox.cards():
+        counts[room.owner] += 1
+        if counts[room.owner] <= MAX_SHOWN:
+            cards.append((room, fingerprint))
+    return cards
 
 
 def _card(room: Room, fingerprint: str) -> str:
