@@ -1,0 +1,5 @@
+import pytest
+
+pytest.register_assert_rewrite(
+    "tests.faults.moments", "tests.faults.remains", "tests.faults.trial", "tests.support.person"
+)

@@ -1,0 +1,216 @@
+"""A full disk gives a clear error and damages nothing, and freeing space is all that it takes to go on."""
+
+import re
+import subprocess
+import tempfile
+from contextlib import closing
+
+import httpx
+import pytest
+
+from mayirun.runtimes.jobs import Limits
+from mayirun.runtimes.pool import Runtimes
+from mayirun.store.migrations import MIGRATIONS
+from tests.faults.disk import small_disk
+from tests.faults.remains import OLD_CHAT, contents, enlarge, rows
+from tests.support.model import Pause, fence
+from tests.support.person import Person, new_chat
+from tests.support.server import COMMAND, Server, environment, wait_for
+
+KB = 1024
+CLEAR = re.compile(r"[Ff]ree some (disk )?space|No space left on device\); check the disk")
+TALLY = "with open('ran.txt', 'a') as tally: tally.write('once')\n"
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with small_disk(tmp_path / "disk") as disk:
+        yield disk
+
+
+@pytest.fixture
+def serve(disk, tmp_path, model):
+    servers = []
+
+    def serve():
+        servers.append(
+            Server(tmp_path, model.url, [*disk.enter, *COMMAND], data_dir=disk.inside / "data", warm_up=False)
+        )
+        return Person(servers[-1].client())
+
+    model.forever = "Done."
+    yield serve
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def person(serve, disk):
+    person = serve()
+    yield person
+    person.check_nothing_is_lost()
+    assert rows(disk.path / "data", "SELECT id FROM calls WHERE state = 'running'") == []
+
+
+@pytest.fixture
+def chat(person):
+    person.ask(chat := new_chat(), "The first words.")
+    return chat
+
+
+def refused(response):
+    assert response.status_code == 400 and CLEAR.search(response.text), response.text
+
+
+def folder(disk):
+    return {path.name: path.read_bytes() for path in disk.path.glob("data/users/1/folders/*/*")}
+
+
+def test_sending_joining_and_searching(person, chat, disk):
+    client, other = person.client, new_chat()
+    client.post("/share/invitations", data={"places": 1, "hours": 1}).raise_for_status()
+    door = re.search(r"/join/[\w-]+", client.get("/share").text)[0]
+    assert person.attach(chat, "unindexed.bin", b"data").is_success
+    with httpx.Client(base_url=client.base_url, headers=client.headers, trust_env=False) as guest:
+        disk.fill(folders_too=True)
+        refused(person.send(chat, "Typed in vain."))
+        refused(person.send(other, "Typed in vain."))
+        refused(guest.post(door, data={"name": "Guest"}))
+        refused(client.get("/search?q=unindexed"))
+        assert client.get("/").is_success and "Typed in vain." not in person.page(chat)
+        person.check_nothing_is_lost()
+
+        disk.free()
+        assert guest.post(door, data={"name": "Guest"}).status_code == 303  # Its one place was not used up.
+    assert chat in client.get("/search?q=unindexed").text
+    assert "Done." in person.ask(other, "Typed in vain.")
+    assert "Done." in person.ask(chat, "Typed in vain.")
+
+
+def test_a_reply_is_kept_until_it_can_be_stored(person, chat, disk, model):
+    model.say(["Before ", pause := Pause(), "and after."])
+    person.send(chat, "Go on.")
+    wait_for(lambda: rows(disk.path / "data", "SELECT 1 FROM messages WHERE parts LIKE '%Before%'"))
+    disk.fill()
+    pause.release.set()
+    assert CLEAR.search(person.settled(chat))
+    refused(person.client.post(f"/c/{chat}/retry"))
+
+    disk.free()
+    assert "Before and after." in person.ask(chat, "Once more.")
+    assert model.told == "Once more."
+
+
+def test_an_approval_is_not_used_up(person, chat, disk, model):
+    model.say(fence(TALLY))
+    person.ask(chat, "Run it.")
+    card = person.card(chat)
+    disk.fill()
+    refused(person.approve(card))
+    disk.free()
+    assert folder(disk) == {}
+    assert person.approve(card).is_success
+    person.settled(chat)
+    assert folder(disk) == {"ran.txt": b"once"}
+
+
+def test_a_run_that_fills_the_disk_keeps_its_result(person, chat, disk, model):
+    model.say(
+        fence(
+            TALLY
+            + "print(6 * 7, 'rows')\nwith open('big', 'wb', 0) as f:\n    while True: f.write(b'x' * 4096)"
+        )
+    )
+    person.ask(chat, "Run it.")
+    disk.fill(leave=2048 * KB)
+    assert person.approve(person.card(chat)).is_success
+    assert CLEAR.search(person.settled(chat))
+
+    disk.free()
+    page = person.retry(chat)
+    assert "42 rows" in page and "cut short" not in page
+    assert "42 rows" in model.prompt and "No space left" in model.prompt
+    assert folder(disk)["ran.txt"] == b"once"
+
+
+@pytest.mark.parametrize("language", ["python", "run-js"])
+def test_a_worker_that_cannot_start(person, chat, disk, model, language):
+    model.say(fence("6 * 7", language))
+    person.ask(chat, "Run it.")
+    disk.fill(leave=1024 * KB, folders_too=True)
+    assert person.approve(person.card(chat)).is_success
+    assert CLEAR.search(person.settled(chat))
+
+    disk.free()
+    model.say(fence("6 * 7", language))
+    person.ask(chat, "Once more.")
+    assert person.approve(person.card(chat)).is_success
+    person.settled(chat)
+    assert "42" in model.told
+
+
+def test_uploading_and_importing(person, chat, disk):
+    source, data = new_chat(), bytes(range(256)) * 4 * 300
+    disk.fill(1024 * KB, folders_too=True)
+    refused(person.attach(chat, "new.bin", data))
+    disk.free()
+    assert person.attach(source, "kept.bin", data).is_success
+    exported = person.client.get(f"/c/{source}/export/json").content
+    chats = rows(disk.path / "data", "SELECT id FROM chats")
+    for leave in (0, 100 * KB, len(data)):  # No room for any of the file, for all of it, and for its message.
+        for attempt in (
+            lambda: person.attach(chat, "new.bin", data),
+            lambda: person.client.post("/import", content=exported),
+        ):
+            disk.fill(leave)
+            refused(attempt())
+            disk.free()
+            assert folder(disk) == {"kept.bin": data}
+    disk.fill(100 * KB)
+    refused(person.attach(chat, "new.bin", data * 100))
+    disk.free()
+    assert rows(disk.path / "data", "SELECT id FROM chats") == chats
+
+    assert person.attach(chat, "new.bin", data).is_success
+    imported = person.client.post("/import", content=exported).text
+    assert person.client.get(f"{imported}/files/kept.bin").content == data
+
+
+def refuses_to_start(disk, model):
+    settings = environment(data_dir=disk.inside / "data", upstream=model.url, port=0, no_browser=True)
+    ended = subprocess.run([*disk.enter, *COMMAND], env=settings, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 1 and ended.stderr.count("\n") == 1 and CLEAR.search(ended.stderr), (
+        ended.stderr
+    )
+
+
+def test_a_first_start(disk, model, serve):
+    for leave, folders_too in ((0, True), (0, False), (40 * KB, False)):
+        disk.fill(leave, folders_too)
+        refuses_to_start(disk, model)
+        disk.free()
+    assert "Done." in serve().ask(new_chat(), "Hello.")
+
+
+def test_migrating(disk, model, serve, tmp_path):
+    enlarge(tmp_path / "old", 500)
+    subprocess.run(["cp", "-r", tmp_path / "old", disk.path / "data"], check=True)
+    database = disk.path / "data" / "mayirun.db"
+    before, size = contents(database), database.stat().st_size
+    for leave in (size // 2, size * 3 // 2):  # No room for the backup, and none for the migration.
+        disk.fill(leave)
+        refuses_to_start(disk, model)
+        disk.free()
+        assert contents(database) == before
+        left = {path.name: contents(path) for path in database.parent.glob("mayirun.db?*")}
+        assert left == ({"mayirun.db.v1.backup": before} if leave > size else {})
+    assert "It is 3.75." in serve().page(OLD_CHAT)
+    assert contents(database) == (len(MIGRATIONS), before[1])
+
+
+def test_the_sandbox_is_not_given_up_for_lack_of_room_to_try_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "later"))
+    with closing(Runtimes(Limits())) as runtimes:
+        assert "temporary folder" in runtimes.problem("python")
+        (tmp_path / "later").mkdir()
+        assert runtimes.problem("python") == "" and runtimes.sandbox.confined
