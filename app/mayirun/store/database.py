@@ -54,7 +54,11 @@ class Database:
             yield
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            if code == sqlite3.SQLITE_FULL:
+                raise Refusal(
+                    "The disk that holds mayirun's data folder is full; free some disk space and try again."
+                ) from None
+            if code == sqlite3.SQLITE_IOERR:
                 fix = "free some disk space and try again"
             elif code == sqlite3.SQLITE_READONLY:
                 fix = "make it writable or choose another --data-dir"
