@@ -8,7 +8,6 @@ from typing import Any
 from mayirun.proxy.failures import invalid
 from mayirun.proxy.fields import Fields
 from mayirun.proxy.schemas import Tool, self_contained
-from mayirun.proxy.validation import check_schema
 
 MAX_MESSAGES = 10_000  # Also the most parts or calls in one.
 MAX_TOOLS = 512
@@ -147,6 +146,8 @@ def read_tools(functions: list[Fields]) -> dict[str, Tool]:
         text = json.dumps(schema)
         if (size := size + len(text)) > MAX_TOOL_TEXT:
             raise invalid(field, f"takes the schemas past the limit of {MAX_TOOL_TEXT:,} characters", 413)
+        from mayirun.proxy.validation import check_schema  # jsonschema is slow to import.
+
         check_schema(schema, field)
         description = function.get("description", str) or ""
         extras = function.without("type", "name", "description", "parameters")

@@ -17,7 +17,6 @@ from mayirun.calls.scanner import Scanner
 from mayirun.proxy.asks import Ask
 from mayirun.proxy.failures import Failure
 from mayirun.proxy.prompt import call_text
-from mayirun.proxy.validation import checked
 
 MAX_REPLY = 4_000_000  # characters
 MAX_CALLS = 128
@@ -163,6 +162,8 @@ class Reading:
         return (yield from self._call(name, arguments, given_id))
 
     def _call(self, name: str, written: dict[str, Any], given_id: str) -> Iterator[Piece]:
+        from mayirun.proxy.validation import checked  # jsonschema is slow to import.
+
         if self._called and any(marker in "".join(self._held) for marker in _INVENTED_RESULTS):
             self._closed = True  # This call rests on a result that the model made up.
             return
