@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from mayirun.web import markdown
 from mayirun.web.filters import sanitised
-from mayirun.web.highlight import for_approval
+from mayirun.web.highlight import for_approval, growing, highlight
 from mayirun.web.streaming import GrowingMarkdown
+from tests.cases.long_reply import tokens
 
 SHAPES = {
     "paragraphs": lambda n: "".join(f"Paragraph {i} has **some** words in it.\n\n" for i in range(n)),
@@ -33,6 +34,37 @@ def test_text_that_turns_out_to_be_thinking_is_taken_back():
     stream = GrowingMarkdown("m1", "/c/x")
     stream.update("maybe\n\n8 or 9\n")
     assert 'hx-target="#m1-done" hx-swap="innerHTML"></hx-partial>' in stream.update("It is 9.")
+
+
+def test_plain_words_are_appended_only_where_a_render_would_put_them():
+    stream, text, done, tail, appended = GrowingMarkdown("m", "/c/x"), "", "", "", 0
+    for token in [*tokens(500)[:300], *"\n\n> It's *very* `good`, said [A](b) 2 times.\n\n1. One\n2. Two"]:
+        text += token
+        for target, swap, content in re.findall(
+            r'"#m-(\w+)" hx-swap="(\w+)">(.*?)</hx-', stream.update(text), re.DOTALL
+        ):
+            if swap == "words":
+                appended += 1
+                at = re.search(r"(</\w+>\n)+$", tail).start()
+                tail = tail[:at] + html.unescape(content) + tail[at:]
+            elif target == "done":
+                done += content
+            else:
+                tail = content
+        assert re.sub(" +(</[a-z0-9]+>\n)", r"\1", done + tail) == markdown.render(
+            text, "/c/x", 1, runnable=False
+        )
+    assert appended > 100
+
+
+def test_growing_code_is_coloured_as_whole_code_is():
+    code = 'x = 1  # one\ny = """if\nelse\n"""\nif x:\n    pass\n'
+    for end in range(len(code) + 1):
+        shown = [
+            colour(code[:end], "python").replace('</span><span class="s">', "")
+            for colour in (growing, highlight)
+        ]
+        assert shown[0] == shown[1]
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -1,13 +1,12 @@
-"""Ollama, through its own client."""
+"""Ollama, through its own client. That is slow to import, so the first page's look-ups do without it."""
 
 import json
 import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import httpx
-import ollama
 
 from mayirun.backends.endpoint import Endpoint
 from mayirun.backends.ollama_request import chat_body
@@ -23,29 +22,32 @@ from mayirun.backends.protocol import (
     Request,
 )
 
+if TYPE_CHECKING:
+    import ollama
+
 # Ollama reserves memory for the whole window, so a model's full length is not asked for by default.
 USUAL_WINDOW = 8192
+START_IT = "start it with `ollama serve`"
 
 
 class OllamaBackend:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self.address = endpoint.address
-        self._clients = endpoint.connections(partial(ollama.Client, endpoint.url))
+        self._clients = endpoint.connections(self._new_client)
         self._plain_clients = endpoint.connections(httpx.Client)
         self._thinkers: set[str] = set()
 
     def models(self) -> list[str]:
-        with self._explained(), self._clients.lend() as client:
-            return [model.model for model in client.list().models if model.model]
+        with self._endpoint.explained(START_IT):
+            return [
+                name for model in self._look_up("tags")["models"] if (name := str(model.get("model") or ""))
+            ]
 
     def describe(self, model: str) -> ModelInfo:
-        # Not through the client, whose `show` rejects an answer that has no `model_info`.
-        with self._explained(model), self._plain_clients.lend() as client:
-            response = client.post(f"{self._endpoint.url}/api/show", json={"model": model})
-            if not response.is_success:
-                raise ollama.ResponseError(response.text, response.status_code)
-            shown = response.json()
+        # The client's `show` would also reject an answer that has no `model_info`.
+        with self._endpoint.explained(START_IT):
+            shown = self._look_up("show", model)
             facts = shown.get("model_info") or {}
             longest = next((int(v) for k, v in facts.items() if k.endswith(".context_length")), 0)
             chosen = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
@@ -59,6 +61,8 @@ class OllamaBackend:
         )
 
     def stream(self, request: Request, line: Line) -> Generator[Chunk, None, None]:
+        import ollama
+
         # The body is ours, not the client's. That would strip keywords from tools' schemas, drop the fields
         # that it does not know, and read a local file if an image looked like its path.
         body = chat_body(request, request.model in self._thinkers)
@@ -74,8 +78,10 @@ class OllamaBackend:
 
     def pull(self, model: str, line: Line) -> Iterator[tuple[int, int]]:
         """Bytes done and bytes in all, of the layers that Ollama has named so far."""
+        import ollama
+
         layers: dict[str, tuple[int, int]] = {}
-        with self._endpoint.explained("start it with `ollama serve`"), self._clients.lend(line) as client:
+        with self._endpoint.explained(START_IT), self._clients.lend(line) as client:
             try:
                 for part in client.pull(model, stream=True):
                     if part.status == "success":
@@ -91,19 +97,35 @@ class OllamaBackend:
                 ) from None
         raise ModelError(f"Ollama broke off pulling {model}; check its log and try again.")
 
+    def _new_client(self, **options: Any) -> "ollama.Client":
+        import ollama
+
+        return ollama.Client(self._endpoint.url, **options)
+
+    def _look_up(self, what: str, model: str = "") -> Any:
+        url = f"{self._endpoint.url}/api/{what}"
+        with self._plain_clients.lend() as client:
+            response = client.post(url, json={"model": model}) if what == "show" else client.get(url)
+        if not response.is_success:
+            raise self._refusal(response.status_code, response.text, model)
+        return response.json()
+
     @contextmanager
-    def _explained(self, model: str = "") -> Iterator[None]:
-        with self._endpoint.explained("start it with `ollama serve`"):
+    def _explained(self, model: str) -> Iterator[None]:
+        import ollama
+
+        with self._endpoint.explained(START_IT):
             try:
                 yield
             except ollama.ResponseError as error:
-                missing = f"Ollama has no model called {model}; pick another, or run `ollama pull {model}`."
-                raise self._endpoint.refusal(
-                    max(error.status_code, 0), str(error.error), model and missing
-                ) from None
+                raise self._refusal(max(error.status_code, 0), str(error.error), model) from None
+
+    def _refusal(self, status: int, body: str, model: str) -> ModelError:
+        missing = f"Ollama has no model called {model}; pick another, or run `ollama pull {model}`."
+        return self._endpoint.refusal(status, body, model and missing)
 
 
-def _chunks(part: ollama.ChatResponse) -> Iterator[Chunk]:
+def _chunks(part: "ollama.ChatResponse") -> Iterator[Chunk]:
     if part.message.thinking:
         yield Reasoning(part.message.thinking)
     if part.message.content:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import httpx
 
+from mayirun.backends import gathering
 from mayirun.backends.protocol import CONNECT_SECONDS, LOOKUP_SECONDS, Line, ModelError
 
 IDLE_SECONDS = 60  # Longer, and a router on the way may have forgotten the connection without a word.
@@ -74,6 +75,7 @@ class Transport(httpx.BaseTransport):
             if self._tls
             else http.client.HTTPConnection(host, url.port or 80, timeout=CONNECT_SECONDS)
         )
+        connection.response_class = gathering.Response
         try:
             connection.connect()
         except OSError as error:

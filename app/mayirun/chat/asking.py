@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
+from mayirun.backends.gathering import gathering
 from mayirun.backends.protocol import (
     Chunk,
     Finish,
@@ -28,6 +29,7 @@ from mayirun.errors import Refusal, TooLarge
 from mayirun.messages import Chat, File, Message, Note
 from mayirun.settings import MB, Settings
 from mayirun.source import Source
+from mayirun.store.sessions import OWNER
 
 MAX_ATTEMPTS = 4
 MIN_TIMED = 0.25  # seconds; a shorter reply may have come in one piece
@@ -73,7 +75,7 @@ class Asker:
         chat = replace(chat, model=model or chat.model)
 
         def request() -> Request:
-            profile = self.models.profile(chat.model, chat.window_choice)
+            profile = self._profile(chat)
             made = self._request(chat, room.history() if chat.head else [], profile)[0]
             # Some chat templates refuse a prompt that does not end with the user.
             ending = [] if made.messages[-1]["role"] == "user" else [{"role": "user", "content": "."}]
@@ -95,7 +97,7 @@ class Asker:
 
     def _attempt(self, room: Room, step: Writing) -> tuple[Asked, Profile]:
         chat = room.chat()
-        profile = self.models.profile(chat.model, chat.window_choice)
+        profile = self._profile(chat)
         try:
             request, fitted = self._request(chat, room.history(), profile, step.again)
         except TooLarge:
@@ -122,6 +124,13 @@ class Asker:
             return Asked(reply, failure=failure), profile
         return Asked(reply, fitted.tokens, wants_examples), profile
 
+    def _profile(self, chat: Chat) -> Profile:
+        """A guest's choice of window can only shorten the prompt."""
+        if chat.owner == OWNER:
+            return self.models.profile(chat.model, chat.window_choice)
+        usual = self.models.profile(chat.model)
+        return replace(usual, window=min(usual.window, chat.window_choice or usual.window))
+
     def _learn(self, profile: Profile, failure: Refusal | None) -> bool:
         """Whether the refusal has taught something that makes another try worthwhile."""
         if isinstance(failure, ToolsUnsupported) and profile.style == "native":
@@ -147,7 +156,10 @@ class Asker:
         elif again and "temperature" in options:
             options["temperature"] = REGENERATE_TEMPERATURE
         tools = prompt.tools(profile)
-        return Request(profile.model, fitted.messages, tools, options, profile.window, chat.id), fitted
+        # Ollama loads a model afresh for each new size of window, which a guest must not be able to cause.
+        is_guests_choice = chat.owner != OWNER and chat.window_choice
+        size = (self.models.profile(chat.model) if is_guests_choice else profile).window
+        return Request(profile.model, fitted.messages, tools, options, size, chat.id), fitted
 
     def _picture(self, chat: Chat, file: File) -> str:
         kind, folder = _PICTURES.get(PurePosixPath(file.name).suffix.lower()), self.files.folder(chat)
@@ -178,11 +190,12 @@ class _Paced:
 
     def stream(self, request: Request, line: Line) -> Generator[Chunk, None, None]:
         first = told = 0.0
-        with closing(self._source.stream(request, line)) as chunks:
+        with gathering(), closing(self._source.stream(request, line)) as chunks:
             for count, chunk in enumerate(chunks):
                 now = time.monotonic()
                 if not count:
                     first = told = now
+                    self._room.tell(self._step, "Writing")
                 elif now - first >= MIN_TIMED and not isinstance(chunk, Finish):
                     self._step.speed = count / (now - first)
                     if now - told >= 1:

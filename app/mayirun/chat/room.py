@@ -25,6 +25,7 @@ from mayirun.store.chats import Store
 CHAT_ID_LENGTH = 16
 PAGE = 20  # messages
 MAX_PAGE = 2000
+LONG_CHAT = 200  # messages; a shorter history is quick enough to read each time
 GONE = "This chat no longer exists; start a new one."
 
 
@@ -57,7 +58,8 @@ class Viewer:
         self.wake = wake
         self.revision: str | None = revision  # What it showed before its first look.
         self.whole = False
-        self.dirty = True
+        self.changed = threading.Event()  # Something stored has changed, and not only a step's progress.
+        self.changed.set()
         self.chats_changed = False
         self.messages: set[int] = set()
 
@@ -71,6 +73,7 @@ class Room:
         self.files_busy = 0  # Uploads, undos and the like that are under way; no run starts meanwhile.
         self.unsaved_failure = ""  # Why the last step's end could not be stored, such as a full disk.
         self.viewers: list[Viewer] = []
+        self._known: dict[int, Message] = {}  # A long history's messages, each until it is touched.
         self._afterwards: list[Callable[[], None]] | None = None
 
     # Reading
@@ -88,7 +91,14 @@ class Room:
 
     def history(self) -> list[Message]:
         with self.lock:
-            return self.store.history(self.chat())
+            branch, known = self.store.branch(self.chat()), self._known
+            known |= {m.id: m for m in self.store.messages(self.id, [n for n in branch if n not in known])}
+            history = [known[number] for number in branch]
+            if len(branch) < LONG_CHAT:
+                known.clear()
+            for message in history[-PAGE:]:  # A step saves its progress without telling anyone.
+                known.pop(message.id, None)
+            return history
 
     def message(self, message: int) -> Message:
         if found := self.store.message(self.chat().id, message):
@@ -126,6 +136,9 @@ class Room:
             try:
                 with self.store.transaction():
                     yield
+            except BaseException:
+                self._known.clear()
+                raise
             finally:
                 self._afterwards = None
             for action in actions:
@@ -170,10 +183,12 @@ class Room:
     # Telling viewers
 
     def touch(self, message: int) -> None:
+        self._known.pop(message, None)
         for viewer in self.viewers:
             viewer.messages.add(message)
 
     def touch_all(self) -> None:
+        self._known.clear()
         for viewer in self.viewers:
             viewer.whole = True
 
@@ -184,7 +199,7 @@ class Room:
         with self.lock:
             self.feed.advance(self.owner)
             for viewer in self.viewers:
-                viewer.dirty = True
+                viewer.changed.set()
             self.tick()
             for observe in self.feed.observers:
                 observe(self)
@@ -220,8 +235,9 @@ class Room:
             if chats_changed := viewer.chats_changed:
                 viewer.chats_changed = False
             only = None if viewer.whole else viewer.messages
-            stored = self.stored(only, viewer.since) if viewer.dirty else None
-            viewer.whole = viewer.dirty = False
+            stored = self.stored(only, viewer.since) if viewer.changed.is_set() else None
+            viewer.changed.clear()
+            viewer.whole = False
             viewer.messages = set()
             step = self.step
             draft = step.draft() if isinstance(step, Writing) and step.message else None
@@ -241,7 +257,9 @@ class Room:
                 wanted = wanted[wanted.index(since) if since in wanted[:-PAGE] else -PAGE :]
             else:
                 # A waiting card shows the chat's policy and its place in line, which change without it.
-                wanted = sorted(only | {call.message for call in self.waiting()})
+                changed = only | {call.message for call in self.waiting()}
+                in_view = self.store.branch(chat, start=min(changed)) if changed else []
+                wanted = [message for message in in_view if message in changed]
             messages = self.store.messages(self.id, wanted) if wanted else []
             turn = self.turn()
             if turn and states.is_busy(turn) and self.step is None:

@@ -47,7 +47,7 @@ class Writing(Step):
         self.call: list[str] = []
 
     def draft(self) -> Draft:
-        thinking, text, call = ("".join(pieces) for pieces in (self.thinking, self.text, self.call))
+        thinking, text, call = map(_joined, (self.thinking, self.text, self.call))
         return Draft(self.message, thinking.strip(), text.lstrip("\n"), call)
 
     def end(self, ending: Ending) -> None:
@@ -68,3 +68,11 @@ class Running(Step):
     def end(self, ending: Ending) -> None:
         super().end(ending)
         self.control.stop()
+
+
+def _joined(pieces: list[str]) -> str:
+    """Left in one piece, since joining every token for every frame would be quadratic."""
+    whole = "".join(pieces)
+    if pieces:
+        pieces[:] = [whole]
+    return whole

@@ -1,10 +1,12 @@
 """`mayirun serve`."""
 
+import gc
 import os
 import sys
 import threading
 import webbrowser
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,13 +16,24 @@ from mayirun.proxy.watch import MAX_REQUESTS
 from mayirun.settings import Settings
 from mayirun.store.data_dir import DataDir
 from mayirun.web.addresses import local_url, shared_urls
-from mayirun.web.app import create_app
-from mayirun.web.presence import MAX_SOCKETS
-from mayirun.web.server import listen, load_certificate, serve
-from mayirun.wiring import Services, wire
+
+if TYPE_CHECKING:
+    from mayirun.wiring import Services
+
+YOUNG_OBJECTS = (
+    20_000  # Between collections. Python's own 700 spends a tenth of the start on finding nothing.
+)
 
 
 def run_server(settings: Settings) -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
+    # httpx would load its command line, and with it all of rich, wherever that happens to be installed.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    from mayirun.web.app import create_app
+    from mayirun.web.presence import MAX_SOCKETS
+    from mayirun.web.server import listen, load_certificate, serve
+    from mayirun.wiring import wire
+
     tls = load_certificate(settings.certfile, settings.keyfile)
     with wire(settings, os.environ) as services, listen(settings.listen_host, settings.port) as listener:
         port = listener.getsockname()[1]
@@ -33,7 +46,7 @@ def run_server(settings: Settings) -> None:
     os._exit(0)
 
 
-def _greet(services: Services, port: int) -> None:
+def _greet(services: "Services", port: int) -> None:
     settings = services.settings
     link = sign_in_link(settings, for_this_machine=True)
     click.echo(f"mayirun is running at {local_url(settings, port)} (Ctrl+C stops it).")
@@ -68,7 +81,7 @@ def _tell_others(settings: Settings, port: int) -> None:
         click.echo("This is plain http, which others on the network can read; --certfile serves HTTPS.")
 
 
-def _warm_up(services: Services) -> None:
+def _warm_up(services: "Services") -> None:
     sandbox = services.runtimes.sandbox
     if not sandbox.confined:
         click.echo(f"No sandbox: approved code can do whatever your account can. {sandbox.detail}", err=True)

@@ -69,13 +69,14 @@ class Store:
         """The branch in view, oldest first."""
         return self.messages(chat.id, self.branch(chat))
 
-    def branch(self, chat: Chat, limit: int = -1, end: int | None = None) -> list[int]:
-        """The ids of the last `limit` messages up to `end`, or up to the chat's head; oldest first."""
+    def branch(self, chat: Chat, limit: int = -1, end: int | None = None, start: int = 0) -> list[int]:
+        """The ids of the last `limit` messages from `start` up to `end`, or up to the chat's head; oldest first."""
         rows = self._rows(
             "WITH RECURSIVE up (id, parent) AS (SELECT id, parent FROM messages WHERE id = ? AND chat = ?"
-            " UNION ALL SELECT above.id, above.parent FROM up JOIN messages AS above ON above.id = up.parent LIMIT ?)"
+            " UNION ALL SELECT above.id, above.parent FROM up JOIN messages AS above ON above.id = up.parent"
+            " WHERE above.id >= ? LIMIT ?)"
             " SELECT json_group_array(id) AS ids FROM up",
-            *(end or chat.head, chat.id, limit),
+            *(end or chat.head, chat.id, start, limit),
         )
         return sorted(json.loads(rows[0]["ids"]))
 

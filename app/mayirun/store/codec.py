@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from mayirun.messages import Note, Part, Text, Thinking
 
 T = TypeVar("T")
+Converter = Callable[[Any], Any]
 _PARTS: dict[str, type[Part]] = {"text": Text, "thinking": Thinking, "note": Note}
 _PART_NAMES = {kind: name for name, kind in _PARTS.items()}
-_hints: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def dump(record: Any) -> str:
@@ -33,12 +33,29 @@ def load_parts(text: str) -> tuple[Part, ...]:
 
 def build(kind: type[T], values: dict[str, Any]) -> T:
     """Make a record from the values that it has fields for."""
-    return kind(**{name: _field(hint, values[name]) for name, hint in _hints(kind).items() if name in values})
+    return kind(
+        **{
+            name: convert(values[name]) if convert else values[name]
+            for name, convert in _converters(kind)
+            if name in values
+        }
+    )
 
 
-def _field(hint: Any, value: Any) -> Any:
+def _list_converters(kind: type) -> list[tuple[str, Converter | None]]:
+    return [(name, _converter(hint)) for name, hint in typing.get_type_hints(kind).items()]
+
+
+_converters: Callable[[type], list[tuple[str, Converter | None]]] = functools.cache(_list_converters)
+
+
+def _converter(hint: Any) -> Converter | None:
+    """None if the stored value is right as it is."""
     if hint is bool:
-        return bool(value)
+        return bool
     if typing.get_origin(hint) is tuple:
-        return tuple(_field(typing.get_args(hint)[0], item) for item in value)
-    return build(hint, value) if isinstance(hint, type) and dataclasses.is_dataclass(hint) else value
+        convert = _converter(typing.get_args(hint)[0])
+        return tuple if convert is None else lambda items: tuple(map(convert, items))
+    return (
+        functools.partial(build, hint) if isinstance(hint, type) and dataclasses.is_dataclass(hint) else None
+    )

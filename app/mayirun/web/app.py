@@ -22,6 +22,7 @@ from mayirun.web import (
     filters,
     inbox,
     models,
+    preloading,
     share,
     socket,
     tools,
@@ -85,6 +86,7 @@ def create_app(services: Services) -> Flask:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     filters.install(app.jinja_env)
     access.install(app, services.settings)
+    preloading.install(app)
     for module in _PARTS:
         app.register_blueprint(module.routes)
     app.register_blueprint(api.proxy_routes(services.settings, services.source, queued))

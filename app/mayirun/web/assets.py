@@ -12,9 +12,10 @@ from mayirun.web.access import public
 routes = Blueprint("assets", __name__)
 
 _SCRIPTS = ("vendor/htmx.min.js", "vendor/hx-ws.min.js", "page.js", "copy.js")
+_THREAD = ("thread.js", "growing.js")
 BUNDLES = {
-    "chat.js": (*_SCRIPTS, "sidebar.js", "thread.js", "composer.js", "cards.js", "edits.js", "uploads.js"),
-    "watch.js": (*_SCRIPTS, "thread.js"),
+    "chat.js": (*_SCRIPTS, "sidebar.js", *_THREAD, "composer.js", "cards.js", "edits.js", "uploads.js"),
+    "watch.js": (*_SCRIPTS, *_THREAD),
     "sheet.js": (*_SCRIPTS, "sidebar.js", "inbox.js"),
     "chat.css": ("page.css", "thread.css", "card.css", "composer.css"),
     "sheet.css": ("page.css", "card.css", "sheet.css"),

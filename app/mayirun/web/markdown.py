@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from mayirun.chat.reply import EXAMPLE_FENCES, LANGUAGES, RUN_FENCES
 from mayirun.messages import Language
 from mayirun.web import maths
-from mayirun.web.highlight import highlight
+from mayirun.web.highlight import growing, highlight
 from mayirun.web.marking import Marker
 from mayirun.web.mathml import mathml
 
@@ -47,6 +47,8 @@ def render_split(text: str, chat_url: str) -> tuple[int, str, str]:
         # Until its first line is whole, a block may still turn out to continue the one before it.
         if index and token.level == 0 and token.map and token.map[0] + 1 < len(line_starts):
             split, offset = index, line_starts[token.map[0]]
+    for token in tokens[split:]:
+        token.meta["growing"] = True
     done, rest = (
         parser.renderer.render(part, parser.options, env) for part in (tokens[:split], tokens[split:])
     )
@@ -86,7 +88,7 @@ def _fence(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict
         button = f'<button class="small" hx-post="{env["run"]}/{block}">Run</button>'
     label = _label(token)[:30]
     head = f'<div class="block-head"><span>{escape(label)}</span>{_COPY}{button}</div>'
-    code = highlight(token.content, language or label)
+    code = (growing if token.meta.get("growing") else highlight)(token.content, language or label)
     return f'<div class="block">{head}<pre tabindex="0"><code>{code}</code></pre></div>\n'
 
 

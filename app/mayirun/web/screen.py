@@ -4,6 +4,8 @@ htmx looks up all of a frame's targets before it swaps anything, so an element i
 frame that creates it.
 """
 
+from collections.abc import Iterator
+
 from markupsafe import Markup, escape
 
 from mayirun.chat import states
@@ -15,7 +17,7 @@ from mayirun.store.sessions import OWNER
 from mayirun.web.context import engine, macros
 from mayirun.web.frame import chat_list, inbox_count
 from mayirun.web.scene import Audience, Scene
-from mayirun.web.streaming import GrowingMarkdown, GrowingText, partial
+from mayirun.web.streaming import GROWING, GROWN, GrowingMarkdown, GrowingText, partial
 
 
 class Screen:
@@ -42,20 +44,28 @@ class Screen:
         )
         return self._page(messages, self._set_scene(stored))
 
-    def update(self, view: View) -> list[str]:
-        frames = [self._stored(view.stored)] if view.stored else []
-        small = self._region("pace", escape(view.status))
-        if self._mine and view.chats_changed:
-            small += self._region("chats", chat_list(self.room.owner, self.room.id))
-        if self._mine and self.room.owner == OWNER:
-            small += self._region("waiting-cards", inbox_count())
-        frames = ["".join([*frames, small])]
-        if view.draft:
-            frames += self._draft(view.draft)
-        if view.progress:
-            frames.append(self._progress(*view.progress))
+    def update(self, view: View) -> Iterator[str]:
+        """Each frame is to be sent before the next is made: a reply's last words do not wait for its full render."""
         self.flowing = bool(view.draft and (view.draft.text or view.draft.thinking or view.draft.call))
-        return [frame for frame in frames if frame]
+        return filter(None, self._frames(view))
+
+    def _frames(self, view: View) -> Iterator[str]:
+        if view.stored and not view.draft:
+            yield self._last_words(view.stored)
+        frame = self._stored(view.stored) if view.stored else ""
+        if self._mine and view.chats_changed:
+            frame += self._region("chats", chat_list(self.room.owner, self.room.id))
+        if self._mine and self.room.owner == OWNER:
+            frame += self._region("waiting-cards", inbox_count())
+        if view.draft:
+            yield frame
+            yield self._begin_draft(view.draft)
+            growth = self._growth(view.draft) + self._region("pace", escape(view.status), "innerHTML")
+            yield growth and GROWING + growth
+        else:
+            yield frame + self._region("pace", escape(view.status))
+        if view.progress:
+            yield self._progress(*view.progress)
 
     def _set_scene(self, stored: Stored) -> Scene:
         audience: Audience = "self" if self._mine else "watcher"
@@ -115,26 +125,35 @@ class Screen:
             parts + [self._region(*region) for region in self._surroundings(stored, scene).items()]
         )
 
-    def _region(self, name: str, html: str) -> str:
+    def _region(self, name: str, html: str, swap: str = "innerMorph") -> str:
         if self._regions.get(name) == html:
             return ""
         self._regions[name] = html
-        return partial(name, "innerMorph", html)
+        return partial(name, swap, html)
 
-    def _draft(self, draft: Draft) -> list[str]:
+    def _begin_draft(self, draft: Draft) -> str:
         assert self._scene
-        frames = []
-        if self._stream is None or self._stream[0] != draft.message:
-            name = f"m{draft.message}"
-            self._stream = (
-                draft.message,
-                GrowingText(f"{name}-thinking"),
-                GrowingMarkdown(name, self._scene.url),
-                GrowingText(f"{name}-call"),
-            )
-            frames.append(partial(name, "outerHTML", macros("message.html").streaming(draft.message)))
+        if self._stream and self._stream[0] == draft.message:
+            return ""
+        name = f"m{draft.message}"
+        self._stream = (
+            draft.message,
+            GrowingText(f"{name}-thinking"),
+            GrowingMarkdown(name, self._scene.url),
+            GrowingText(f"{name}-call"),
+        )
+        return partial(name, "outerHTML", macros("message.html").streaming(draft.message))
+
+    def _growth(self, draft: Draft) -> str:
+        assert self._stream
         _, thinking, text, call = self._stream
-        return [*frames, thinking.update(draft.thinking) + text.update(draft.text) + call.update(draft.call)]
+        return thinking.update(draft.thinking) + text.update(draft.text) + call.update(draft.call)
+
+    def _last_words(self, stored: Stored) -> str:
+        for message in stored.messages:
+            if self._stream and self._stream[0] == message.id:
+                return GROWN + self._stream[2].finish(message.text)
+        return ""
 
     def _progress(self, call: Call, progress: Progress) -> str:
         card = macros("card.html")

@@ -4,12 +4,14 @@ There is no gunicorn master. A worker would outlive a killed master and keep the
 second worker could not share the chats that are in memory.
 """
 
+import ctypes
 import errno
 import os
 import resource
 import signal
 import socket
 import ssl
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +26,7 @@ from mayirun.errors import Refusal
 
 QUICK_THREADS = 100  # Beside those that sockets and streams hold. All start only as they are needed.
 OPEN_FILES = 8192
+M_ARENA_MAX = -8
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -78,6 +81,8 @@ def serve(
             resource.RLIMIT_NOFILE, (max(soft, OPEN_FILES if hard < 0 else min(hard, OPEN_FILES)), hard)
         )
 
+    _share_one_heap()
+
     def stop(number: int, frame: FrameType | None) -> None:
         stopping()
         worker.handle_exit(number, frame)
@@ -106,3 +111,9 @@ def serve(
     )
     worker.is_parent_alive = lambda: True  # The parent is a shell, not a master.
     worker.init_process()
+
+
+def _share_one_heap() -> None:
+    """glibc keeps up to eight heaps for each core, which only grow, for threads that here take turns anyway."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(M_ARENA_MAX, 1)

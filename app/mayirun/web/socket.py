@@ -2,8 +2,9 @@
 
 import socket
 import struct
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Literal
 
@@ -27,8 +28,9 @@ STALL_SECONDS = 30
 RESTARTING, TRY_LATER = 1012, 1013  # The page reconnects after either.
 EXPELLED = 4401  # The page reloads, and so learns why.
 
-# Resets the socket's event, then gives the frames that are due and whether more will follow at once.
-Source = Callable[[], tuple[list[str], bool]]
+# Resets the socket's event, then gives the frames that are due. If more will follow at once, it also gives the
+# event that ends the pause before them.
+Source = Callable[[], tuple[Iterable[str], threading.Event | None]]
 
 
 @signed_in
@@ -55,16 +57,16 @@ Sock().route("/inbox/socket", bp=routes)(inbox_socket)
 def _screen(ws: Server, screen: Screen) -> Iterator[Source]:
     revision, since = request.args.get("revision", ""), request.args.get("at", 0, type=int)
     with screen.room.watched(ws.event, revision, since) as viewer:
-        yield lambda: (screen.update(screen.room.look(viewer)), screen.flowing)
+        yield lambda: (screen.update(screen.room.look(viewer)), viewer.changed if screen.flowing else None)
 
 
 @contextmanager
 def _inbox(ws: Server) -> Iterator[Source]:
     screen = InboxScreen()
 
-    def frames() -> tuple[list[str], bool]:
+    def frames() -> tuple[list[str], None]:
         ws.event.clear()
-        return screen.update(), False
+        return screen.update(), None
 
     with services().inbox.watched(ws.event):
         yield frames
@@ -95,14 +97,16 @@ def _relay(ws: Server, stay: Stay, source: Source) -> None:
     everyone = presence()
     while True:
         began = time.monotonic()
-        frames, flowing = source()
+        frames, pause = source()
         # Checked after the look, which resets the event, so that no wake-up is missed.
         if everyone.closing or stay.expelled or not ws.connected or ws.input_buffer:
             return
+        sent = False
         for frame in frames:
             ws.send(frame)
+            sent = True
         # Only a stream is paced, so that a first token or a first line of output is never held back.
-        if frames and flowing:
-            time.sleep(max(0, began + FRAME_SECONDS - time.monotonic()))
+        if sent and pause:
+            pause.wait(began + FRAME_SECONDS - time.monotonic())
         if not ws.event.wait(KEEPALIVE_SECONDS):
             ws.send("{}")
