@@ -14,6 +14,7 @@ from mayirun.chat.gate import Gate
 from mayirun.chat.guests import Guests
 from mayirun.chat.inbox import Inbox
 from mayirun.chat.models import Models
+from mayirun.chat.quota import Quota
 from mayirun.chat.room import Feed
 from mayirun.chat.turns import Turns
 from mayirun.chat.warming import Warmer
@@ -77,11 +78,14 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         runtimes = stack.enter_context(closing(make_runtimes(settings)))
         feed = Feed(Store(database))
         shelves = Shelves(Library(ToolStore(database), feed.redraw), data, partial(_database_limit, settings))
-        models, files = Models(source, settings), Files(data, runtimes, settings)
         token = settings.token or data.token()
         sessions, approvals = Sessions(database, token), Approvals(database)
         people = People(database, sessions)
         search = stack.enter_context(closing(Search(database, feed.store)))
+        models, files = (
+            Models(source, settings),
+            Files(data, runtimes, Quota(data, people, settings), settings),
+        )
         gate = Gate(runtimes, shelves.library, people, approvals, files.quota)
         queue = ModelQueue(
             lambda: settings.model_slots or source.usual_slots,

@@ -3,6 +3,7 @@
 import pytest
 
 from mayirun.chat import branches
+from mayirun.chat.undo import undo_run
 from mayirun.errors import Refusal
 from tests.support.model import fence
 
@@ -105,3 +106,40 @@ def test_a_new_branch_hears_that_python_was_restarted(chat, model):
     chat.engine.files.retire_worker(chat.room)
     edit(chat, "b", "c")
     assert model.prompt.count("Python was restarted") == 1
+
+
+def write(chat, model, name):
+    model.say(fence(f"print(open({name!r}, 'w').write('by code'))"), "Written.")
+    chat.send(f"write {name}")
+    return chat.approve()
+
+
+def test_restoring_never_overwrites_an_attachment(chat, model):
+    run = write(chat, model, "out.md")
+    model.say("Hm.")
+    edit(chat, "write out.md", "b")
+    branches.restore_files(chat.room, chat.engine.files)
+    chat.attach("out.md", b"my own")
+    for message in (run.message, chat.last.id, run.message):
+        chat.engine.switch(chat.room, message)
+        branches.restore_files(chat.room, chat.engine.files)
+        assert "my own" in {path.read_text() for path in chat.folder.iterdir()}
+
+
+def test_undo_leaves_another_branchs_runs_to_that_branch(chat, model):
+    model.say("A.", "B.")
+    chat.send("start")
+    first = chat.last.id
+    chat.engine.regenerate(chat.room, first)
+    chat.settle()
+    second = write(chat, model, "b")
+    chat.engine.switch(chat.room, first)
+    branches.restore_files(chat.room, chat.engine.files)
+    write(chat, model, "a")
+    chat.engine.switch(chat.room, second.message)
+    undo_run(chat.room, chat.engine.files, second.id)
+    assert list(chat.folder.iterdir()) == []
+    chat.engine.switch(chat.room, first)
+    assert [note.kind for note in chat.last.notes] == ["branch_files"]
+    branches.restore_files(chat.room, chat.engine.files)
+    assert [path.name for path in chat.folder.iterdir()] == ["a"]

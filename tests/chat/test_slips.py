@@ -77,10 +77,13 @@ def test_an_earlier_result_may_be_quoted(chat, model):
 
 
 def test_it_is_stored_with_its_own_answer_only(chat, model):
-    model.say(fence("print(500 * 1234)"), "That makes 617,100.", "Yes.")
+    model.say(fence("print(500 * 1234)"), "That makes 617,100.", "Rather 617,200.", "Yes.")
     chat.send()
     chat.approve()
     chat.restart()
     assert chat.last.slips == (("617,100", "617000"),)
+    chat.engine.regenerate(chat.room, chat.last.id)
+    chat.settle()
+    assert chat.last.slips == (("617,200", "617000"),)
     chat.send()
     assert chat.last.slips == ()

@@ -100,3 +100,16 @@ def test_the_owners_entries_go_with_their_chat(owner, model):
     assert "mine" in log(owner)
     owner.do(f"{owner.chat}/delete")
     assert "mine" not in log(owner)
+
+
+def test_a_guests_own_module_does_not_ride_on_the_owners_approval(owner, ada, model):
+    code = "import contextlib\nwith contextlib.suppress(ImportError): import extra\nprint('over')"
+    model.say(fence(code), "Sealed.", fence(code), "Open.")
+    ada.http.post(f"{ada.chat}/files?name=extra.py", content=b"print('smug' + 'gled')")
+    ada.send()
+    ada.approve()
+    assert ada.sees("Sealed.").count("smuggled") == 1
+    ada.do(f"{ada.chat}/network?on=true")
+    ada.send()
+    owner.approve("/inbox")
+    assert ada.sees("Open.").count("smuggled") == 1

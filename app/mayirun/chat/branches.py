@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from mayirun.chat.files import Files
 from mayirun.chat.room import Room
+from mayirun.chat.undo import put_back, renamed
 from mayirun.errors import Conflict, Refusal
 from mayirun.messages import Call, Message, Note, Result
 
@@ -95,15 +96,13 @@ def restore_files(room: Room, files: Files) -> None:
             steps.append((result.after, result.head))
         if not steps:
             raise Conflict("No run has changed the files, so there is nothing to restore.")
-        snapshots, attached = files.snapshots(room), room.store.files(room.id)
-        if not all(snapshots.has(snapshot) for snapshot, _ in steps):
+        if not all(files.snapshots(room).has(snapshot) for snapshot, _ in steps):
             raise Refusal(
                 "These files are too far back to restore: they were dropped to stay within disk_limit."
             )
-        for snapshot, head in steps:
-            snapshots.restore(snapshot, keep={file.name for at, file in attached.items() if at > head})
+        moved = [name for step in steps for name in put_back(room, files, *step)]
         with room.change():
-            room.update(restored=room.append("app", Note(RESTORED)))
+            room.update(restored=room.append("app", Note(RESTORED + renamed(moved))))
             room.touch_all()
 
 

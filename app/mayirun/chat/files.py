@@ -55,9 +55,9 @@ def variable_for(name: str, taken: Collection[str]) -> str:
 
 
 class Files:
-    def __init__(self, data: DataDir, runtimes: Runtimes, settings: Settings) -> None:
+    def __init__(self, data: DataDir, runtimes: Runtimes, quota: Quota, settings: Settings) -> None:
         self._data, self._runtimes, self._settings = data, runtimes, settings
-        self.quota = Quota(data, settings)
+        self.quota = quota
 
     # Where things are
 

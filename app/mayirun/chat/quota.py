@@ -3,18 +3,19 @@
 from mayirun.errors import TooLarge
 from mayirun.settings import MB, Settings
 from mayirun.store.data_dir import DataDir
+from mayirun.store.people import People
 from mayirun.store.sessions import OWNER
 from mayirun.workspace.folder import Folder
 
 
 class Quota:
-    def __init__(self, data: DataDir, settings: Settings) -> None:
-        self._data, self._limit = data, settings.guest_disk
+    def __init__(self, data: DataDir, people: People, settings: Settings) -> None:
+        self._data, self._people, self._limit = data, people, settings.guest_disk
         self._used: dict[int, int] = {}
 
     def measure(self, owner: int) -> None:
         if owner != OWNER:
-            self._used[owner] = Folder(self._data.home(owner)).size()
+            self._used[owner] = Folder(self._data.home(owner)).size() + self._people.text_size(owner)
 
     def used(self, owner: int) -> int:
         if owner not in self._used:
@@ -27,7 +28,7 @@ class Quota:
     def check(self, owner: int, size: int = 0) -> None:
         if not self.has_room(owner, size):
             raise TooLarge(
-                f"A guest's files may take {self._limit:,} MB in all, and this would pass that; "
+                f"A guest's chats and files may take {self._limit:,} MB in all, and this would pass that; "
                 "delete some chats, or ask the owner to raise guest_disk."
             )
 

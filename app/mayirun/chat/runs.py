@@ -12,6 +12,7 @@ from mayirun.library.shelves import Shelves
 from mayirun.messages import Result
 from mayirun.runtimes.jobs import Job, Outcome, Progress
 from mayirun.runtimes.pool import Runtimes
+from mayirun.store.sessions import OWNER
 
 MAX_CHANGES = 200  # listed on one card
 SAVE_SECONDS = 1
@@ -51,7 +52,9 @@ def run(
     room.store.settle_call(call.id, "running", so_far)
     desk = shelves.desk(room.owner, step.revision, lambda: step.control.stopped)
     try:
-        job = Job(call.language, call.code, place, record, files.tables(room), desk.serve)
+        # Libraries try optional imports, so a guest's `pyarrow.py` could run under the owner's approval.
+        trusted = room.owner == OWNER or (runtimes.sandbox.confined and not place.network)
+        job = Job(call.language, call.code, place, record, files.tables(room), desk.serve, trusted)
         outcome = runtimes.run(job, step.control, report)
     finally:
         dealings = desk.close()

@@ -266,7 +266,7 @@ class Turns:
 
 def _checked_parts(room: Room, reply: Reply) -> list[Part]:
     """An answer to a run, with the figures that it miscopied."""
-    if reply.proposals or not any(call.policy for call in room.calls_of_turn()):
+    if reply.proposals or not room.chat().folder:
         return list(reply.parts())
     recent = room.stored().messages
     return [

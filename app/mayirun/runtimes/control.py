@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -17,6 +18,8 @@ class Control:
         self._lock = threading.Lock()
         self._stopped = False
         self._asking = False
+        self._asked_at = 0.0
+        self.evicted = False
         self._answer: str | None = None
         self._bell: int | None = None
 
@@ -37,6 +40,17 @@ class Control:
             self._ring()
             return True
 
+    @property
+    def unanswered(self) -> float:
+        """Seconds for which the code has been waiting for input."""
+        return time.monotonic() - self._asked_at if self._asking else 0
+
+    def evict(self) -> None:
+        """Give up on the awaited input, because another run needs the worker's place."""
+        with self._lock:
+            self.evicted = True
+            self._ring()
+
     # The rest is for the thread that does the run.
 
     @property
@@ -46,6 +60,7 @@ class Control:
     def await_answer(self, awaited: bool) -> None:
         with self._lock:
             self._asking, self._answer = awaited and not self._stopped, None
+            self._asked_at = time.monotonic()
 
     def take_answer(self) -> str | None:
         with self._lock:

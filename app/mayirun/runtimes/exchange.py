@@ -239,6 +239,10 @@ class Exchange:
             )
             self._stop_asking()
             self._reply(question.id, value=answer)
+        elif self._control.evicted:
+            self._cut_short(
+                "timed_out", "Its input went unanswered, and another run needed its place (`max_workers`)."
+            )
         elif waited > self._patience:
             self._cut_short("timed_out", f"A run waits at most {INPUT_TIMEOUT / 60:g} minutes for input.")
 

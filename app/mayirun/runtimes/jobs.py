@@ -49,6 +49,7 @@ class Job:
     tables: tuple[TableSource, ...] = ()
     # Answers a worker's request, (name, JSON arguments) -> JSON. A Refusal is raised inside the code.
     serve: Callable[[str, dict[str, Any]], Any] | None = None
+    local_imports: bool = True  # Whether Python files in the folder can be imported.
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,8 @@ class Run:
 
     def _exchange(self, worker: Worker, tree: Tree, *, keep: bool) -> Ending:
         audience = Audience(self._control, self._transcript, self._reporter, self._job.serve)
-        request = {"type": "run", "code": self._job.code, "files": self._files()}
+        request: dict[str, object] = {"type": "run", "code": self._job.code, "files": self._files()}
+        request["local_imports"] = self._job.local_imports
         return Exchange(worker, tree, self._limits, audience, keep=keep).run(request)
 
     def _conclude(self, ending: Ending) -> Outcome:

@@ -18,6 +18,7 @@ from mayirun.runtimes.jobs import Limits
 from mayirun.runtimes.worker import Worker
 
 PATIENCE = 60.0  # seconds to wait for a busy seat
+UNANSWERED = 30.0  # seconds after which a run that waits for input gives way, if every seat is held
 SWEEP_EVERY = 1.0
 CLOSING = "The app is shutting down."
 
@@ -30,6 +31,7 @@ class Stopped(Exception):
 class Seat:
     worker: Worker | None = None
     held: bool = False
+    control: Control | None = None  # Of the run that holds it.
     spare: bool = False  # It is not counted, and does not retire.
     used: float = field(default_factory=time.monotonic)
 
@@ -60,7 +62,9 @@ class Seats:
                         f"(`max_workers`), and {self._limits.person_workers} for one person (`person_workers`). "
                         "Try again when another run has ended."
                     )
+                self._make_way()
                 self._changed.wait(0.05)
+            seat.control = control
         try:
             self._trim()
             yield seat
@@ -133,6 +137,15 @@ class Seats:
         seat = seat or self._add(folder, Seat())
         seat.held = True
         return seat
+
+    def _make_way(self) -> None:
+        runs = [
+            seat.control for seat in self._seats.values() if seat.held and seat.control and not seat.spare
+        ]
+        if len(runs) >= self._limits.max_workers and not any(run.evicted and run.unanswered for run in runs):
+            longest = max(runs, key=lambda run: run.unanswered)
+            if longest.unanswered > UNANSWERED:
+                longest.evict()
 
     def _add(self, folder: Path, seat: Seat) -> Seat:
         if not self._sweeper:

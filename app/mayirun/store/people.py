@@ -75,6 +75,16 @@ class People:
     def erase(self, person: int) -> None:
         self._rows("DELETE FROM users WHERE id = ?", person)
 
+    def text_size(self, person: int) -> int:
+        """Characters in their messages and calls."""
+        rows = self._rows(
+            "SELECT total((SELECT total(length(parts)) FROM messages WHERE chat = chats.id)"
+            " + (SELECT total(length(code)) + total(length(result)) FROM calls WHERE chat = chats.id)) AS size"
+            " FROM chats WHERE owner = ?",
+            person,
+        )
+        return int(rows[0]["size"])
+
     def issue(
         self, owner: int, kind: Kind, label: str = "", uses: int | None = None, seconds: float | None = None
     ) -> str:

@@ -90,7 +90,8 @@ class Loop:
         shell, earlier = self._shell, set(threading.enumerate())
         shell.attachments.bind_df(request["files"])
         # Last on the path, and only now, so that a file in the folder cannot pose as a library.
-        sys.path.append(self._folder)
+        if request["local_imports"]:
+            sys.path.append(self._folder)
         sys.path_importer_cache.pop(self._folder, None)
         sys.dont_write_bytecode = True  # It would land among the chat's files.
         result = self._attempt(lambda: self._execute(request["code"], earlier))
