@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from benchmarks.answers import arms, held_out, tuning
@@ -29,6 +30,18 @@ def judge(folder: Path, answer: Callable[[Task], arms.Attempt], task: Task) -> b
         draft.rename(path)
     kept = json.loads(path.read_text())
     return is_right(task, kept["answer"], kept["cards"])
+
+
+def judge_all(folder: Path, answer: Callable[[Task], arms.Attempt], tasks: Sequence[Task]) -> list[bool]:
+    return [judge(folder, answer, task) for task in tasks]
+
+
+def batched(tasks: Sequence[Task]) -> list[list[Task]]:
+    """Tasks on one table go one after another, so that the server reads its description once."""
+    batches: dict[str, list[Task]] = {}
+    for task in sorted(tasks, key=lambda task: task.sheet is None):
+        batches.setdefault(task.sheet.name if task.sheet else task.question, []).append(task)
+    return list(batches.values())
 
 
 def tally(tasks: Sequence[Task], verdicts: Sequence[bool], kinds: Sequence[str]) -> str:
@@ -55,9 +68,10 @@ def main() -> None:
             pool = stack.enter_context(ThreadPoolExecutor(given.jobs))
             for name in given.sets:
                 tasks = [task for task in SETS[name] if arm != "tag" or task.kind in ONE_STEP]
-                tasks.sort(key=lambda task: task.sheet.name if task.sheet else "")  # For the prompt cache.
+                batches = batched(tasks)
                 (folder := given.folder / arm / name).mkdir(parents=True, exist_ok=True)
-                count = partial(tally, tasks, list(pool.map(partial(judge, folder, answer), tasks)))
+                verdicts = pool.map(partial(judge_all, folder, answer), batches)
+                count = partial(tally, list(chain(*batches)), list(chain(*verdicts)))
                 kinds = ", ".join(f"{kind} {count([kind])}" for kind in ONE_STEP + HARD)
                 print(f"{arm}, {name}: one-step {count(ONE_STEP)}, hard {count(HARD)} ({kinds})", flush=True)
 

@@ -72,11 +72,14 @@ def test_thanks_are_not_cued_beside_a_table():
         ("Who took the fewest orders?", "orders.groupby('Rep').size().nsmallest(1)"),
         ("Top three regions by average quantity", "groupby('Region')['Qty'].mean().nlargest(3)"),
         ("Which month had the second most units?", ".dt.month_name())['Qty'].sum().nlargest(2).tail(1)"),
-        ("Where did we sell the most units?", "put the column that fits: 'Region' or 'Rep'"),
+        ("Where did we sell the most units?", "put the column that fits: 'Rep' or 'Region'"),
         (
             "How many orders did Zenith place in May?",
             "One condition on the rows is `orders['Sold on'].dt.month == 5`",
         ),
+        ("Median quantity per region", "groupby('Region')['Qty'].median())"),
+        ("Which rep has the highest price?", "groupby('Rep')['Unit price'].max().nlargest(1)"),
+        ("What was the revenue from Zenith?", "The value of a row is"),
         ("How many orders came last week?", "holds dates"),
     ],
 )
@@ -86,7 +89,12 @@ def test_a_question_is_tied_to_the_table(question, lead):
 
 @pytest.mark.parametrize(
     "question",
-    ["Mean price outside the South?", "What is the highest price?", "Which order was the largest?"],
+    [
+        "Mean price outside the South?",
+        "What is the highest price?",
+        "Which order was the largest?",
+        "How many more did Ada sell than Bo?",
+    ],
 )
 def test_no_lead_is_given_where_it_would_mislead(question):
     assert cue(question, TABLE).strip().count("\n") == 0
@@ -110,6 +118,7 @@ def test_a_follow_up_keeps_the_conditions_that_it_does_not_replace():
         ("between the 10th of April and 20 April 2023", "2023-04-10", "2023-04-20", 11),
         ("from March to May 2024", "2024-03-01", "2024-05-31", 92),
         ("from October 2024 onwards", "2024-10-01", "2024-12-31", 92),
+        ("in the first quarter of 2024", "2024-01-01", "2024-03-31", 91),
         ("in Q1 2023", "2023-01-01", "2023-03-31", 90),
         ("in the second half of 2024", "2024-07-01", "2024-12-31", 184),
         ("on weekends in January 2023", "2023-01-01", "2023-01-29", 9),
@@ -151,7 +160,7 @@ def test_a_later_file_does_not_change_an_earlier_cue(chat, model):
     model.forever = "Noted."
     chat.attach("tills.csv", CSV)
     chat.send("Takings in Lyon?")
-    chat.attach("lyon takings.csv", CSV)
+    chat.attach("more.csv", CSV)
     chat.send("Takings in Bern?")
     first, second = (request["messages"] for request in model.requests)
     assert second[: len(first)] == first

@@ -5,6 +5,7 @@ they copy an example better than they follow a rule. A cue is chosen by the kind
 words; a request that fits no kind goes as it is.
 """
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from mayirun.chat.wording import lines, say
 from mayirun.messages import Message, Table
 
 MAX_TABLES = 20  # The newest ones are searched for a request's words.
+MAX_NAMED = 4  # tables in one cue
+MAX_REMEMBERED = 2000  # requests
 MAX_QUESTION = 1500  # characters; a longer message is a document, and its words say little of what is wanted
 
 _JAVASCRIPT = re.compile(r"\bjavascript\b|(?<![\w.-])js\b", re.IGNORECASE)
@@ -54,17 +57,31 @@ def around(text: str, style: Style, context: Context) -> str:
         return lines(text, say("cue", f"javascript_{style}"), gap="\n\n")
     if len(text) > MAX_QUESTION:
         return text
+    return _cued(text, style, context)
+
+
+@functools.lru_cache(MAX_REMEMBERED)
+def _cued(text: str, style: Style, context: Context) -> str:
     # The system prompt must spell the tag, and a small model that has seen it uses it for everything.
     cue = say("cue", "words_tag") if style == "tag" else ""
     if kinds.is_prose(text):
         return lines(text, cue, gap="\n\n")
-    table = max(reversed(context.tables), key=lambda table: vocabulary.relevance(text, table), default=None)
-    if table and (kinds.is_question(text) or vocabulary.relevance(text, table)):
-        cue = lines(
-            say("cue", f"table_{style}", variable=table.variable),
-            *leads.for_question(text, context.earlier, table),
-        )
+    if tables := _tables_meant(text, context):
+        variables = " or ".join(f"`{table.variable}`" for table in tables[:MAX_NAMED])
+        variables += " or the others" if len(tables) > MAX_NAMED else ""
+        task = "chart" if style == "fence" and kinds.is_chart(text) else f"table_{style}"
+        found = leads.for_question(text, context.earlier, tables[0]) if len(tables) == 1 else []
+        sure = found or context.earlier or kinds.is_maths(text) or vocabulary.relevance(text, tables[0])
+        task = "table_maybe" if task == "table_fence" and not sure else task
+        cue = lines(*found, say("cue", task, variables=variables))
     elif kinds.needs_code(text, bool(context.earlier)):
-        cue = say("cue", "story" if style == "fence" and kinds.is_story(text) else f"compute_{style}")
+        kind = "text" if kinds.is_text_work(text) else "story" if kinds.is_story(text) else "compute_fence"
+        cue = say("cue", "compute_tag" if style == "tag" else kind)
         cue = lines(cue, *(say("method", topic) for topic in kinds.topics(text)))
     return lines(text, cue, gap="\n\n")
+
+
+def _tables_meant(text: str, context: Context) -> Sequence[Table]:
+    if named := [table for table in context.tables if vocabulary.relevance(text, table)]:
+        return named
+    return context.tables if kinds.is_question(text) and not kinds.brings_its_figures(text) else ()

@@ -7,20 +7,21 @@ The model still writes the code, and the person still reads and approves it.
 
 import re
 
-from mayirun.chat import periods, vocabulary
+from mayirun.chat import kinds, periods, vocabulary
 from mayirun.chat.vocabulary import any_of, meant, of_type, overlap
 from mayirun.chat.wording import MAX_COLUMNS, say
 from mayirun.messages import Table
 
-BLANK = "'?'"  # For a column that the model must choose.
 MAX_CHOICES = 8
 
 _CONTRAST = any_of(
-    r"not \w+n't non except\w* exclud\w+ without outside other apart besides rest versus vs compar\w+"
+    r"not \w+n't non except\w* exclud\w+ without outside other apart besides rest versus vs compar\w+ "
+    r"difference ratio change[ds]? increas\w+ decreas\w+ gr[eo]w\w* than(?!\s[$€£]?\d)"
 )
 _GOES_ON = re.compile(
     r"^\W*(?:and|now|only|just|same|(?:what|how) about)\b|\bof (?:that|those|these|them)\b", re.I
 )
+_REFERS = any_of("that those these them they their its he she his her")
 _SHARE = any_of(r"share percent\w* proportion fraction")
 _SIGNS = {"over|above|more than|greater than": ">", "under|below|less than|fewer than": "<"}
 _SIGNS |= {"at least": ">=", "at most": "<="}
@@ -37,6 +38,10 @@ _LEAST = any_of(
 _EITHER = any_of("fastest quickest slowest worst")  # Which end that is depends on what the column measures.
 _SINGLE = any_of(r"single individual expensive cheapest recent\w* day date")
 _AVERAGE = any_of(r"average mean avg typical\w*")
+_TOTAL = any_of(r"totals? sum combined overall altogether")
+_LEVELS = any_of(
+    "price score grade mark rating rate temp temperature age speed height percent"
+)  # Not to be summed.
 _OFTEN = any_of(r"often common\w* frequent\w*")
 _PLACE = re.compile(r"\b(second|2nd|third|3rd)\b(?! (?:quarter|half|of))", re.IGNORECASE)
 _COUNTS = {"two": "2", "three": "3", "four": "4", "five": "5", "ten": "10"}
@@ -45,37 +50,45 @@ _COUNT = re.compile(
 )
 _PARTS = {"month": "month_name()", "year": "year", "quarter": "quarter"}
 _PARTS |= {"weekday": "day_name()", "day of the week": "day_name()"}
-_BY = r"(?:which|what|per|each|every|by|top(?: \w+)?|\w+est(?:[- ]\w+ing)?|most \w+)"
+_BY = r"(?:which|what|per|each|every|by|top(?: (?:\d+|two|three|four|five|ten))?|\w+est(?:[- ]\w+ing)?|most \w+)"
 _PERIOD = re.compile(rf"\b{_BY} ({'|'.join(_PARTS)})s?\b", re.IGNORECASE)
 
 
 def for_question(question: str, earlier: str, table: Table) -> list[str]:
     """`earlier` is the question before it, whose conditions may still hold."""
-    frame = table.variable
-    found = {} if _CONTRAST.search(question) else _conditions(question, table)
+    frame, contrast = table.variable, bool(_CONTRAST.search(question))
+    found = {} if contrast else _conditions(question, table)
+    refers = bool(earlier and _REFERS.search(question))
     if found and _GOES_ON.search(question) and not _CONTRAST.search(earlier):
+        refers = bool(refers and _pick(earlier))  # "Of those" may mean a winner, which no condition names.
         found, question = _conditions(earlier, table) | found, f"{earlier} {question}"
     tests = [test for tests in found.values() for test in tests]
     test = tests[0] if len(tests) == 1 else " & ".join(f"({test})" for test in tests)
-    rows, leads = f"{frame}[{test}]" if tests else frame, []
-    if tests and _says_more(question, table):
-        leads, rows = [say("cue", "condition", code=test)], frame
     dates = of_type(table, "date", "datetime")
-    if dates and periods.is_named(question) and not any(column.name in found for column in dates):
-        leads.append(say("cue", "dates", code=f"{frame}[{dates[0].name!r}]"))
+    undated = periods.is_named(question) and not any(c.name in found for c in vocabulary.times(table))
+    factors = vocabulary.factors(question, table) or ()
+    value = " * ".join(f"{frame}[{factor.name!r}]" for factor in factors)
+
+    # Given a start, a small model adds nothing to it. So where something is missing, it gets only the parts.
+    if contrast or refers or (undated and vocabulary.times(table)) or _says_more(question, table):
+        return [
+            *([say("cue", "condition", code=test)] if tests else []),
+            *([say("cue", "dates", code=f"{frame}[{dates[0].name!r}]")] if undated and dates else []),
+            *([say("cue", "value", code=value)] if value else []),
+        ]
+    rows = (f"{frame}[{test}]" if tests else frame) + (f".assign(value={value})" if value else "")
     column = vocabulary.amount(question, table)
-    amount = repr(column.name) if column else ""
-    if factors := vocabulary.factors(question, table):
-        rows += f".assign(value={' * '.join(f'{frame}[{factor.name!r}]' for factor in factors)})"
-        amount = "'value'"
-    finish = _grouping(question, table, amount) or _total(question, table, bool(factors), bool(tests))
+    finish = _grouping(question, table, "value" if value else column.name if column else "?")
+    finish = "" if kinds.is_chart(question) else finish or _total(question, table, bool(value), bool(tests))
     if rows != frame:
-        leads.append(say("cue", "rows_then" if finish else "rows", code=rows, finish=f"rows{finish}"))
-    elif finish and not leads:
-        leads.append(say("cue", "finish", finish=frame + finish))
-    for blank, kinds in ((f"groupby({BLANK})", ("text",)), (f"[{BLANK}]", ("number", "integer"))):
-        if blank in finish and leads:
-            names = " or ".join(repr(column.name) for column in of_type(table, *kinds)[:MAX_CHOICES])
+        leads = [say("cue", "rows_then" if finish else "rows", code=rows, finish=f"rows{finish}")]
+    else:
+        leads = [say("cue", "finish", finish=frame + finish)] if finish else []
+    # A model favours the first choice, and a column of few values is the likeliest to group by.
+    labels = sorted(of_type(table, "text"), key=lambda column: len(column.values) or table.rows)
+    for blank, columns in (("groupby('?')", labels), ("['?']", vocabulary.amounts(table))):
+        if blank in finish:
+            names = " or ".join(repr(column.name) for column in columns[:MAX_CHOICES])
             leads.append(say("cue", "blank", blank=blank, names=names))
     return leads
 
@@ -88,6 +101,8 @@ def _conditions(question: str, table: Table) -> dict[str, list[str]]:
     when = meant(question, of_type(table, "date", "datetime"))
     if when and (tests := periods.conditions(question, f"{frame}[{when.name!r}]", when.type == "datetime")):
         found[when.name] = tests
+    elif (year := vocabulary.year(table)) and not when and (test := periods.year_test(question)):
+        found[year.name] = [f"{frame}[{year.name!r}]{test}"]
     if threshold := _threshold(question, table):
         found[""] = [threshold]
     return found
@@ -110,8 +125,12 @@ def _says_more(question: str, table: Table) -> bool:
     if _threshold(question, table):
         rest = _THRESHOLD.sub("", rest)
     named = [value for values in vocabulary.values(question, table).values() for value in values]
-    known = set(vocabulary.words(" ".join([*named, *(c.name for c in table.columns[:MAX_COLUMNS]), "I"])))
-    marked = re.findall(r"(?<=[\w,] )[A-Z]\w+|(?<= ['\"“‘])\w+|\b\d+", rest)
+    known = set(
+        vocabulary.words(
+            " ".join([*named, *(c.name for c in table.columns[:MAX_COLUMNS]), table.variable, "I"])
+        )
+    )
+    marked = re.findall(r"(?<=[\w,] )[A-Z]\w+|(?<= ['\"“‘])\w+|\b\d\w*", rest)
     return bool(set(vocabulary.words(" ".join(marked))) - known)
 
 
@@ -120,7 +139,7 @@ def _total(question: str, table: Table, valued: bool, filtered: bool) -> str:
     if _SHARE.search(question) or _MOST.search(question) or _LEAST.search(question):
         return ""
     if valued:
-        return f"['value'].{'mean' if _AVERAGE.search(question) else 'sum'}()"
+        return f"['value'].{_measure(question, 'value', False)}()"
     pieces = re.search(r"\bhow many\b", question, re.IGNORECASE) and vocabulary.PIECES.search(question)
     count = vocabulary.quantity(table)
     plain = not re.search(r"\b(?:different|distinct|unique|days)\b", question) and not _AVERAGE.search(
@@ -137,9 +156,22 @@ def _grouping(question: str, table: Table, amount: str) -> str:
         return ""
     if _OFTEN.search(question) or vocabulary.counts_rows(question, table):
         return f".groupby({key}).size(){pick}"
-    if not of_type(table, "number", "integer"):
+    if not vocabulary.amounts(table):
         return ""
-    return f".groupby({key})[{amount or BLANK}].{'mean' if _AVERAGE.search(question) else 'sum'}(){pick}"
+    return f".groupby({key})[{amount!r}].{_measure(question, amount, bool(pick))}(){pick}"
+
+
+def _measure(question: str, amount: str, ranks: bool) -> str:
+    if "median" in question.lower():
+        return "median"
+    if _AVERAGE.search(question):
+        return "mean"
+    if _TOTAL.search(question):
+        return "sum"
+    level = _LEVELS.search(" ".join(vocabulary.words(question if amount == "?" else amount)))
+    if level or (not ranks and _pick(f"what {question}")) or re.search(r"\b(?:max|min)imum\b", question):
+        return "min" if _LEAST.search(question) or "minim" in question else "max"
+    return "sum"
 
 
 def _group_key(question: str, table: Table, ranks: bool) -> str:
@@ -150,8 +182,10 @@ def _group_key(question: str, table: Table, ranks: bool) -> str:
         return ""
     filtered = {name for name, values in vocabulary.values(question, table).items() if len(values) == 1}
     labels = [column for column in of_type(table, "text") if column.name not in filtered]
+    years = [year] if (year := vocabulary.year(table)) else []
     after = " ".join(re.findall(rf"\b{_BY} (?=(\w+(?: \w+)?))", question, re.IGNORECASE))
-    label = meant(after, [column for column in labels if overlap(column.name, after)])
+    after += "".join(f" {word}" for word in re.findall(r"\b(\w+) (?:with|has|had) the\b", question))
+    label = meant(after, [column for column in labels + years if overlap(column.name, after)])
     if not label and ranks and re.search(r"\bwho\b", question, re.IGNORECASE):
         label = vocabulary.person(labels)
     if label:
@@ -162,7 +196,7 @@ def _group_key(question: str, table: Table, ranks: bool) -> str:
     )
     if not labels or not ranks or for_row:
         return ""
-    return BLANK if len(labels) > 1 else repr(labels[0].name)
+    return repr("?" if len(labels) > 1 else labels[0].name)
 
 
 def _pick(question: str) -> str:

@@ -24,9 +24,14 @@ _TIME = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _VAGUE = re.compile(
-    r"\b(?:(?:first|last|past|this|next|final)\s(?:\w+\s)?(?:days?|weeks?|months?|quarters?|years?)"
+    r"\b(?:(?:first(?!\squarter)|last|past|this|next|final)\s(?:\w+\s)?(?:days?|weeks?|months?|quarters?|years?)"
     r"|spring|summer|autumn|winter|mid|early|late)\b|\d[/.]\d+[/.]\d"
 )
+_SYNONYMS = {
+    r"(?:last|final) (?:quarter|three months|3 months) of": "fourth quarter of",
+    r"first (?:three|3) months of": "first quarter of",
+    r"first (?:six|6) months of": "first half of",
+}
 # The words before a time, most specific first.
 _BOUNDS = {
     r"(?:on or after|(?:after|since|from) the (?:start|beginning) of|since|starting(?: in| on| from)?)": ">=",
@@ -68,6 +73,8 @@ def without_times(question: str) -> str:
 def conditions(question: str, dates: str, timed: bool) -> list[str]:
     """`dates` is the code for a column of dates, which is `timed` if they have times of day."""
     text = " ".join(question.lower().split())
+    for words, same in _SYNONYMS.items():
+        text = re.sub(words, same, text)
     found = list(_TIME.finditer(text))
     if _VAGUE.search(text) or len(found) > 2:
         return []
@@ -91,6 +98,12 @@ def conditions(question: str, dates: str, timed: bool) -> list[str]:
     if len(keys) == 2 and (spans or (len(found) == 1 and not bound)):
         return [f"{key}.between({first!r}, {last!r})", *days]
     return []
+
+
+def year_test(question: str) -> str:
+    """For a column that holds years as numbers."""
+    tests = conditions(question, "", timed=False)
+    return tests[0].removeprefix(".dt.year") if len(tests) == 1 and tests[0].startswith(".dt.year") else ""
 
 
 def _times(match: re.Match[str], year: int = 0) -> list[_Time]:

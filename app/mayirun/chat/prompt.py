@@ -101,13 +101,14 @@ def _request(wires: Sequence[Wire], question: str) -> str:
     for wire in reversed(wires):
         if wire.get("spoken"):
             break
-        if (
-            "roundings" in wire
-            and wire["next"] == say("next", "finished")
-            and 0 < len(question) <= MAX_REPEATED
-        ):
-            roundings = "" if _PRECISION.search(question) else wire["roundings"]
-            return lines(roundings, say("next", "asked", question=question), wire["next"])
+        if "after" in wire and wire["next"] == say("next", "finished") and 0 < len(question) <= MAX_REPEATED:
+            roundings = "" if _PRECISION.search(question) else wording.roundings(wire["after"])
+            return lines(
+                roundings,
+                say("next", "asked", question=question),
+                wording.winner(wire["after"]),
+                wire["next"],
+            )
         if wire.get("next"):
             return str(wire["next"])
     return ""
@@ -145,7 +146,7 @@ def _reply(text: str, chains: Sequence[Sequence[Call]], profile: Profile, budget
         user(*results)
         | {
             "next": wording.next_step(_decisive(chains[-1])),
-            "roundings": wording.roundings(_decisive(chains[-1])),
+            "after": _decisive(chains[-1]),
         },
     ]
 

@@ -16,7 +16,7 @@ MONEY = any_of(
     r"money spen[dt]\w* pa(?:y|ys|id) costs? earn\w* revenue sales income turnover takings worth value "
     r"rais(?:e|ed) br(?:ing|ings|ought)\sin euros? dollars? pounds"
 )
-PIECES = any_of(r"units? items? pieces? copies quantit\w+ sold sells? ordered bought")
+PIECES = any_of(r"units? items? pieces? copies quantit\w+ sold sells? selling ordered bought")
 _SUMS = any_of("revenue amount total sale cost salary pay wage value income spend eur usd gbp")
 _PRICES = any_of("price")
 _PER_UNIT = any_of(r"unit\sprice price\sper")
@@ -72,7 +72,7 @@ def values(question: str, table: Table) -> dict[str, list[str]]:
     for value, name in sorted(listed, key=lambda pair: -len(pair[0])):
         spelled = " ".join(words(value))
         # "US" is not "us".
-        clear = len(spelled) > 2 or (value[:1].isupper() and value != "I" and f" {value}" in question)
+        clear = len(spelled) > 2 or (value != value.lower() and value != "I" and f" {value}" in question)
         if clear and spelled and f" {spelled} " in said:
             said = said.replace(f" {spelled} ", " | ")
             named.setdefault(name, []).append(value)
@@ -84,35 +84,50 @@ def relevance(question: str, table: Table) -> int:
     return overlap(names, question) + len(values(question, table))
 
 
-def _amounts(table: Table) -> list[Column]:
+def amounts(table: Table) -> list[Column]:
     numbers = of_type(table, "number", "integer")
     keys = _named(numbers, _KEYS)
     return [column for column in numbers if column not in keys]
 
 
 def amount(question: str, table: Table) -> Column | None:
-    amounts = _amounts(table)
-    if len(amounts) > 1 and not re.search(
+    choices = amounts(table)
+    if len(choices) > 1 and not re.search(
         "pric", question, re.IGNORECASE
     ):  # "Units" does not mean "Unit price".
-        amounts = [column for column in amounts if not _named([column], _PER_UNIT)]
-    if column := meant(question, amounts):
+        choices = [column for column in choices if not _named([column], _PER_UNIT)]
+    if column := meant(question, choices):
         return column
     if MONEY.search(question):
-        return meant(question, _named(amounts, _SUMS))
+        return meant(question, _named(choices, _SUMS))
     return quantity(table) if PIECES.search(question) else None
 
 
 def quantity(table: Table) -> Column | None:
-    whole = [column for column in _amounts(table) if column.type == "integer"]
+    whole = [column for column in amounts(table) if column.type == "integer"]
     return meant("", [column for column in _named(whole, _QUANTITIES) if not _named([column], _PRICES)])
 
 
 def factors(question: str, table: Table) -> tuple[Column, Column] | None:
     """Quantity and price, if the question is about money that the table holds only as their product."""
-    count, price = quantity(table), meant("", _named(_amounts(table), _PRICES))
+    count, price = quantity(table), meant("", _named(amounts(table), _PRICES))
     wanted = MONEY.search(question) and not re.search(r"\b(?:price|units?|items?|each)\b(?! \w)", question)
-    return (count, price) if wanted and count and price and not _named(_amounts(table), _SUMS) else None
+    counting = re.search(r"\b(?:how many|number of)\b", question, re.IGNORECASE)
+    return (
+        (count, price)
+        if wanted and not counting and count and price and not _named(amounts(table), _SUMS)
+        else None
+    )
+
+
+def year(table: Table) -> Column | None:
+    return meant("", _named(of_type(table, "integer"), any_of("year")))
+
+
+def times(table: Table) -> list[Column]:
+    return of_type(table, "date", "datetime") + _named(
+        table.columns[:MAX_COLUMNS], any_of("year month quarter")
+    )
 
 
 def person(columns: Sequence[Column]) -> Column | None:
@@ -123,7 +138,7 @@ def counts_rows(question: str, table: Table) -> bool:
     """Whether what the question counts is a row, such as an order, rather than a column's units."""
     counted = re.search(r"\b(?:most|fewest|least|many|number of) (\w+)(?=( \w+)?)", question, re.IGNORECASE)
     if not counted or any(
-        overlap(c.name, counted[1] + (counted[2] or "")) for c in _amounts(table) if c != quantity(table)
+        overlap(c.name, counted[1] + (counted[2] or "")) for c in amounts(table) if c != quantity(table)
     ):
         return False
     if PIECES.search(counted[1]) or (MONEY.search(counted[1]) and not counted[0].lower().startswith("many")):

@@ -21,6 +21,7 @@ PLAIN = {"encoding": "utf-8", "separator": ",", "decimal mark": "."}
 MAX_ROUNDED = 2  # figures in one result
 SAMPLE_ROWS = 3
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_ONE_ROW = re.compile(r"(?:(?:\S+ )*\S+\n)?((?:\S+ )*\S+) {2,}(-?[\d.]+)\n(?:Name: .*, )?dtype: \w+\s*")
 _DECIMAL = re.compile(r"(?<![\w.,:-])-?\d{1,12}\.\d+(?![\w:]|\.\d)")
 
 
@@ -103,6 +104,13 @@ def roundings(call: Call) -> str:
         if size >= 0.1 and rounded != figure and (size >= 1000 or len(figure) > len(rounded) + 2):
             said.append(say("next", "rounded", printed=figure, rounded=rounded))
     return lines(*said)
+
+
+def winner(call: Call) -> str:
+    """A pandas Series of one row, in words. A small model may not see that its label is the answer."""
+    printed = "".join(output.text for output in (call.result or Result()).outputs)
+    found = _ONE_ROW.fullmatch(printed) if len(printed) < 300 else None
+    return say("next", "winner", label=found[1], figure=found[2]) if found else ""
 
 
 def _remarks(call: Call) -> str:
