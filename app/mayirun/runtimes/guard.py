@@ -41,6 +41,7 @@ class Guard:
     def check(self) -> Breach | None:
         """The periodic check. A folder that is slow to measure is measured less often."""
         self._tree.members()
+        self._tree.give_way()
         started = time.monotonic()
         self.due = started + INTERVAL
         if (breach := self._check_tree()) or started < self._disk_due:

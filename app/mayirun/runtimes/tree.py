@@ -12,6 +12,7 @@ import psutil
 
 from mayirun.runtimes.keeper import descendants
 
+NICENESS = 10  # More would stall a run for as long as a model on the CPU is busy.
 PATIENCE = 3.0  # seconds for processes to stop or die
 DEAD = frozenset({psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD})
 # A process that waits for the disk, or in vfork, obeys a pending stop before it runs more of its own code.
@@ -23,6 +24,7 @@ class Tree:
         """To be made before any code has run, when the only processes are the sandbox's and the worker."""
         self._keeper = keeper
         self._known: dict[int, psutil.Process] = {}
+        self._lowered: set[int] = set()
         self._own = [psutil.Process(keeper)]
         for _ in range(depth):
             below = descendants(self._own[-1].pid)
@@ -60,6 +62,20 @@ class Tree:
             return self._worker.status() not in DEAD
         except psutil.Error:
             return False
+
+    def give_way(self) -> None:
+        """Let the server and the model go first. Processes that are started later inherit this."""
+        self._lowered &= self._known.keys()
+        for pid in self._known.keys() - self._lowered:
+            try:
+                os.setpriority(os.PRIO_PROCESS, pid, max(NICENESS, os.getpriority(os.PRIO_PROCESS, pid)))
+                # Where Linux shares the CPU between sessions first, only a session's own niceness counts.
+                Path(f"/proc/{pid}/autogroup").write_text(str(NICENESS))
+            except BlockingIOError:  # It takes ten such changes a second.
+                continue
+            except OSError:
+                pass
+            self._lowered.add(pid)
 
     def interrupt(self) -> None:
         # Not SIGINT, which `os.system` ignores while it waits and which libraries take over.

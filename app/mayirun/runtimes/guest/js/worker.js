@@ -70,11 +70,14 @@ globalThis.require = (name) => {
 globalThis.module = require.main = { exports: {} };
 globalThis.__dirname = Deno.cwd();
 // A question asked there would get no answer, and the run would end as if all were well.
-Object.defineProperty(process, "stdin", {
-  get() {
-    throw new Error('There is no standard input. Ask with `prompt("...")`, which returns the answer.');
-  },
-});
+// Deno takes 30 ms to make `process`, so a block that has no way to it is spared that.
+if (/process|require|import|getTool/.test(code)) {
+  Object.defineProperty(process, "stdin", {
+    get() {
+      throw new Error('There is no standard input. Ask with `prompt("...")`, which returns the answer.');
+    },
+  });
+}
 globalThis.prompt = (message = "") => call("input", { prompt: String(message) });
 globalThis.alert = (message = "") => writeAll(Deno.stdout, `${message}\n`);
 addEventListener("error", (event) => fail(event.error));
