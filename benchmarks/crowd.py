@@ -9,19 +9,20 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import psutil
 
-from benchmarks.guests import Guest, Tally, stalled_reader
+from benchmarks.guests import NUISANCE_SECONDS, Guest, Tally, stalled_reader
 from benchmarks.rig import Report, mebibytes, serving
 from mayirun.web.presence import MAX_SOCKETS
 from tests.support.people import Owner
 from tests.support.server import Server
 
 CLASS, SCHOOL = 30, 300
-STALL_SECONDS = 50
+SPINNERS = 12
 
 
 @dataclass
@@ -90,7 +91,7 @@ def chat(
 def stall(crowd: Crowd, guest: Guest, when: list[float]) -> None:
     """Notes when the stall began, and when the server gave the reader up."""
     with stalled_reader(guest.member) as reader:
-        flood = threading.Thread(target=guest.flood, args=(STALL_SECONDS,))
+        flood = threading.Thread(target=guest.disturb, args=("flood",))
         when.append(time.monotonic())
         flood.start()
         server, address = psutil.Process(crowd.server.process.pid), reader.getsockname()
@@ -111,10 +112,19 @@ def a_class(report: Report, seconds: int) -> None:
     began, ended = when
     during = [delay for arrived, delay in crowd.tally.delays if began < arrived < ended]
     report.line("Token delay during the stall, p99", percentile(during, 0.99), "ms", 100)
-    report.line("The stalled reader was dropped after", ended - began, "s", STALL_SECONDS - 5)
+    report.line("The stalled reader was dropped after", ended - began, "s", NUISANCE_SECONDS - 5)
     fifths = [statistics.median(memory[n * seconds // 5 : (n + 1) * seconds // 5]) for n in range(5)]
     remark = f"by fifths of the run: {', '.join(f'{size:.1f}' for size in fifths)} MiB"
     report.line("Memory growth after the second fifth", 100 * (fifths[-1] / fifths[1] - 1), "%", 5, remark)
+
+
+def spinning(report: Report, _: int) -> None:
+    print(f"{CLASS} guests chat for {NUISANCE_SECONDS} s while {SPINNERS} more run endless loops")
+    with gathered(CLASS + SPINNERS) as crowd, ThreadPoolExecutor(SPINNERS) as pool:
+        loops = [pool.submit(guest.disturb, "spin") for guest in crowd.guests[CLASS:]]
+        chat(crowd, crowd.guests[:CLASS], NUISANCE_SECONDS, report, 100)
+        for loop in loops:
+            loop.result()
 
 
 def refusal(crowd: Crowd, guests: Sequence[Guest], report: Report) -> None:
@@ -145,7 +155,7 @@ def a_school(report: Report, seconds: int) -> None:
         chat(crowd, crowd.guests, seconds // 5, report, None)
 
 
-PARTS = {"class": a_class, "connected": connected, "school": a_school}
+PARTS = {"class": a_class, "spinning": spinning, "connected": connected, "school": a_school}
 
 
 def main() -> int:

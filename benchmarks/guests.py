@@ -16,7 +16,9 @@ RATE = 30  # tokens a second, in each reply
 BEFORE_RUN, AFTER_RUN = 40, 160  # tokens
 TYPING, READING = (5, 25), (1, 5)  # seconds
 PATIENCE = 120
-FLOOD = "import os, time\nfor _ in range({seconds} * 20):\n    print(os.urandom(2000).hex())\n    time.sleep(0.05)"
+NUISANCE_SECONDS = 50
+NUISANCES = {"flood": "print(os.urandom(2000).hex()); time.sleep(0.05)", "spin": "pass"}
+_LOOP = f"import os, time\nend = time.time() + {NUISANCE_SECONDS}\nwhile time.time() < end:\n    "
 
 _TOKEN = re.compile(r"g(\d+)t(\d+)n(\d+)")
 _MARK = re.compile(r"\bg(\d+)t\d")
@@ -38,12 +40,8 @@ class Tally:
         """The scripted model."""
         question = next(m["content"] for m in reversed(request["messages"]) if m["role"] == "user")
         last = request["messages"][-1]
-        if flood := re.search(r"Flood for (\d+)", question):
-            yield (
-                "Done."
-                if last["role"] == "tool"
-                else Native("python", {"code": FLOOD.format(seconds=flood[1])})
-            )
+        if nuisance := NUISANCES.get(question):
+            yield "Done." if last["role"] == "tool" else Native("python", {"code": _LOOP + nuisance})
             return
         turn = re.findall(r"g\d+t\d+(?=ask)", question)[-1]
         if last["role"] == "tool":
@@ -80,8 +78,8 @@ class Guest:
         except Exception as error:  # The edge of a thread.
             self._tally.faults.append(f"guest {self._number}, turn {self.turns}: {error!r}")
 
-    def flood(self, seconds: int) -> None:
-        self._post(f"{self.member.chat}/messages", text=f"Flood for {seconds} seconds.")
+    def disturb(self, nuisance: str) -> None:
+        self._post(f"{self.member.chat}/messages", text=nuisance)
         card = self._hear(_CARD)
         self._post(card[1], fingerprint=card[2])
         self._hear("Done")

@@ -124,7 +124,7 @@ def stream(browser: Browser, pieces: list[str], api: str) -> Cost:
         before = meters()
         tab.page.keyboard.press("Enter")
         seen = tab.page.evaluate("window.seen")
-        tab.page.wait_for_function("document.querySelector('#send.idle')", polling=100)
+        tab.page.locator("#send.idle").wait_for(state="attached", timeout=120_000)
         tab.page.evaluate(PAINTED)
         tab.page.wait_for_timeout(300)  # The server indexes the reply for search.
         spent = [after - at_first for after, at_first in zip(meters(), before, strict=True)]
