@@ -73,6 +73,7 @@ def test_a_function_that_was_never_called_is_named(fresh):
         ("sales['Takings'].str.replace(',', '.')", "holds numbers"),
         ("sales[sales['Takings'] > 1 and sales['Takings'] < 5]", "parentheses"),
         ("import pandas as pd\npd.read_csv('data.csv')", "already loaded: use `sales`"),
+        ("sales.groupby('Shop').size()[0]", ".iloc[0]"),
         ("data.sum()", "already loaded: use `sales`"),
         ("from datetime import datetime\ndatetime.timedelta(1)", "from datetime import date,"),
         ("len(sales[sales['Item'] == 'lamps'])", "It is spelled 'Lamp'"),
@@ -92,11 +93,11 @@ def test_sound_code_gets_no_hint(fresh):
 
 
 def test_a_messy_file_that_is_read_again_comes_as_it_was_attached(fresh):
-    code = "import pandas as pd\nsales['Takings'] = 0\npd.read_csv('./sales.csv', sep=';')['Takings'].sum()"
+    code = "import pandas as pd\nsales['Takings'] = 0\npd.read_csv('./sales.csv', sep=';', header=0)['Takings'].sum()"
     outcome = fresh.run(code, tables=SALES)
     assert text(outcome) == "1203.75" and "read as when it was attached" in notes(outcome)
 
-    own = fresh.run("pd.read_csv('sales.csv', header=0, encoding='cp1252', sep='|').shape", tables=SALES)
+    own = fresh.run("pd.read_csv('sales.csv', skiprows=0, encoding='cp1252', sep='|').shape", tables=SALES)
     assert (text(own), own.notes) == ("(3, 1)", ())
     changed = fresh.run(
         "open('sales.csv', 'w').write('a;b\\n1;2')\nlist(pd.read_csv('sales.csv'))", tables=SALES

@@ -101,7 +101,12 @@ def roundings(call: Call) -> str:
         size = abs(value := float(figure))
         rounded = f"{value:,.2f}" if size >= 100 else f"{value:.4f}".rstrip("0")
         rounded = rounded.removesuffix(".00").removesuffix(".")
-        if size >= 0.1 and rounded != figure and (size >= 1000 or len(figure) > len(rounded) + 2):
+        if (
+            size >= 0.1
+            and not value.is_integer()
+            and rounded != figure
+            and (size >= 1000 or len(figure) > len(rounded) + 2)
+        ):
             said.append(say("next", "rounded", printed=figure, rounded=rounded))
     return lines(*said)
 

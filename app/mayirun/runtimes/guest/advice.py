@@ -36,6 +36,8 @@ _BY_MESSAGE = {
 def on_failure(error: BaseException, tree: ast.Module, namespace: dict[str, Any], tables: list[str]) -> str:
     message = str(error)[:2000]
     frames = _frames(tree, namespace)
+    if isinstance(error, KeyError) and frames and message in ("0", "-1"):
+        return f"Print the Series whole, or take a value by its position with .iloc[{message}]."
     if isinstance(error, KeyError) or "'DataFrame' object has no attribute" in message:
         name = (re.findall(r"'(?:Column not found: )?([^']+)'", message) or [""])[-1]
         if name and frames and all(name not in frame.columns for frame in frames.values()):

@@ -87,6 +87,7 @@ class Attachments:
         return read
 
     def _read_again(self, file: str, given: dict[str, Any]) -> Any:
+        given = {key: value for key, value in given.items() if (key, value) != ("header", 0)}  # The default.
         if file not in self._messy:
             return None
         description, options, version = self._messy[file]
@@ -95,7 +96,7 @@ class Attachments:
             return None
         from .tables import read_tables
 
-        self._note(f"{file} was read as when it was attached. For pandas' own reading, pass header=0.")
+        self._note(f"{file} was read as when it was attached.")
         # Afresh, since the code may have changed the loaded table.
         return read_tables(f"{self._folder}/{file}", description["variable"], options)[0][0]
 
