@@ -2,6 +2,7 @@
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv="$root/.venv"
+unset PYTHONDONTWRITEBYTECODE  # Container images set it, and every start would compile mayirun afresh.
 
 find_python() {
     for name in python3 python3.14 python3.13 python3.12 python3.11 python; do
@@ -34,7 +35,7 @@ install_into() {
     target=$1
     shift
     if command -v uv >/dev/null; then
-        uv pip install --quiet --python "$target/bin/python" "$@"
+        uv pip install --quiet --compile-bytecode --python "$target/bin/python" "$@"
     else
         "$target/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
     fi
@@ -50,5 +51,6 @@ environment() {
     echo "Setting up .venv; this takes a minute the first time." >&2
     [ -x "$venv/bin/python" ] || new_venv "$venv"
     (cd "$root" && install_into "$venv" --constraint requirements.txt --editable ".${1:+[$1]}")
+    "$venv/bin/python" -m compileall -q "$root/app"
     echo "$wanted" >"$stamp"
 }

@@ -48,6 +48,7 @@ def test_options_are_translated_for_ollama(model):
         "temperature": 0,
         "min_p": 0.1,
         "top_k": 3,
+        "repeat_penalty": 1,
     }
     assert sent["options"] == expected
     assert (sent["format"], sent["truncate"], sent["shift"]) == (SCHEMA, False, False)

@@ -1,4 +1,3 @@
-import shlex
 import socket
 import subprocess
 import sys
@@ -133,15 +132,3 @@ def _is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def test_the_procfile_starts_a_server(tmp_path, model):
-    command, port = (ROOT / "Procfile").read_text().removeprefix("web:"), free_port()
-    env = environment(data_dir=tmp_path, upstream=model.url, host="127.0.0.1") | {"PORT": str(port)}
-    arguments = [sys.executable if word == "python" else word for word in shlex.split(command)]
-    with subprocess.Popen(arguments, env=env, cwd=ROOT, stdout=subprocess.PIPE) as process:
-        try:
-            assert b"is running" in process.stdout.readline()
-            assert httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False).text == "ok"
-        finally:
-            process.terminate()

@@ -1,5 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite(
-    "tests.faults.moments", "tests.faults.remains", "tests.faults.trial", "tests.support.person"
-)
+pytest.register_assert_rewrite("tests.faults.moments", "tests.faults.remains", "tests.faults.trial")

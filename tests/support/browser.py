@@ -66,7 +66,13 @@ class Tab:
     def send(self, text="Go on."):
         expect(self.page.locator("#send")).to_be_attached()
         self.box.fill(text)
-        self.box.press("Enter")
+        for _ in range(300):
+            with self.page.expect_response("**/messages") as answer:
+                self.box.press("Enter")
+            # The page may not have heard yet that the last message began a turn.
+            if answer.value.status != 409:
+                break
+            self.page.wait_for_timeout(100)
         expect(self.box).to_have_value("")
 
     def shows(self, text):

@@ -75,8 +75,11 @@ def test_a_notebook_gives_the_chats_tables_plots_and_output(chat, run, execute):
 
 def test_only_what_completed_is_run_again(chat, model, run, execute, tmp_path):
     assert run("a = 1\nfor n in [0]:\n    1 / n\na = 2").state == "failed"
-    assert run("a = (").state == "failed"
-    assert run("a = 3\nreturn").state == "failed"
+    for faulty in ("a = (", "a = 3\nreturn"):  # As edits, since a model's syntax error is sent back to it.
+        model.say(fence("pass"), "Done.")
+        chat.send()
+        chat.approve(edited=faulty)
+        assert chat.calls[-1].state == "failed"
     model.say(fence("a = 4"), "Fine.")
     chat.send()
     chat.cancel()

@@ -107,10 +107,9 @@ class Guests:
         steps = [step for room in rooms if (step := room.step)]
         for room in rooms:
             self.engine.stop(room)
-        self.engine.files.retire_workers(person)
         for step in steps:
             step.over.wait(WIND_DOWN_SECONDS)
-        # A run that ended just then may have left a card or a worker behind.
+        # A run that ended just then may have left a card behind.
         for room in rooms:
             with suppress(NotFound):
                 self.engine.stop(room)
