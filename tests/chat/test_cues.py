@@ -2,6 +2,8 @@
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mayirun.chat import cues, periods
 from mayirun.messages import Column, Table
@@ -19,7 +21,7 @@ CSV = b"day,shop,takings\n2025-01-13,Lyon,1200.5\n2025-02-14,Bern,3.25\n"
 
 
 def cue(text, *tables, earlier="", style="fence"):
-    return cues.around(text, style, cues.Context(tables, 0, earlier)).removeprefix(text)
+    return cues.around(text, style, cues.Context(tables, hash(tables), earlier)).removeprefix(text)
 
 
 @pytest.mark.parametrize(
@@ -202,3 +204,14 @@ def test_a_hint_asks_for_other_code_rather_than_an_answer(chat, model):
     chat.approve()
     assert "It is spelled 'Lyon'" in model.told
     assert model.told.endswith("send it again.")
+
+
+WORDS = "which who month ſept May 31st 2024 2024-19-39 q4 fourth half over leſs than 1,200k how many orders between"
+PIECES = st.sampled_from([*WORDS.split(), "and", "to", "most", "North", "revenue", "?"]) | st.text(max_size=4)
+
+
+@settings(deadline=None, max_examples=300, database=None)
+@given(st.lists(PIECES, max_size=12).map(" ".join), st.sets(st.sampled_from(COLUMNS)))
+def test_any_message_reaches_the_model_whole(text, columns):
+    context = cues.Context([Table("orders", 9, tuple(columns), ())], hash(tuple(columns)), text)
+    assert cues.around(text, "fence", context).startswith(text)

@@ -26,7 +26,7 @@ _SHARE = any_of(r"share percent\w* proportion fraction")
 _SIGNS = {"over|above|more than|greater than": ">", "under|below|less than|fewer than": "<"}
 _SIGNS |= {"at least": ">=", "at most": "<="}
 _THRESHOLD = re.compile(
-    rf"\b({'|'.join(_SIGNS)}) [$€£]?(\d+(?:,\d{{3}})*(?:\.\d+)?)(k?)\b(?!%)", re.IGNORECASE
+    rf"\b({'|'.join(_SIGNS)}) [$€£]?(\d+(?:,\d{{3}})*(?:\.\d+)?)(k?)\b(?!%)", re.IGNORECASE | re.ASCII
 )
 _CHOOSING = any_of(r"which who whose where what top bottom")
 _MOST = any_of(
@@ -51,7 +51,7 @@ _COUNT = re.compile(
 _PARTS = {"month": "month_name()", "year": "year", "quarter": "quarter"}
 _PARTS |= {"weekday": "day_name()", "day of the week": "day_name()"}
 _BY = r"(?:which|what|per|each|every|by|top(?: (?:\d+|two|three|four|five|ten))?|\w+est(?:[- ]\w+ing)?|most \w+)"
-_PERIOD = re.compile(rf"\b{_BY} ({'|'.join(_PARTS)})s?\b", re.IGNORECASE)
+_PERIOD = re.compile(rf"\b{_BY} ({'|'.join(_PARTS)})s?\b", re.IGNORECASE | re.ASCII)
 
 
 def for_question(question: str, earlier: str, table: Table) -> list[str]:

@@ -21,7 +21,7 @@ _TIME = re.compile(
         )(?:,?\ (?:of\ )?(?P<year>{_YEAR}))?
       | (?<![$€£.,/-])(?<!than\ )(?<!over\ )(?<!under\ )(?<!above\ )(?<!below\ )(?P<lone_year>{_YEAR})
     )\b""",
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _VAGUE = re.compile(
     r"\b(?:(?:first(?!\squarter)|last|past|this|next|final)\s(?:\w+\s)?(?:days?|weeks?|months?|quarters?|years?)"
@@ -122,9 +122,9 @@ def _times(match: re.Match[str], year: int = 0) -> list[_Time]:
 def _weekdays(text: str, dates: str) -> list[str]:
     match re.findall(rf"\b(weekend|weekday(?=s)|{_WEEKDAYS})s?\b", text):
         case ["weekend"]:
-            return [f"{dates}.dt.dayofweek >= 5"]
+            return [f"{dates}.dt.day_of_week >= 5"]
         case ["weekday"]:
-            return [f"{dates}.dt.dayofweek < 5"]
+            return [f"{dates}.dt.day_of_week < 5"]
         case [name]:
             return [f"{dates}.dt.day_name() == {name.title()!r}"]
     return []

@@ -1,5 +1,6 @@
 """Which columns and values of a table the words of a question stand for. English only."""
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -29,10 +30,13 @@ _KEYS = re.compile(r"(?:^| )(?:id|no|number|code|year|zip)$")
 _ROWS = "row entry record people person employee staff member transaction purchase payment sale time"
 
 
-def words(text: str) -> list[str]:
+@functools.lru_cache(8192)
+def words(text: str) -> tuple[str, ...]:
     """In lower case and without plural endings, with `unitPrice` and `unit_price` taken apart."""
     found = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
-    return [re.sub(r"(?<=[hx])es$|(?<=\w\w)s$", "", re.sub(r"(?<=\w\w)ies$", "y", word)) for word in found]
+    return tuple(
+        re.sub(r"(?<=[hx])es$|(?<=\w\w)s$", "", re.sub(r"(?<=\w\w)ies$", "y", word)) for word in found
+    )
 
 
 def overlap(name: str, question: str) -> int:
