@@ -38,15 +38,16 @@ class Tally:
 
     def answer(self, request: dict) -> Iterator[str | Native]:
         """The scripted model."""
-        question = next(m["content"] for m in reversed(request["messages"]) if m["role"] == "user")
-        last = request["messages"][-1]
-        if nuisance := NUISANCES.get(question):
-            yield "Done." if last["role"] == "tool" else Native("python", {"code": _LOOP + nuisance})
+        messages = request["messages"]
+        if nuisance := NUISANCES.get(messages[1]["content"]):
+            yield "Done." if len(messages) > 2 else Native("python", {"code": _LOOP + nuisance})
             return
-        turn = re.findall(r"g\d+t\d+(?=ask)", question)[-1]
-        if last["role"] == "tool":
-            if f"{turn}out499500" not in last["content"]:
-                self.faults.append(f"{turn}: the model was told {last['content'][:200]!r}")
+        # A note may follow a result, such as that the worker had to make room for another's.
+        said = "\n".join(message.get("content") or "" for message in messages)
+        turn = re.findall(r"g\d+t\d+(?=ask)", said)[-1]
+        if f"{turn}n0" in (since := said.rpartition(f"{turn}ask")[2]):
+            if f"{turn}out499500" not in since:
+                self.faults.append(f"{turn}: the model was told {since[-200:]!r}")
             yield from self._stream(turn, range(BEFORE_RUN, BEFORE_RUN + AFTER_RUN))
             return
         yield from self._stream(turn, range(BEFORE_RUN))

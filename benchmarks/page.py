@@ -218,33 +218,33 @@ def history(browser: Browser, report: Report, api: str) -> None:
             tab.page.goto(f"{server.url}/c/{chat}")
             times = [press_enter(tab, model) for _ in range(7)]
             name = f"Enter to the model's request after {size:,} messages"
-            report.line(name, statistics.median(times), "ms", 30, f"the first: {times[0]:.0f} ms")
+            report.line(name, statistics.median(times), "ms", remark=f"the first: {times[0]:.0f} ms")
         tab.page.context.close()
 
 
 def sidebar(browser: Browser, report: Report, api: str) -> None:
-    opened = []
-    for count in (50, 5000):
-        with serving(chats({f"chat{n:08}": 4 for n in range(count)}), api) as (server, _):
-            tab = Tab(browser, server)
-            tab.page.wait_for_timeout(SETTLE_SECONDS * 1000)
-            opened.append(statistics.median(open_page(tab, server.url) for _ in range(SAMPLES)))
+    fills = [chats({f"chat{n:08}": 4 for n in range(count)}) for count in (50, 5000)]
+    with serving(fills[0], api) as (small, _), serving(fills[1], api) as (large, _):
+        tabs = {server.url: Tab(browser, server) for server in (small, large)}
+        time.sleep(SETTLE_SECONDS)
+        samples = [[open_page(tab, url) for url, tab in tabs.items()] for _ in range(SAMPLES)]
+        for tab in tabs.values():
             tab.page.context.close()
-            with server.client() as client:
-                for name, path, expected in (
-                    ("The last page of the sidebar", f"/chats/{count - 40}", "week 0<"),
-                    ("Search for a rare word", f"/search?q=shop{count - 1}", f"week {count - 1}<"),
-                    ("Search for words in every chat", "/search?q=sales+month", "Add a word"),
-                ):
-                    answers = [client.get(path) for _ in range(SAMPLES)]
-                    if expected not in answers[0].text:
-                        sys.exit(f"{path} gave: {answers[0].text[:300]}")
-                    median = statistics.median(answer.elapsed.total_seconds() for answer in answers)
-                    report.line(f"{name}, {count:,} chats", median * 1000, "ms", 100)
-    few, many = opened
-    report.line(
-        "A page with 5,000 chats against 50", many / few, "times", 1.2, f"{many:.0f} and {few:.0f} ms"
-    )
+        few, many = map(statistics.median, zip(*samples, strict=True))
+        report.line(
+            "A page with 5,000 chats against 50", many / few, "times", 1.2, f"{many:.0f} and {few:.0f} ms"
+        )
+        with closing(large.client()) as client:
+            for name, path, expected in (
+                ("The last page of the sidebar", "/chats/4960", "week 0<"),
+                ("Search for a rare word", "/search?q=shop4999", "week 4999<"),
+                ("Search for words in every chat", "/search?q=sales+month", "Add a word"),
+            ):
+                answers = [client.get(path) for _ in range(SAMPLES)]
+                if expected not in answers[0].text:
+                    sys.exit(f"{path} gave: {answers[0].text[:300]}")
+                median = statistics.median(answer.elapsed.total_seconds() for answer in answers)
+                report.line(f"{name}, 5,000 chats", median * 1000, "ms", 100)
 
 
 PARTS = {

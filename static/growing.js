@@ -6,8 +6,8 @@ const PARTIAL = /<hx-partial hx-target="#([\w-]+)" hx-swap="(\w+)">(.*?)<\/hx-pa
 const ESCAPES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&#34;": '"', "&#39;": "'" };
 const PIECE = 1000; // characters
 // A slow device draws less often, so that typing and scrolling stay smooth.
-const DRAWING_SHARE = 0.04;
-const LONGEST_REST_MS = 200;
+const DRAWING_SHARE = 0.03;
+const LONGEST_REST_MS = 250;
 
 const unescaped = (html) => html.replace(/&[#\w]+;/g, (entity) => ESCAPES[entity]);
 
