@@ -46,6 +46,7 @@ def test_an_image_goes_only_to_a_model_that_takes_it(chat, model, vision):
     chat.attach("cat.png", PNG)
     chat.send("What is this?")
     assert model.requests[0]["messages"][-1].get("images", []) == [base64.b64encode(PNG).decode()] * vision
+    assert any("not shown this image" in note.text for note in chat.room.history()[0].notes) != vision
 
 
 def test_a_warm_up_is_the_start_of_the_request_and_is_not_repeated(chat, model):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from mayirun.backends.gathering import gathering
@@ -18,7 +19,7 @@ from mayirun.backends.protocol import (
     WindowExceeded,
 )
 from mayirun.backends.queue import ModelQueue, Ticket
-from mayirun.chat import prompt, window
+from mayirun.chat import prompt, window, wording
 from mayirun.chat.files import Files
 from mayirun.chat.models import Models, Profile
 from mayirun.chat.reply import Reply
@@ -36,6 +37,7 @@ MIN_TIMED = 0.25  # seconds; a shorter reply may have come in one piece
 MAX_PICTURE = 10 * MB
 # A model that was asked at temperature 0 would give the very same reply again.
 REGENERATE_TEMPERATURE = 0.7
+UNSEEN = "The model was not shown"
 _PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 
 
@@ -60,6 +62,8 @@ class Asker:
         with self._admitted(room, step) as admitted:
             if not admitted:
                 return Asked(None)
+            is_cold = self.warmer.is_cold and not self.source.is_built_in
+            room.tell(step, "Loading the model and reading the prompt" if is_cold else "Reading the prompt")
             self.warmer.used(room.owner)
             for _ in range(MAX_ATTEMPTS - 1):
                 asked, profile = self._attempt(room, step)
@@ -97,9 +101,9 @@ class Asker:
 
     def _attempt(self, room: Room, step: Writing) -> tuple[Asked, Profile]:
         chat = room.chat()
-        profile = self._profile(chat)
+        profile, history = self._profile(chat), room.history()
         try:
-            request, fitted = self._request(chat, room.history(), profile, step.again)
+            request, fitted = self._request(chat, history, profile, step.again)
         except TooLarge:
             self.models.forget_overflow(profile.model)
             with room.change():
@@ -115,9 +119,9 @@ class Asker:
                 window_used=fitted.tokens,
                 window_start=fitted.start,
             )
+            _mark_unseen(room, history, request)
             wants_examples = any(call.state == "shown" for call in room.calls_of_turn())
         reply = Reply(room, step, profile.model, profile.style == "fence" and not wants_examples)
-        room.tell(step, "Reading the prompt")
         try:
             reply.receive(_Paced(self.source, room, step), request, self.settings.model_timeout)
         except Refusal as failure:
@@ -168,6 +172,19 @@ class Asker:
                 if 0 < len(data := image.read(MAX_PICTURE + 1)) <= MAX_PICTURE:
                     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
         return ""
+
+
+def _mark_unseen(room: Room, history: list[Message], request: Request) -> None:
+    """Tell the person of images that came with their request and that the model does not get."""
+    newest = takewhile(lambda message: message.role != "assistant", reversed(history))
+    images = [message for message in newest if message.file and wording.is_image(message.file)]
+    content = request.messages[-1]["content"] if images else ""
+    sent = 0 if isinstance(content, str) else sum(part["type"] == "image_url" for part in content)
+    if sent < len(images) and not any(UNSEEN in note.text for note in images[0].notes):
+        count = f"{len(images) - sent} of these images" if len(images) > 1 else "this image"
+        limits = f"It must take images, and gets the newest few of up to {MAX_PICTURE // MB} MB."
+        room.store.save_parts(images[0].id, (*images[0].parts, Note(f"{UNSEEN} {count}. {limits}")))
+        room.touch(images[0].id)
 
 
 def _prefix(chat: Chat) -> object:

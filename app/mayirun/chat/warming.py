@@ -29,6 +29,11 @@ class Warmer:
         self._person, self._when = 0, float("-inf")
         self._held: object = None  # Names what the server's cache holds.
 
+    @property
+    def is_cold(self) -> bool:
+        """Whether a model server on this network has probably unloaded its model."""
+        return time.monotonic() - self._when > WARM_SECONDS and _is_nearby(self._source.address)
+
     def used(self, person: int, prefix: object = None) -> None:
         """A real request begins or has ended. A server keeps what it has read of a warm-up that is hung up."""
         with self._lock:
