@@ -61,6 +61,13 @@ def test_other_requests_go_as_they_are(text):
     assert cue(text) == ""
 
 
+def test_a_chart_and_a_weekday_get_their_reminders():
+    assert "matplotlib" in cue("Plot how 500 grows at 2% a year for 10 years.")
+    assert "matplotlib" not in cue("A plot is 30 by 12 metres. What is its area?")
+    assert "%A" in cue("Which weekday was 4 July 1976?")
+    assert "%A" not in cue("How many weekdays are there from 3 March 2025 to 9 May 2025?")
+
+
 def test_thanks_are_not_cued_beside_a_table():
     assert cue("Thanks, that was the total I needed.", TABLE) == ""
 

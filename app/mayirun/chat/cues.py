@@ -76,6 +76,7 @@ def _cued(text: str, style: Style, context: Context) -> str:
         cue = lines(*found, say("cue", task, variables=variables))
     elif kinds.needs_code(text, bool(context.earlier)):
         kind = "text" if kinds.is_text_work(text) else "story" if kinds.is_story(text) else "compute_fence"
+        kind = "plot" if kinds.asks_for_chart(text) else kind
         cue = say("cue", "compute_tag" if style == "tag" else kind)
         cue = lines(cue, *(say("method", topic) for topic in kinds.topics(text)))
     return lines(text, cue, gap="\n\n")

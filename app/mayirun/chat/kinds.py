@@ -63,12 +63,20 @@ _NOTATION = re.compile(
 )
 _WHAT_IS = re.compile(r"^\W*what(?:['’]?s| is)\b", re.IGNORECASE)
 _CHART = any_of("plot chart graph histogram")
+_DRAWING = re.compile(
+    rf"{_POLITE}(?:plot|graph|chart)\b|\b(?:make|create|draw|show)\b.{{0,60}}\b(?:chart|plot|graph|histogram)\b",
+    re.I,
+)
 _TOPICS = {
     "spread": any_of(r"deviation variance std\w*"),
     "compounding": any_of(r"compound\w*\s(?:monthly|quarterly|daily|weekly|semi\S+|twice)"),
     "until": re.compile(
         r"\A(?=.*(?:%|percent))(?=.*\bhow (?:long|many (?:\w+ )?(?:years|months|weeks|days)))", re.I | re.S
     ),
+    "weekday": any_of(
+        r"(?:which|what)\sweekday day\sof\sthe\sweek (?:which|what)\sday\s(?:was|is|will|did|does)"
+    ),
+    "median": any_of("median"),
     "degrees": re.compile(r"\A(?=.*\b(?:sine?|cos|cosine|tan|tangent)\b)(?=.*(?:degrees|°))", re.I | re.S),
 }
 
@@ -84,6 +92,11 @@ def is_maths(text: str) -> bool:
 
 def is_chart(text: str) -> bool:
     return bool(_CHART.search(text))
+
+
+def asks_for_chart(text: str) -> bool:
+    """Stricter, for a request with no table: a plot may be land."""
+    return bool(_DRAWING.search(text))
 
 
 def brings_its_figures(text: str) -> bool:
