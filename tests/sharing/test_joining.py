@@ -29,7 +29,7 @@ def test_an_invitation_admits_only_its_number_even_all_at_once(owner):
 
 def test_an_invitation_expires_and_can_be_revoked(owner):
     stranger = Member(owner.url)
-    brief = owner.invite(hours=1.5 / 3600)
+    brief = owner.invite(hours=5 / 3600)
     wait_for(lambda: stranger.get(brief).status_code == 404)
     assert "ask for a new one" in stranger.post(brief, name="Late").text
     link = owner.invite()
