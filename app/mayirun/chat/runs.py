@@ -58,6 +58,9 @@ def run(
         outcome = runtimes.run(job, step.control, report)
     finally:
         dealings = desk.close()
+    if step.control.stopped and outcome.state == "failed":
+        # Stop also ends a query, and the code may fail on that before the interrupt reaches it.
+        outcome = replace(outcome, state="stopped")
     return outcome, with_changes(room, files, _completed(so_far, outcome, *dealings))
 
 
