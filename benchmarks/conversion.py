@@ -9,13 +9,13 @@ import sys
 import time
 from pathlib import Path
 
-from mayirun.backends.embedded.download import Download
-from mayirun.backends.embedded.supply import Supply
-from mayirun.backends.protocol import Line
+from mayirun.models.builtin.download import Download
+from mayirun.models.builtin.finder import ModelFinder
+from mayirun.models.protocol import CancelHandle
 
 
 def main(model: str, cache: str) -> None:
-    supply = Supply(model, Path(cache), os.environ)
+    supply = ModelFinder(model, Path(cache), os.environ)
     if supply.stored():
         sys.exit(f"{cache} has the model already; name an empty folder.")
     plan, _ = supply.offer()
@@ -26,7 +26,9 @@ def main(model: str, cache: str) -> None:
     def note(stage: str, done: int, total: int) -> None:
         began.setdefault(stage, time.monotonic())
 
-    Download(supply.hub(), plan, supply.cache.folder(plan.reference), Line(), note).run(keep=lambda: True)
+    Download(supply.hub(), plan, supply.cache.folder(plan.reference), CancelHandle(), note).run(
+        keep=lambda: True
+    )
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"download: {plan.size / 1e6:,.0f} MB in {began['converting'] - began['downloading']:.0f} s")

@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.guests import NUISANCE_SECONDS, Guest, Tally, stalled_reader
 from benchmarks.rig import Report, mebibytes, serving
-from mayirun.web.presence import MAX_SOCKETS
+from mayirun.web.auth.connections import MAX_SOCKETS
 from tests.support.people import Owner
 from tests.support.server import Server
 

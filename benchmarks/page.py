@@ -17,7 +17,7 @@ from playwright.sync_api import Browser
 
 from benchmarks.rig import Relay, Report, cpu_seconds, mebibytes, paced, serving
 from mayirun.messages import Text
-from mayirun.store.chats import Store
+from mayirun.store.chats import ChatStore
 from mayirun.store.data_dir import DataDir
 from mayirun.store.database import Database
 from mayirun.store.search import Search
@@ -162,7 +162,7 @@ def chats(sizes: dict[str, int]) -> Callable[[Path], None]:
     def fill(folder: Path) -> None:
         data = DataDir(folder)
         with data.locked(), closing(Database(data.database)) as database:
-            store = Store(database)
+            store = ChatStore(database)
             with store.transaction():
                 for number, (chat, size) in enumerate(sizes.items()):
                     store.add_chat(OWNER, chat)

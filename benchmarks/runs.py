@@ -17,10 +17,10 @@ from pathlib import Path
 
 import psutil
 
+from mayirun.execution.control import RunControl
+from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment
 from mayirun.messages import Language
-from mayirun.runtimes.control import Control
-from mayirun.runtimes.jobs import Job, Limits, Outcome, Place, Progress
-from mayirun.runtimes.pool import Runtimes
 
 PLOT = "import pandas as pd\npd.DataFrame({'trees': [3, 8, 5]}, index=['oak', 'elm', 'ash']).plot.bar()\n"
 SAVE = "import matplotlib.pyplot as plt\nplt.savefig('trees.png')"
@@ -28,21 +28,21 @@ FLOOD = "for _ in range(200_000): print('x' * 999)"
 
 
 class Bench:
-    def __init__(self, runtimes: Runtimes, root: Path) -> None:
-        self.runtimes, self.root = runtimes, root
+    def __init__(self, executor: LocalExecutor, root: Path) -> None:
+        self.executor, self.root = executor, root
         self.chats, self.site = root / "chats", root / "site"
 
-    def new_place(self) -> Place:
-        return Place(self.runtimes.new_folder(self.chats, self.site), self.site)
+    def new_place(self) -> RunEnvironment:
+        return RunEnvironment(self.executor.new_folder(self.chats, self.site), self.site)
 
     def run(
         self,
-        place: Place,
+        run_env: RunEnvironment,
         code: str,
         language: Language = "python",
         report: Callable[[Progress], None] = lambda _: None,
     ) -> Outcome:
-        outcome = self.runtimes.run(Job(language, code, place, self.root / "record"), Control(), report)
+        outcome = self.executor.run(Job(language, code, run_env, self.root / "record"), RunControl(), report)
         if outcome.state != "finished":
             sys.exit(f"A run failed: {outcome}")
         return outcome
@@ -78,12 +78,12 @@ def warm_run(bench: Bench) -> bool:
 def first_plot(bench: Bench) -> bool:
     samples = []
     for _ in range(7):
-        bench.runtimes.prepare(bench.chats, bench.site)
-        place = bench.new_place()
-        bench.run(place, "")  # Stands for the time in which a person types: the spare finishes its imports.
-        ours = milliseconds(partial(bench.run, place, PLOT))
+        bench.executor.prepare(bench.chats, bench.site)
+        run_env = bench.new_place()
+        bench.run(run_env, "")  # Stands for the time in which a person types: the spare finishes its imports.
+        ours = milliseconds(partial(bench.run, run_env, PLOT))
         samples.append((ours, milliseconds(partial(bench.plain, PLOT + SAVE))))
-        bench.runtimes.retire(place.folder)
+        bench.executor.retire(run_env.folder)
     return compare("First pandas plot of a new chat", samples)
 
 
@@ -94,10 +94,10 @@ def javascript(bench: Bench) -> bool:
 
 
 def flood(bench: Bench) -> bool:
-    place, server = bench.new_place(), psutil.Process()
-    bench.run(place, "")
+    run_env, server = bench.new_place(), psutil.Process()
+    bench.run(run_env, "")
     sizes = [server.memory_info().rss]
-    outcome = bench.run(place, FLOOD, report=lambda _: sizes.append(server.memory_info().rss))
+    outcome = bench.run(run_env, FLOOD, report=lambda _: sizes.append(server.memory_info().rss))
     growth = (max(sizes) - sizes[0]) / 2**20
     return say(f"200 MB of output: {outcome.seconds:.1f} s, server grew {growth:.1f} MB", "20", growth < 20)
 
@@ -105,10 +105,10 @@ def flood(bench: Bench) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sandbox", default="auto")
-    runtimes = Runtimes(Limits(), sandbox=parser.parse_args().sandbox)
-    with tempfile.TemporaryDirectory() as root, closing(runtimes):
-        print(f"Sandbox: {runtimes.sandbox.name}")
-        bench = Bench(runtimes, Path(root))
+    executor = LocalExecutor(Limits(), sandbox=parser.parse_args().sandbox)
+    with tempfile.TemporaryDirectory() as root, closing(executor):
+        print(f"Sandbox: {executor.sandbox.name}")
+        bench = Bench(executor, Path(root))
         results = [measure(bench) for measure in (flood, warm_run, first_plot, javascript)]
     return 0 if all(results) else 1
 

@@ -6,7 +6,7 @@ longer over that of the shorter, so 1.0 is linear and a quadratic scanner would 
 
 import time
 
-from mayirun.calls.scanner import Scanner
+from mayirun.toolcalls.scanner import Scanner
 
 SHORT, LONG = 16_000, 256_000
 CHUNK = 4

@@ -16,7 +16,7 @@ from random import Random
 
 import pandas as pd
 
-from mayirun.runtimes.guest.tables import read_tables
+from mayirun.worker.tables import read_tables
 
 TARGET = 2
 TOWNS = ["Köln", "Zürich", "Berlin", "Wien", "Graz", "Basel", "Bonn", "Linz"]

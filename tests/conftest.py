@@ -6,7 +6,8 @@ import pytest
 from mayirun.settings import Settings
 from mayirun.web.app import create_app
 from mayirun.wiring import wire
-from tests.support.model import Model
+from tests.support.driver import Driver
+from tests.support.model import Model, fence
 from tests.support.server import TOKEN, Server
 
 
@@ -40,6 +41,42 @@ def app(tmp_path, model):
     """The Flask application alone, for its list of routes."""
     with wire(Settings(data_dir=tmp_path / "routes", upstream=model.url, token=TOKEN), {}) as services:
         yield create_app(services)
+
+
+@pytest.fixture
+def open_chat(tmp_path, model):
+    drivers = []
+
+    def open_chat(**settings):
+        drivers.append(Driver(Settings(**{"data_dir": tmp_path / "data", "upstream": model.url, **settings})))
+        return drivers[-1]
+
+    yield open_chat
+    for driver in drivers:
+        driver.close()
+
+
+@pytest.fixture
+def chat(open_chat):
+    return open_chat()
+
+
+@pytest.fixture(params=["", "/v1"], ids=["ollama", "openai"])
+def either(request, open_chat, model):
+    """A chat on each kind of server."""
+    return open_chat(upstream=model.url + request.param)
+
+
+@pytest.fixture
+def run(chat, model):
+    """The model proposes some code, and the person approves it."""
+
+    def run(code, label="python"):
+        model.say(fence(code, label), "Done.")
+        chat.send()
+        return chat.approve()
+
+    return run
 
 
 def pytest_sessionfinish(session):

@@ -11,7 +11,7 @@ import pytest
 
 from mayirun import CodeInterpreter, code_interpreter
 from mayirun.errors import Refusal
-from mayirun.runtimes.sandboxes import choice
+from mayirun.execution.sandboxes import choice
 
 
 def printed(stdout):
@@ -120,4 +120,4 @@ def test_importing_it_is_light():
     code = "from mayirun import code_interpreter; import sys, threading; print(threading.active_count(), *sys.modules)"
     threads, *loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert threads == "1"
-    assert not {"flask", "httpx", "click", "psutil", "mayirun.runtimes"} & set(loaded)
+    assert not {"flask", "httpx", "click", "psutil", "mayirun.execution"} & set(loaded)

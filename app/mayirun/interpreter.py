@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Self
 from mayirun.errors import Refusal
 
 if TYPE_CHECKING:
-    from mayirun.runtimes.jobs import Outcome, Place
-    from mayirun.runtimes.pool import Runtimes
+    from mayirun.execution.executor import LocalExecutor
+    from mayirun.execution.jobs import Outcome, RunEnvironment
 
 MAX_TIMEOUT = 86_400
 NOT_APPROVED = "The user did not approve this code, so it was not run."
@@ -56,7 +56,7 @@ class CodeInterpreter:
         self._lock = threading.Lock()
         self._worker = ""
         with ExitStack() as cleanup:
-            self._runtimes, self._place = _open(cleanup, folder, timeout, sandbox)
+            self._executor, self._run_env = _open(cleanup, folder, timeout, sandbox)
             # Also when the object is collected or Python exits, for a caller who never closes it.
             self._close = weakref.finalize(self, cleanup.pop_all().close)
 
@@ -92,34 +92,34 @@ class CodeInterpreter:
         self.close()
 
     def _run(self, code: str) -> str:
-        from mayirun.runtimes.control import Control
-        from mayirun.runtimes.jobs import Job, Progress
+        from mayirun.execution.control import RunControl
+        from mayirun.execution.jobs import Job, Progress
 
-        control, notes = Control(), []
+        control, notes = RunControl(), []
 
         def watch(progress: Progress) -> None:
             if progress.prompt is not None:
                 notes.append(NO_INPUT)
                 control.stop()
 
-        job = Job("python", code, self._place, record=self._place.site.with_name("record"))
-        outcome = self._runtimes.run(job, control, watch)
+        job = Job("python", code, self._run_env, record=self._run_env.site.with_name("record"))
+        outcome = self._executor.run(job, control, watch)
         if self._worker not in ("", outcome.worker) and outcome.worker:
             notes.append(STATE_LOST)
         if outcome.worker:  # If this run ended the worker, its own notes say so.
-            self._worker = self._runtimes.worker_id(self._place.folder)
+            self._worker = self._executor.worker_id(self._run_env.folder)
         return _report(*_streams(outcome), list(dict.fromkeys([*outcome.notes, *notes])))
 
 
 def _open(
     cleanup: ExitStack, folder: str | os.PathLike[str] | None, timeout: float | None, sandbox: str | None
-) -> "tuple[Runtimes, Place]":
+) -> "tuple[LocalExecutor, RunEnvironment]":
     import tempfile
     from dataclasses import fields
 
     from mayirun import settings
-    from mayirun.runtimes.jobs import Limits, Place
-    from mayirun.runtimes.pool import Runtimes
+    from mayirun.execution.executor import LocalExecutor
+    from mayirun.execution.jobs import Limits, RunEnvironment
 
     own = Path(
         cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mayirun-", ignore_cleanup_errors=True))
@@ -131,20 +131,22 @@ def _open(
     chosen = settings.load({"data_dir": own, "run_timeout": timeout, "max_workers": 1}, environ)
     limits = Limits(**{name: getattr(chosen, name) for name in names})
     sandbox = sandbox or chosen.sandbox
-    runtimes = cleanup.enter_context(closing(Runtimes(limits, sandbox=sandbox)))
-    if sandbox != "none" and not runtimes.sandbox.confined:
+    executor = cleanup.enter_context(closing(LocalExecutor(limits, sandbox=sandbox)))
+    if sandbox != "none" and not executor.sandbox.confined:
         raise Refusal(
-            f"No sandbox works here, so no code is run. {runtimes.sandbox.detail} "
+            f"No sandbox works here, so no code is run. {executor.sandbox.detail} "
             'To run code unconfined, pass sandbox="none" or set MAYIRUN_SANDBOX=none.'
         )
-    place = Place(
+    run_env = RunEnvironment(
         Path(folder).expanduser().resolve() if folder else own.resolve() / "files", own.resolve() / "site"
     )
     try:
-        place.folder.mkdir(parents=True, exist_ok=True)
+        run_env.folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise Refusal(f"{place.folder} cannot be the `folder` ({error.strerror}); choose another.") from None
-    return runtimes, place
+        raise Refusal(
+            f"{run_env.folder} cannot be the `folder` ({error.strerror}); choose another."
+        ) from None
+    return executor, run_env
 
 
 def _streams(outcome: "Outcome") -> tuple[str, str]:

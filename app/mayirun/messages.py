@@ -199,7 +199,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Chat:
+class ChatInfo:
     id: str
     owner: int
     title: str = ""

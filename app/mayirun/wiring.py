@@ -6,32 +6,32 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 
-from mayirun.backends.queue import ModelQueue
-from mayirun.chat.asking import Asker
-from mayirun.chat.engine import Engine
-from mayirun.chat.files import Files
+from mayirun.accounts.guests import Guests
+from mayirun.accounts.quota import Quota
+from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
-from mayirun.chat.guests import Guests
 from mayirun.chat.inbox import Inbox
-from mayirun.chat.models import Models
-from mayirun.chat.quota import Quota
-from mayirun.chat.room import Feed
-from mayirun.chat.turns import Turns
-from mayirun.chat.warming import Warmer
-from mayirun.library.shelves import Shelves
-from mayirun.library.tools import Library
-from mayirun.runtimes.jobs import Limits
-from mayirun.runtimes.pool import Runtimes
+from mayirun.chat.model_requests import ModelRequester
+from mayirun.chat.open_chat import ChatRegistry
+from mayirun.chat.service import ChatService
+from mayirun.chat.turns import TurnRunner
+from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.jobs import Limits
+from mayirun.models.profiles import ModelProfiles
+from mayirun.models.queue import ModelQueue
+from mayirun.models.servers import ModelServers, open_servers
+from mayirun.models.warmup import ModelWarmer
 from mayirun.settings import MB, Settings
-from mayirun.source import Source, open_source
 from mayirun.store.approvals import Approvals
-from mayirun.store.chats import Store
+from mayirun.store.chats import ChatStore
 from mayirun.store.data_dir import DataDir
 from mayirun.store.database import Database
 from mayirun.store.people import People
 from mayirun.store.search import Search
 from mayirun.store.sessions import OWNER, Sessions
 from mayirun.store.tools import ToolStore
+from mayirun.userdata.tools import ToolLibrary
+from mayirun.userdata.user_data import UserData
 
 GUEST_REQUESTS, OWNER_REQUESTS = 8, 256  # for the model, waiting or under way
 MEMORY_PER_WORKER = 512 * MB  # One that has pandas loaded takes about a quarter of this.
@@ -40,10 +40,10 @@ MEMORY_PER_WORKER = 512 * MB  # One that has pandas loaded takes about a quarter
 @dataclass(frozen=True)
 class Services:
     settings: Settings
-    engine: Engine
+    chat_service: ChatService
     sessions: Sessions
-    runtimes: Runtimes
-    source: Source
+    executor: LocalExecutor
+    servers: ModelServers
     guests: Guests
     inbox: Inbox
     approvals: Approvals
@@ -51,12 +51,14 @@ class Services:
     token: str = field(repr=False)
 
 
-def make_runtimes(settings: Settings) -> Runtimes:
+def make_executor(settings: Settings) -> LocalExecutor:
     limits = Limits(**{limit.name: getattr(settings, limit.name) for limit in fields(Limits)})
     if not settings.max_workers:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         limits = replace(limits, max_workers=min(max(4, memory // MEMORY_PER_WORKER), 64))
-    return Runtimes(limits, sandbox=settings.sandbox, python=settings.python, private=(settings.data_dir,))
+    return LocalExecutor(
+        limits, sandbox=settings.sandbox, python=settings.python, private=(settings.data_dir,)
+    )
 
 
 def _database_limit(settings: Settings, person: int) -> int:
@@ -73,28 +75,36 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
     data = DataDir(settings.data_dir)
     with ExitStack() as stack:
         stack.enter_context(data.locked())
-        source = stack.enter_context(open_source(settings, environ))
+        servers = stack.enter_context(open_servers(settings, environ))
         database = stack.enter_context(closing(Database(data.database)))
-        runtimes = stack.enter_context(closing(make_runtimes(settings)))
-        feed = Feed(Store(database))
-        shelves = Shelves(Library(ToolStore(database), feed.redraw), data, partial(_database_limit, settings))
+        executor = stack.enter_context(closing(make_executor(settings)))
+        registry = ChatRegistry(ChatStore(database))
+        user_data = UserData(
+            ToolLibrary(ToolStore(database), registry.redraw), data, partial(_database_limit, settings)
+        )
         token = settings.token or data.token()
         sessions, approvals = Sessions(database, token), Approvals(database)
         people = People(database, sessions)
-        search = stack.enter_context(closing(Search(database, feed.store)))
+        search = stack.enter_context(closing(Search(database, registry.store)))
         models, files = (
-            Models(source, settings),
-            Files(data, runtimes, Quota(data, people, settings), settings),
+            ModelProfiles(servers, settings),
+            ChatFiles(data, executor, Quota(data, people, settings), settings),
         )
-        gate = Gate(runtimes, shelves.library, people, approvals, files.quota)
+        gate = Gate(executor, user_data.library, people, approvals, files.quota)
         queue = ModelQueue(
-            lambda: settings.model_slots or source.usual_slots,
+            lambda: settings.model_slots or servers.usual_slots,
             lambda person: OWNER_REQUESTS if person == OWNER else GUEST_REQUESTS,
         )
-        asker = Asker(settings, source, models, files, queue, Warmer(source, queue, settings.warm_up))
-        turns = Turns(settings, asker, runtimes, gate, files, shelves, search)
-        engine = stack.enter_context(closing(Engine(feed, models, gate, files, turns, shelves)))
-        inbox = Inbox(feed, gate)
-        engine.recover()
-        guests = Guests(people, engine, data)
-        yield Services(settings, engine, sessions, runtimes, source, guests, inbox, approvals, search, token)
+        requester = ModelRequester(
+            settings, servers, models, files, queue, ModelWarmer(servers, queue, settings.warm_up)
+        )
+        turns = TurnRunner(settings, requester, executor, gate, files, user_data, search)
+        chat_service = stack.enter_context(
+            closing(ChatService(registry, models, gate, files, turns, user_data))
+        )
+        inbox = Inbox(registry, gate)
+        chat_service.recover()
+        guests = Guests(people, chat_service, data)
+        yield Services(
+            settings, chat_service, sessions, executor, servers, guests, inbox, approvals, search, token
+        )

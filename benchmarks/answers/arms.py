@@ -14,9 +14,9 @@ import httpx
 from benchmarks.answers.scoring import Task
 from mayirun import CodeInterpreter
 from mayirun.chat import states
-from mayirun.chat.engine import Engine
-from mayirun.chat.room import Room, new_id
-from mayirun.chat.steps import Writing
+from mayirun.chat.open_chat import OpenChat, new_id
+from mayirun.chat.service import ChatService
+from mayirun.chat.steps import ReplyStep
 from mayirun.settings import Settings
 from mayirun.store.sessions import OWNER
 from mayirun.wiring import wire
@@ -44,22 +44,22 @@ class Attempt:
 
 
 @contextmanager
-def open_product(upstream: str, model: str, style: str) -> Iterator[Engine]:
+def open_product(upstream: str, model: str, style: str) -> Iterator[ChatService]:
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(
             data_dir=Path(folder), upstream=upstream, model=model, call_style=style, model_timeout=PATIENCE
         )
         with wire(settings, {}) as services:
-            yield services.engine
+            yield services.chat_service
 
 
-def product(engine: Engine, task: Task) -> Attempt:
-    room, attempt = engine.feed.room(OWNER, new_id(16)), Attempt()
+def product(chat_service: ChatService, task: Task) -> Attempt:
+    room, attempt = chat_service.registry.open(OWNER, new_id(16)), Attempt()
     if task.sheet:
-        engine.files.attach(room, task.sheet.name, io.BytesIO(task.sheet.data), len(task.sheet.data))
+        chat_service.files.attach(room, task.sheet.name, io.BytesIO(task.sheet.data), len(task.sheet.data))
     for question in filter(None, (task.earlier, task.question)):
-        engine.send(room, question)
-        attempt.cards = _approve_all(engine, room)
+        chat_service.send(room, question)
+        attempt.cards = _approve_all(chat_service, room)
     history = room.history()
     for message in history:
         attempt.transcript += [f"{message.role}: {message.text}"] if message.text else []
@@ -73,16 +73,16 @@ def product(engine: Engine, task: Task) -> Attempt:
     return attempt
 
 
-def _approve_all(engine: Engine, room: Room) -> int:
+def _approve_all(chat_service: ChatService, room: OpenChat) -> int:
     """Returns the number of cards. Like a person, it stops a reply that rambles and installs nothing."""
     cards = 0
     while True:
         while states.is_busy(room.stored(set()).turn):
-            if isinstance(step := room.step, Writing):
+            if isinstance(step := room.step, ReplyStep):
                 with room.lock:
                     size = sum(map(len, [*step.text, *step.call]))
                 if size > MAX_CHARACTERS:
-                    engine.stop(room)
+                    chat_service.stop(room)
             time.sleep(0.1)
         if not (call := room.offered()):
             if room.turn().state == "failed" and "empty reply" not in room.turn().notice:
@@ -90,11 +90,11 @@ def _approve_all(engine: Engine, room: Room) -> int:
             return cards
         cards += 1
         if cards > MAX_APPROVALS or not call.complete:
-            engine.stop(room)
+            chat_service.stop(room)
         elif call.package:
-            engine.cancel(room, call.id)
+            chat_service.cancel(room, call.id)
         else:
-            engine.approve(room, call.id, engine.gate.fingerprint(room.chat(), call))
+            chat_service.approve(room, call.id, chat_service.gate.fingerprint(room.info(), call))
 
 
 def alone(upstream: str, model: str, task: Task) -> Attempt:

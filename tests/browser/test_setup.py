@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.engine.machine import USUAL, gguf, machine
+from tests.models.builtin.machine import USUAL, gguf, machine
 from tests.support.model import Pause
 
 __all__ = ["gguf", "machine"]

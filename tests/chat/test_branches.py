@@ -9,15 +9,15 @@ from tests.support.model import fence
 
 
 def texts(chat):
-    return [message.text for message in chat.room.history() if message.text]
+    return [message.text for message in chat.current.history() if message.text]
 
 
 def said(chat, text):
-    return next(message for message in chat.room.history() if message.text == text)
+    return next(message for message in chat.current.history() if message.text == text)
 
 
 def edit(chat, old, new):
-    chat.engine.send(chat.room, new, instead_of=said(chat, old).id)
+    chat.chat_service.send(chat.current, new, instead_of=said(chat, old).id)
     chat.settle()
 
 
@@ -29,17 +29,17 @@ def test_an_edit_and_a_regeneration_keep_what_was_there(chat, model):
     edit(chat, "a", "again")
     assert texts(chat) == ["again", "A2"]
     assert "B1" not in model.prompt
-    chat.engine.regenerate(chat.room, chat.last.id)
+    chat.chat_service.regenerate(chat.current, chat.last.id)
     chat.settle()
     assert [request["options"]["temperature"] for request in model.requests[-2:]] == [0, 0.7]
-    assert len(branches.alternatives(chat.room, chat.last)) == 2
+    assert len(branches.alternatives(chat.current, chat.last)) == 2
     second = said(chat, "again")
-    assert branches.alternatives(chat.room, second) == [first.id, second.id]
+    assert branches.alternatives(chat.current, second) == [first.id, second.id]
 
     chat.restart()
-    chat.engine.switch(chat.room, first.id)
+    chat.chat_service.switch(chat.current, first.id)
     assert texts(chat) == ["a", "A1", "b", "B1"]
-    chat.engine.switch(chat.room, second.id)
+    chat.chat_service.switch(chat.current, second.id)
     assert texts(chat) == ["again", "A3"]
     with pytest.raises(Refusal, match="your own messages"):
         edit(chat, "A3", "forged")
@@ -48,12 +48,12 @@ def test_an_edit_and_a_regeneration_keep_what_was_there(chat, model):
 def test_no_branch_runs_code_unasked_or_leaves_a_card_open(chat, model):
     model.forever = fence("open('mark.txt', 'w').close()")
     chat.send("a")
-    left = chat.room.offered()
-    chat.engine.regenerate(chat.room, chat.last.id)
+    left = chat.current.offered()
+    chat.chat_service.regenerate(chat.current, chat.last.id)
     chat.settle()
     edit(chat, "a", "b")
-    chat.engine.switch(chat.room, left.message)
-    assert chat.room.offered() is None
+    chat.chat_service.switch(chat.current, left.message)
+    assert chat.current.offered() is None
     assert [call.state for call in chat.calls] == ["cancelled"]
     assert not (chat.folder / "mark.txt").exists()
 
@@ -73,29 +73,29 @@ def test_both_are_told_and_the_files_go_to_and_fro(chat, model):
     edit(chat, "a", "b")
     assert branches.VARIABLES in model.prompt and branches.FILES in model.prompt
     second = said(chat, "b")
-    assert branches.alternatives(chat.room, second) == [first.id, second.id]
-    branches.restore_files(chat.room, chat.engine.files)
+    assert branches.alternatives(chat.current, second) == [first.id, second.id]
+    branches.restore_files(chat.current, chat.chat_service.files)
     assert files() == {"given.md": "given"}
 
     model.say(fence("print(open('b', 'w').write('2'))"), "Did b.")
     chat.send("more")
     assert branches.RESTORED in model.prompt
     chat.approve()
-    chat.engine.switch(chat.room, first.id)
+    chat.chat_service.switch(chat.current, first.id)
     assert kinds() == ["branch", "branch_files"]
-    chat.engine.switch(chat.room, second.id)
+    chat.chat_service.switch(chat.current, second.id)
     assert kinds() == []
-    chat.engine.switch(chat.room, first.id)
-    assert sum(bool(message.notes) for message in chat.room.history()) == 1
-    branches.restore_files(chat.room, chat.engine.files)
+    chat.chat_service.switch(chat.current, first.id)
+    assert sum(bool(message.notes) for message in chat.current.history()) == 1
+    branches.restore_files(chat.current, chat.chat_service.files)
     assert files() == {"a": "1"}
 
-    chat.engine.switch(chat.room, second.id)
+    chat.chat_service.switch(chat.current, second.id)
     assert kinds() == ["branch_files"]
-    branches.restore_files(chat.room, chat.engine.files)
+    branches.restore_files(chat.current, chat.chat_service.files)
     assert files() == {"given.md": "given", "b": "2"}
-    chat.engine.offer_replay(chat.room)
-    assert "'b'" in chat.room.offered().code and "remove" not in chat.room.offered().code
+    chat.chat_service.offer_replay(chat.current)
+    assert "'b'" in chat.current.offered().code and "remove" not in chat.current.offered().code
 
 
 def test_a_new_branch_hears_that_python_was_restarted(chat, model):
@@ -103,7 +103,7 @@ def test_a_new_branch_hears_that_python_was_restarted(chat, model):
     chat.send("a")
     chat.approve()
     chat.send("b")
-    chat.engine.files.retire_worker(chat.room)
+    chat.chat_service.files.retire_worker(chat.current)
     edit(chat, "b", "c")
     assert model.prompt.count("Python was restarted") == 1
 
@@ -118,11 +118,11 @@ def test_restoring_never_overwrites_an_attachment(chat, model):
     run = write(chat, model, "out.md")
     model.say("Hm.")
     edit(chat, "write out.md", "b")
-    branches.restore_files(chat.room, chat.engine.files)
+    branches.restore_files(chat.current, chat.chat_service.files)
     chat.attach("out.md", b"my own")
     for message in (run.message, chat.last.id, run.message):
-        chat.engine.switch(chat.room, message)
-        branches.restore_files(chat.room, chat.engine.files)
+        chat.chat_service.switch(chat.current, message)
+        branches.restore_files(chat.current, chat.chat_service.files)
         assert "my own" in {path.read_text() for path in chat.folder.iterdir()}
 
 
@@ -130,16 +130,16 @@ def test_undo_leaves_another_branchs_runs_to_that_branch(chat, model):
     model.say("A.", "B.")
     chat.send("start")
     first = chat.last.id
-    chat.engine.regenerate(chat.room, first)
+    chat.chat_service.regenerate(chat.current, first)
     chat.settle()
     second = write(chat, model, "b")
-    chat.engine.switch(chat.room, first)
-    branches.restore_files(chat.room, chat.engine.files)
+    chat.chat_service.switch(chat.current, first)
+    branches.restore_files(chat.current, chat.chat_service.files)
     write(chat, model, "a")
-    chat.engine.switch(chat.room, second.message)
-    undo_run(chat.room, chat.engine.files, second.id)
+    chat.chat_service.switch(chat.current, second.message)
+    undo_run(chat.current, chat.chat_service.files, second.id)
     assert list(chat.folder.iterdir()) == []
-    chat.engine.switch(chat.room, first)
+    chat.chat_service.switch(chat.current, first)
     assert [note.kind for note in chat.last.notes] == ["branch_files"]
-    branches.restore_files(chat.room, chat.engine.files)
+    branches.restore_files(chat.current, chat.chat_service.files)
     assert [path.name for path in chat.folder.iterdir()] == ["a"]

@@ -13,10 +13,10 @@ from tests.support.server import free_port, wait_for
 def test_stop_closes_the_connection(either, model, before):
     endless = Pause()
     model.say([*before, endless])
-    either.engine.send(either.room, "Tell a story.")
+    either.chat_service.send(either.current, "Tell a story.")
     assert endless.reached.wait(20)
-    wait_for(lambda: either.room.turn().state == ("streaming" if before else "queued"))
-    either.engine.stop(either.room)
+    wait_for(lambda: either.current.turn().state == ("streaming" if before else "queued"))
+    either.chat_service.stop(either.current)
     assert endless.hung_up.wait(10)
     assert either.settle().state == "stopped"
     assert either.last.text == (before[0] if before else "Tell a story.")
@@ -31,10 +31,10 @@ def test_stop_ends_a_run_and_what_it_started_but_keeps_the_variables(chat, model
 
     chat.send()
     call = chat.start()
-    wait_for(lambda: chat.room.step.progress.outputs)
+    wait_for(lambda: chat.current.step.progress.outputs)
     assert sleepers()
-    chat.engine.stop(chat.room)
-    assert (chat.settle().state, chat.room.call(call.id).state, len(model.requests)) == (
+    chat.chat_service.stop(chat.current)
+    assert (chat.settle().state, chat.current.call(call.id).state, len(model.requests)) == (
         "stopped",
         "stopped",
         1,
@@ -53,17 +53,17 @@ def test_a_server_that_is_down_is_named_and_retry_works(open_chat):
     assert f"127.0.0.1:{port} is not answering; start it with `ollama serve`" in turn.notice
     back = Model(port)
     back.say("Hello.")
-    chat.engine.retry(chat.room)
+    chat.chat_service.retry(chat.current)
     chat.settle()
     back.close()
-    assert [message.text for message in chat.room.history()] == ["Hello?", "Hello."]
+    assert [message.text for message in chat.current.history()] == ["Hello?", "Hello."]
 
 
 def test_a_missing_model_is_named_and_another_can_be_picked(open_chat, model):
     chat = open_chat(model="absent")
     assert "`ollama pull absent`" in chat.send().notice
     model.say("Here.")
-    chat.engine.retry(chat.room, "tiny:latest")
+    chat.chat_service.retry(chat.current, "tiny:latest")
     assert chat.settle().state == "done"
 
 
@@ -80,9 +80,9 @@ def test_a_broken_reply_is_explained_and_replaced_on_retry(either, model, reply,
     turn = either.send("Question")
     assert (turn.state, states.can_retry(turn)) == ("failed", True)
     assert words in turn.notice
-    either.engine.retry(either.room)
+    either.chat_service.retry(either.current)
     either.settle()
-    assert [message.text for message in either.room.history()] == ["Question", "Whole."]
+    assert [message.text for message in either.current.history()] == ["Question", "Whole."]
     assert model.told == "Question"
 
 
@@ -99,7 +99,7 @@ def test_bad_messages_are_refused_and_leave_nothing(chat):
         chat.send("x" * 100_001)
     with pytest.raises(Refusal, match="Type a message"):
         chat.send(" \n")
-    assert chat.room.find_chat() is None
+    assert chat.current.find_info() is None
 
 
 def test_one_turn_at_a_time_and_a_chat_can_be_deleted_mid_reply(chat, model):
@@ -107,27 +107,27 @@ def test_one_turn_at_a_time_and_a_chat_can_be_deleted_mid_reply(chat, model):
     chat.attach("notes.md", b"private")
     folder = chat.folder
     model.say(["Once", endless])
-    chat.engine.send(chat.room, "First")
+    chat.chat_service.send(chat.current, "First")
     assert endless.reached.wait(20)
     with pytest.raises(Conflict, match="still working"):
-        chat.engine.send(chat.room, "Second")
-    chat.engine.delete(chat.room)
+        chat.chat_service.send(chat.current, "Second")
+    chat.chat_service.delete(chat.current)
     assert endless.hung_up.wait(10)
-    assert (chat.room.find_chat(), folder.exists()) == (None, False)
+    assert (chat.current.find_info(), folder.exists()) == (None, False)
 
 
 def test_a_full_database_is_explained_and_the_chat_goes_on_afterwards(chat, model):
-    query = chat.room.store._rows
+    query = chat.current.store._rows
     model.say("Hello.", ["word " * 20_000], "Back.")
     chat.send()
     query("PRAGMA max_page_count = 1")
-    chat.engine.send(chat.room, "More")
+    chat.chat_service.send(chat.current, "More")
     chat.settle()
-    assert "free some disk space" in chat.room.stored().turn.notice
+    assert "free some disk space" in chat.current.stored().turn.notice
     query("PRAGMA max_page_count = 100000")
-    chat.engine.retry(chat.room)
+    chat.chat_service.retry(chat.current)
     chat.settle()
-    assert [message.text for message in chat.room.history()][2:] == ["More", "Back."]
+    assert [message.text for message in chat.current.history()][2:] == ["More", "Back."]
 
 
 def test_an_illegal_change_of_state_is_a_bug():
@@ -139,21 +139,21 @@ def test_an_illegal_change_of_state_is_a_bug():
 def test_retry_after_stopping_at_a_card_asks_afresh(chat, model):
     model.say(fence("print(1)"), "Afresh.")
     chat.send("Question")
-    chat.engine.stop(chat.room)
-    chat.engine.retry(chat.room)
+    chat.chat_service.stop(chat.current)
+    chat.chat_service.retry(chat.current)
     chat.settle()
     assert (model.told, chat.last.text) == ("Question", "Afresh.")
 
-    chat.engine.offer(chat.room, "python", "print(2)")
-    chat.engine.stop(chat.room)
-    assert not states.can_retry(chat.room.turn())
+    chat.chat_service.offer(chat.current, "python", "print(2)")
+    chat.chat_service.stop(chat.current)
+    assert not states.can_retry(chat.current.turn())
 
 
 def test_the_network_stays_off_if_its_card_cannot_be_opened(chat, model):
     model.say(fence("print(1)"), ["Well", Pause()])
     chat.send()
     call = chat.start()
-    wait_for(lambda: chat.room.turn().state == "streaming")
+    wait_for(lambda: chat.current.turn().state == "streaming")
     with pytest.raises(Conflict, match="still working"):
-        chat.engine.offer_again(chat.room, call.id, with_network=True)
-    assert not chat.room.chat().network
+        chat.chat_service.offer_again(chat.current, call.id, with_network=True)
+    assert not chat.current.info().network

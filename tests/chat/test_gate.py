@@ -19,11 +19,12 @@ def marks(chat):
 def test_many_approvals_at_once_give_one_run(chat, model):
     model.say(fence(MARK), "Done.")
     chat.send()
-    call = chat.room.offered()
+    call = chat.current.offered()
     assert marks(chat) == ""
     with ThreadPoolExecutor(8) as pool:
         tries = [
-            pool.submit(chat.engine.approve, chat.room, call.id, chat.fingerprint(call)) for _ in range(8)
+            pool.submit(chat.chat_service.approve, chat.current, call.id, chat.fingerprint(call))
+            for _ in range(8)
         ]
     assert sorted(type(attempt.exception()).__name__ for attempt in tries) == ["Conflict"] * 7 + ["NoneType"]
     chat.settle()
@@ -34,34 +35,34 @@ def test_every_other_way_to_a_run_also_stops_at_a_card(chat, model):
     model.forever = "Done."
     model.say(["Let me", CRASH], fence(MARK))
     chat.send()
-    chat.engine.retry(chat.room)
+    chat.chat_service.retry(chat.current)
     chat.settle()
     assert marks(chat) == ""
     ran = chat.approve()
     for count, open_card in enumerate(
         [
-            lambda: chat.engine.offer(chat.room, "python", MARK),
-            lambda: chat.engine.offer_again(chat.room, ran.id),
-            lambda: chat.engine.offer_again(chat.room, ran.id, with_network=True),
+            lambda: chat.chat_service.offer(chat.current, "python", MARK),
+            lambda: chat.chat_service.offer_again(chat.current, ran.id),
+            lambda: chat.chat_service.offer_again(chat.current, ran.id, with_network=True),
         ],
         start=1,
     ):
         open_card()
         assert (chat.settle().state, marks(chat)) == ("awaiting", "x" * count)
         chat.approve()
-    chat.engine.offer_replay(chat.room)
+    chat.chat_service.offer_replay(chat.current)
     assert (chat.settle().state, marks(chat)) == ("awaiting", "xxxx")
 
 
 def test_an_approval_is_bound_to_the_policy_that_was_shown(chat, model):
     model.say(fence(MARK))
     chat.send()
-    call = chat.room.offered()
+    call = chat.current.offered()
     shown = chat.fingerprint(call)
-    chat.engine.set_network(chat.room, True)
+    chat.chat_service.set_network(chat.current, True)
     with pytest.raises(Conflict, match="has changed"):
-        chat.engine.approve(chat.room, call.id, shown)
-    assert chat.room.offered() == call
+        chat.chat_service.approve(chat.current, call.id, shown)
+    assert chat.current.offered() == call
 
 
 def test_a_later_call_cannot_jump_the_line_or_borrow_an_approval(chat, model):
@@ -69,10 +70,10 @@ def test_a_later_call_cannot_jump_the_line_or_borrow_an_approval(chat, model):
     chat.send()
     first, second = chat.calls
     with pytest.raises(Conflict, match="comes first"):
-        chat.engine.approve(chat.room, second.id, chat.fingerprint(second))
+        chat.chat_service.approve(chat.current, second.id, chat.fingerprint(second))
     chat.approve()
     with pytest.raises(Conflict):
-        chat.engine.approve(chat.room, second.id, chat.fingerprint(first))
+        chat.chat_service.approve(chat.current, second.id, chat.fingerprint(first))
     assert marks(chat) == ""
 
 
@@ -99,7 +100,7 @@ def test_an_edit_with_hidden_characters_is_shown_before_it_runs(chat, model):
     model.say(fence("print(1)"))
     chat.send()
     chat.approve(edited=MARK + " # \u202e")
-    assert (chat.room.offered().form, marks(chat)) == ("edit", "")
+    assert (chat.current.offered().form, marks(chat)) == ("edit", "")
 
 
 def test_cut_off_code_runs_only_once_it_is_completed(chat, model):
@@ -125,7 +126,7 @@ def test_standing_approval_lasts_until_it_is_revoked(chat, model):
     chat.send()
     chat.approve(standing=True)
     assert [call.state for call in chat.calls] == ["finished", "finished"]
-    options.revoke_standing_approval(chat.room)
+    options.revoke_standing_approval(chat.current)
     assert (chat.send().state, marks(chat)) == ("awaiting", "")
 
 
@@ -133,9 +134,9 @@ def test_standing_approval_ends_with_the_network_on_and_never_covers_an_install(
     model.say(fence("print(1)"), fence("import no_such_module_here"), "Done.", fence(MARK))
     chat.send()
     chat.approve(standing=True)
-    assert chat.room.offered().package
+    assert chat.current.offered().package
     chat.cancel()
-    chat.engine.set_network(chat.room, True)
+    chat.chat_service.set_network(chat.current, True)
     assert chat.send().state == "awaiting"
     with pytest.raises(Refusal, match="only in a sandbox"):
         chat.approve(standing=True)
@@ -150,7 +151,7 @@ def test_nothing_is_approved_in_advance_without_a_sandbox(open_chat, model):
     chat.close()
     chat = open_chat(sandbox="none")
     assert (chat.send().state, marks(chat)) == ("awaiting", "")
-    assert "No sandbox" in chat.engine.gate.policy(chat.room.chat()).reach
+    assert "No sandbox" in chat.chat_service.gate.policy(chat.current.info()).reach
 
 
 def test_a_repeated_call_is_noticed_and_control_returns(chat, model):
@@ -159,7 +160,7 @@ def test_a_repeated_call_is_noticed_and_control_returns(chat, model):
     chat.approve(standing=True)
     assert [call.state for call in chat.calls] == ["finished", "skipped", "skipped"]
     assert model.prompt.count("same code as last time") == 1
-    assert "keeps sending the same code" in chat.room.turn().notice
+    assert "keeps sending the same code" in chat.current.turn().notice
 
 
 def test_steps_are_capped(open_chat, model):
@@ -168,7 +169,7 @@ def test_steps_are_capped(open_chat, model):
     chat.send()
     chat.approve(standing=True)
     assert [call.state for call in chat.calls] == ["finished"] * 3 + ["skipped"]
-    assert "max_steps" in chat.room.turn().notice
+    assert "max_steps" in chat.current.turn().notice
 
 
 def test_calls_in_one_reply_are_capped(chat, model):

@@ -17,7 +17,7 @@ def test_words_are_found_wherever_they_stand(chat, model):
     chat.approve()
     chat.switch("chat000000000002")
     chat.send("second question")
-    options.rename(chat.room, "Überblick")
+    options.rename(chat.current, "Überblick")
 
     for words in ("cafe", "CAFÉ is", "渋谷", "京都", "wombat", "tabul", "ledger", "question first"):
         assert titles(chat, words) == ["first question"], words
@@ -27,7 +27,7 @@ def test_words_are_found_wherever_they_stand(chat, model):
     assert f"東{START}京都{END}の" in chat.services.search.find(1, "京都", 1)[0].excerpt
 
     chat.switch("chat000000000001")
-    chat.engine.delete(chat.room)
+    chat.chat_service.delete(chat.current)
     assert titles(chat, "wombat") == []
 
 
@@ -43,8 +43,8 @@ def test_no_query_is_syntax(chat, model, words):
 def test_one_chat_full_of_matches_hides_no_other(chat):
     for name, count in (("chat000000000001", 1), ("chat000000000002", 2 * BATCH)):
         chat.switch(name)
-        with chat.room.change():
-            chat.room.create()
+        with chat.current.change():
+            chat.current.create()
             for _ in range(count):
-                chat.room.append("user", Text("needle"))
+                chat.current.append("user", Text("needle"))
     assert len(titles(chat, "needle")) == 2

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from mayirun.chat import briefing
 from mayirun.errors import Conflict
 from mayirun.messages import Tool
+from mayirun.prompting import inventory
 from tests.support.model import fence
 from tests.support.server import wait_for
 
@@ -44,7 +44,9 @@ def result(shown):
 
 
 def save(chat, **codes):
-    chat.engine.shelves.library.save(1, [Tool(name, f"Does {name}.", code) for name, code in codes.items()])
+    chat.chat_service.user_data.library.save(
+        1, [Tool(name, f"Does {name}.", code) for name, code in codes.items()]
+    )
 
 
 def test_a_tool_works_in_another_chat_after_a_restart(chat, model, run):
@@ -68,7 +70,7 @@ def test_a_tool_works_in_another_chat_after_a_restart(chat, model, run):
 def test_the_example_in_the_manual(chat, model, run):
     manual = (Path(__file__).parents[2] / "docs" / "tools.md").read_text()
     make, history, python = re.findall(r"^```(?:run-js|python)\n(.*?)\n```", manual, re.DOTALL | re.MULTILINE)
-    chat.engine.set_network(chat.room, True)
+    chat.chat_service.set_network(chat.current, True)
     size = result(run(make.replace("https://example.org/tides.csv", f"{model.url}/api/tags")))
     assert json.loads((chat.folder / "tides.csv").read_bytes())["models"][0]["name"] == "tiny:latest"
     chat.switch("chat000000000002")
@@ -139,17 +141,20 @@ def test_an_approval_is_bound_to_the_revision_and_the_run_keeps_it(chat, model):
     save(chat, outer="() => getTool('inner')()", inner="() => 'approved'", other="() => 0")
     model.say(fence("prompt('Ready?'); getTool('outer')()", "run-js"), "Done.")
     chat.send()
-    call = chat.room.offered()
-    assert [tool.name for tool in chat.engine.gate.tools_named(chat.room.chat(), call)] == ["outer", "inner"]
+    call = chat.current.offered()
+    assert [tool.name for tool in chat.chat_service.gate.tools_named(chat.current.info(), call)] == [
+        "outer",
+        "inner",
+    ]
     stale = chat.fingerprint(call)
     save(chat, other="() => 1")
     with pytest.raises(Conflict, match="has changed"):
-        chat.engine.approve(chat.room, call.id, stale)
+        chat.chat_service.approve(chat.current, call.id, stale)
 
     chat.start()
-    wait_for(lambda: chat.room.step.progress.prompt)
+    wait_for(lambda: chat.current.step.progress.prompt)
     save(chat, inner="() => 'swapped'")
-    chat.engine.answer_input(chat.room, call.id, "yes")
+    chat.chat_service.answer_input(chat.current, call.id, "yes")
     chat.settle()
     assert 'Result: "approved"' in model.told
 
@@ -159,7 +164,7 @@ def test_an_edit_that_names_another_tool_is_shown_first(chat, model):
     model.say(fence("log(1)", "run-js"))
     chat.send()
     chat.approve(edited="getTool('wipe')()")
-    assert chat.room.offered().code == "getTool('wipe')()"
+    assert chat.current.offered().code == "getTool('wipe')()"
 
 
 @pytest.mark.parametrize(
@@ -187,17 +192,17 @@ def test_stop_ends_a_slow_query(chat, model):
     model.say(fence(f"log('go'); await sql`{endless}`", "run-js"))
     chat.send()
     call = chat.start()
-    wait_for(lambda: chat.room.step.progress.outputs)
-    chat.engine.stop(chat.room)
+    wait_for(lambda: chat.current.step.progress.outputs)
+    chat.chat_service.stop(chat.current)
     chat.settle()
-    assert chat.room.call(call.id).state == "stopped"
+    assert chat.current.call(call.id).state == "stopped"
 
 
 def test_the_inventory_keeps_to_its_budget_and_the_guide_waits_for_its_topic(chat, model):
     save(chat, **{f"tool_number_{n}": "() => 1" for n in range(200)})
     model.forever = "Fine."
     chat.send("Hello")
-    assert len(model.told) < briefing.BUDGET + 150
+    assert len(model.told) < inventory.BUDGET + 150
     assert re.search(r"and 1\d\d more", model.told)
     assert "createTool" not in model.prompt
     chat.send("Make a tool")

@@ -32,9 +32,9 @@ def test_lost_variables_are_announced_and_one_approval_brings_them_back(chat, mo
     model.say(fence("rate * 3"), "Done.")
     chat.send()
     assert "variables from earlier runs are gone" in model.told
-    assert [note.kind for m in chat.room.history() for note in m.notes] == ["variables_lost"]
+    assert [note.kind for m in chat.current.history() for note in m.notes] == ["variables_lost"]
 
-    chat.engine.offer_replay(chat.room)
+    chat.chat_service.offer_replay(chat.current)
     assert chat.approve().code == "# Step 1\nrate = 17\n\n# Step 2\nrate * 3"
     assert shown(chat.approve()) == "51"
     assert chat.last.text == "Done."
@@ -58,15 +58,15 @@ def test_a_flood_reaches_the_model_as_head_and_tail_and_the_person_whole(chat, m
     assert "row 0\n" in model.told
     assert "row 399999" in model.told
     assert 4_000_000 < int(re.search(r"about (\d+) of", model.told)[1]) < 4_400_000
-    assert "row 200000\n" in (chat.engine.files.record(chat.room, call.id) / "log.txt").read_text()
+    assert "row 200000\n" in (chat.chat_service.files.record(chat.current, call.id) / "log.txt").read_text()
 
 
 def test_an_unanswered_input_can_be_stopped_and_the_model_is_told(chat, model):
     model.say(fence('input("Crates? ")'), "I see.")
     chat.send()
     chat.start()
-    wait_for(lambda: chat.room.step.progress.prompt)
-    chat.engine.stop(chat.room)
+    wait_for(lambda: chat.current.step.progress.prompt)
+    chat.chat_service.stop(chat.current)
     chat.settle()
     chat.send()
     assert "waiting for input" in model.told
@@ -89,7 +89,7 @@ def test_encoding_and_separator_are_found_told_and_can_be_corrected(chat, model)
     assert "separator ';'" in model.prompt
     assert "1252" in model.prompt
 
-    chat.engine.files.reread(chat.room, message, ReadOptions(encoding="cp1251"))
+    chat.chat_service.files.reread(chat.current, message, ReadOptions(encoding="cp1251"))
     chat.restart()
     assert shown(run(chat, model, "print(preise.columns[0])")) == "Stьck"
     assert "read again" in model.prompt
@@ -135,11 +135,11 @@ def test_variable_names(name, variable):
 def test_uploads_past_a_limit_or_cut_short_leave_nothing(open_chat):
     chat = open_chat(upload_limit=2, disk_limit=1)
     with pytest.raises(TooLarge, match="upload_limit"):
-        chat.engine.files.attach(chat.room, "a.bin", None, 3 << 20)
+        chat.chat_service.files.attach(chat.current, "a.bin", None, 3 << 20)
     with pytest.raises(TooLarge, match="disk_limit"):
-        chat.engine.files.attach(chat.room, "a.bin", None, 2 << 20)
+        chat.chat_service.files.attach(chat.current, "a.bin", None, 2 << 20)
     with pytest.raises(Refusal, match="whole"):
-        chat.engine.files.attach(chat.room, "a.bin", io.BytesIO(b"half"), 8)
+        chat.chat_service.files.attach(chat.current, "a.bin", io.BytesIO(b"half"), 8)
     assert list(chat.folder.iterdir()) == []
 
 
@@ -157,15 +157,15 @@ def test_undo_restores_the_folder_keeps_later_uploads_and_tells_the_model(chat, 
     chat.attach("d.md", b"mine\n")
     run(chat, model, "os.remove('d.md')")
 
-    undo_run(chat.room, chat.engine.files, call.id)
+    undo_run(chat.current, chat.chat_service.files, call.id)
     assert {p.name: p.read_text() for p in chat.folder.iterdir()} == {
         "a.md": "one\n",
         "b.md": "two\n",
         "d.md": "mine\n",
     }
-    assert chat.room.call(later.id).result.undone
+    assert chat.current.call(later.id).result.undone
     with pytest.raises(Conflict):
-        undo_run(chat.room, chat.engine.files, call.id)
+        undo_run(chat.current, chat.chat_service.files, call.id)
     assert shown(run(chat, model, "open('a.md').read()")) == "'one\\n'"
     assert "Undo put the files back" in model.prompt
 
@@ -174,7 +174,7 @@ def test_undo_keeps_a_file_that_was_attached_again_under_the_same_name(chat, mod
     chat.attach("a.md", b"first\n")
     call = run(chat, model, "import os; os.remove('a.md')")
     chat.attach("a.md", b"second\n")
-    undo_run(chat.room, chat.engine.files, call.id)
+    undo_run(chat.current, chat.chat_service.files, call.id)
     assert sorted(path.read_text() for path in chat.folder.iterdir()) == ["first\n", "second\n"]
 
 
@@ -185,12 +185,12 @@ def test_files_cannot_change_under_a_run(chat, model):
     with pytest.raises(Conflict, match="in use"):
         chat.attach("a.md", b"")
     with pytest.raises(Conflict, match="during a run"):
-        chat.engine.set_network(chat.room, True)
+        chat.chat_service.set_network(chat.current, True)
 
 
 def test_a_declined_install_leaves_the_error_for_the_model(chat, model):
     run(chat, model, "import sklearn")
-    assert (chat.room.offered().package, len(model.requests)) == ("scikit-learn", 1)
+    assert (chat.current.offered().package, len(model.requests)) == ("scikit-learn", 1)
     chat.cancel()
     assert "No module named 'sklearn'" in model.told
     assert "chose not to install scikit-learn" in model.told
@@ -201,7 +201,7 @@ def test_the_network_is_off_until_it_is_switched_on(chat, model):
     blocked = run(chat, model, code)
     assert (blocked.state, blocked.result.wanted_network) == ("failed", True)
     model.say("It works.")
-    chat.engine.offer_again(chat.room, blocked.id, with_network=True)
+    chat.chat_service.offer_again(chat.current, blocked.id, with_network=True)
     allowed = chat.approve()
     assert (shown(allowed), allowed.policy.endswith("network on")) == ("200", True)
     assert "network is now on" in model.told

@@ -12,7 +12,7 @@ import httpx
 import pytest
 from wsproto import ConnectionType, WSConnection, events
 
-from mayirun.web.rates import MAX_GUESSES
+from mayirun.web.auth.rate_limits import MAX_GUESSES
 from tests.support.model import Pause
 from tests.support.person import Person, new_chat
 from tests.support.server import TOKEN, free_port, wait_for

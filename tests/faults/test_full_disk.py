@@ -8,8 +8,8 @@ from contextlib import closing
 import httpx
 import pytest
 
-from mayirun.runtimes.jobs import Limits
-from mayirun.runtimes.pool import Runtimes
+from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.jobs import Limits
 from mayirun.store.migrations import MIGRATIONS
 from tests.faults.disk import small_disk
 from tests.faults.remains import OLD_CHAT, contents, enlarge, rows
@@ -210,7 +210,7 @@ def test_migrating(disk, model, serve, tmp_path):
 
 def test_the_sandbox_is_not_given_up_for_lack_of_room_to_try_it(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "later"))
-    with closing(Runtimes(Limits())) as runtimes:
-        assert "temporary folder" in runtimes.problem("python")
+    with closing(LocalExecutor(Limits())) as executor:
+        assert "temporary folder" in executor.problem("python")
         (tmp_path / "later").mkdir()
-        assert runtimes.problem("python") == "" and runtimes.sandbox.confined
+        assert executor.problem("python") == "" and executor.sandbox.confined

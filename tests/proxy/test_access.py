@@ -64,6 +64,6 @@ def test_off_loopback_it_needs_a_key(tmp_path):
 
 def test_alone_it_stores_nothing_and_loads_no_chat(proxies):
     assert not any(proxy.data.exists() for proxy in proxies[1].values())
-    code = "import sys, mayirun.cli.proxying; print(*sys.modules)"
+    code = "import sys, mayirun.cli.proxy_command; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"mayirun.chat", "mayirun.runtimes", "sqlite3", "flask_sock"} & set(loaded)
+    assert not {"mayirun.chat", "mayirun.execution", "sqlite3", "flask_sock"} & set(loaded)

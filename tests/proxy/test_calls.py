@@ -5,7 +5,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.backends.streams import sse
+from tests.models.streams import sse
 from tests.proxy.client import ADD, LAMP, events_of, hermes, tool
 from tests.support.model import LENGTH, Native, Raw, Status, Think
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from mayirun.backends.protocol import Content, Finish, NativeCall
-from mayirun.proxy.asks import read_completion
+from mayirun.models.protocol import Content, Finish, NativeCall
+from mayirun.proxy.completions_request import read_completion
 from mayirun.proxy.fields import Fields
-from mayirun.proxy.reading import Reading
-from tests.calls.scanning import load
+from mayirun.proxy.reply_reader import ReplyReader
 from tests.proxy.client import ADD, QUESTION
+from tests.toolcalls.scanning import load
 
 CASES = load("tool-calls.jsonl")
 
@@ -23,7 +23,7 @@ def seen(content, calls):
 
 
 def read(tools, chunks):
-    reading = Reading(read_completion(Fields({"model": "m", "messages": QUESTION, "tools": tools})))
+    reading = ReplyReader(read_completion(Fields({"model": "m", "messages": QUESTION, "tools": tools})))
     pieces = [piece for chunk in (*map(Content, chunks), Finish("stop")) for piece in reading.take(chunk)]
     pieces += reading.end()
     calls = [(piece.name, json.loads(piece.arguments)) for piece in pieces if isinstance(piece, NativeCall)]

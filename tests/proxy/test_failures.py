@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from mayirun.proxy.failures import Failure
-from mayirun.proxy.watch import MAX_REQUESTS, Watch
-from tests.backends.streams import sse
+from mayirun.proxy.api_errors import ApiError
+from mayirun.proxy.monitor import MAX_REQUESTS, RequestMonitor
+from tests.models.streams import sse
 from tests.proxy.client import Client, Proxy, hermes
 from tests.support.model import CRASH, Pause, Raw, Status
 from tests.support.server import free_port
@@ -102,10 +102,10 @@ def test_a_server_that_stays_on_the_line_after_its_reply_is_not_waited_for(plain
 
 
 def test_requests_at_once_are_limited():
-    watch = Watch()
+    watch = RequestMonitor()
     with ExitStack() as stack:
         for _ in range(MAX_REQUESTS):
             stack.callback(watch.remove, watch.add(None))
-        with pytest.raises(Failure, match="try again soon"):
+        with pytest.raises(ApiError, match="try again soon"):
             watch.add(None)
     watch.remove(watch.add(None))

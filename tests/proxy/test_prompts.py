@@ -2,7 +2,7 @@
 
 import json
 
-from tests.backends.streams import sse
+from tests.models.streams import sse
 from tests.proxy.client import QUESTION, Reply, hermes
 from tests.support.model import Raw, Status
 

@@ -2,7 +2,7 @@
 
 import re
 
-from mayirun.web.access import rule_of
+from mayirun.web.auth.access import rule_of
 
 UPGRADE = {
     "Connection": "Upgrade",

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mayirun.web import markdown
-from mayirun.web.streaming import GrowingMarkdown
+from mayirun.web.render import markdown
+from mayirun.web.render.streaming import GrowingMarkdown
 
 
 def rendered(text, **options):
@@ -100,7 +100,7 @@ def test_streaming_ends_as_the_whole_text_renders():
 
 def test_the_converter_is_loaded_only_for_a_formula():
     code = (
-        "import sys; from mayirun.web.markdown import render\n"
+        "import sys; from mayirun.web.render.markdown import render\n"
         "for text in '$3 or $4', '$x$': render(text, '', 1); print('latex2mathml' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "True"]

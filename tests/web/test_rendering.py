@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mayirun.web import markdown
-from mayirun.web.filters import sanitised
-from mayirun.web.highlight import for_approval, growing, highlight
-from mayirun.web.streaming import GrowingMarkdown
+from mayirun.web.render import markdown
+from mayirun.web.render.filters import sanitised
+from mayirun.web.render.highlight import for_approval, growing, highlight
+from mayirun.web.render.streaming import GrowingMarkdown
 from tests.cases.long_reply import tokens
 
 SHAPES = {

@@ -6,8 +6,8 @@ the work of another branch, and the folder can be put back.
 
 from collections.abc import Sequence
 
-from mayirun.chat.files import Files
-from mayirun.chat.room import Room
+from mayirun.chat.files import ChatFiles
+from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.undo import put_back, renamed
 from mayirun.errors import Conflict, Refusal
 from mayirun.messages import Call, Message, Note, Result
@@ -18,22 +18,22 @@ FILES = "The files are as another branch of this chat left them."
 RESTORED = "The files were put back as this branch had them. Variables, tools and the database were not."
 
 
-def go_to(room: Room, head: int | None) -> list[Note]:
+def go_to(chat: OpenChat, head: int | None) -> list[Note]:
     """Inside `room.change()`. Returns what must be said on arriving."""
-    room.update(head=head, window_start=0)
-    room.touch_all()
-    chat, branch = room.chat(), set(room.store.branch(room.chat()))
-    ran = room.store.approved_calls(room.id)
+    chat.update(head=head, window_start=0)
+    chat.touch_all()
+    info, branch = chat.info(), set(chat.store.branch(chat.info()))
+    ran = chat.store.approved_calls(chat.id)
     own, later = _split([call for call in ran if _snapshots(call)], branch)
-    restored_elsewhere = own is not None and chat.restored > own.message and chat.restored not in branch
-    if chat.restored in branch:
-        later = [call for call in later if call.message > chat.restored]
+    restored_elsewhere = own is not None and info.restored > own.message and info.restored not in branch
+    if info.restored in branch:
+        later = [call for call in later if call.message > info.restored]
     notes = []
     own_python, later_python = _split([call for call in ran if call.language == "python"], branch)
-    if chat.worker and later_python:
+    if info.worker and later_python:
         notes.append(Note(VARIABLES, "branch"))
-    elif own_python and not chat.worker:
-        since = room.store.messages(room.id, [number for number in branch if number > own_python.message])
+    elif own_python and not info.worker:
+        since = chat.store.messages(chat.id, [number for number in branch if number > own_python.message])
         said = (
             note
             for message in since
@@ -47,23 +47,23 @@ def go_to(room: Room, head: int | None) -> list[Note]:
     return notes
 
 
-def fork_of(room: Room, message: Message) -> Message:
+def fork_of(chat: OpenChat, message: Message) -> Message:
     """Where a message's alternatives part from it: at the note that was written for it, if there is one."""
-    before = room.store.message(room.id, message.parent) if message.parent else None
+    before = chat.store.message(chat.id, message.parent) if message.parent else None
     return before if before and is_preface(before) else message
 
 
-def alternatives(room: Room, message: Message) -> list[int]:
+def alternatives(chat: OpenChat, message: Message) -> list[int]:
     """The messages that stand in its place on other branches, and itself; oldest first."""
-    if is_preface(message) and room.store.children(room.id, message.id):
+    if is_preface(message) and chat.store.children(chat.id, message.id):
         return [message.id]
-    forks = room.store.children(room.id, fork_of(room, message).parent)
+    forks = chat.store.children(chat.id, fork_of(chat, message).parent)
     if forks == [message.id]:
         return forks
     return sorted(
         number
-        for fork in room.store.messages(room.id, forks)
-        for number in (is_preface(fork) and room.store.children(room.id, fork.id)) or [fork.id]
+        for fork in chat.store.messages(chat.id, forks)
+        for number in (is_preface(fork) and chat.store.children(chat.id, fork.id)) or [fork.id]
     )
 
 
@@ -72,38 +72,38 @@ def is_preface(message: Message) -> bool:
     return message.role == "app" and bool(kinds) and kinds <= {"branch", "branch_files", "inventory", "guide"}
 
 
-def switch(room: Room, message: int) -> None:
+def switch(chat: OpenChat, message: int) -> None:
     """To the newest reply below a message."""
-    tip = room.message(room.store.newest_below(room.id, room.message(message).id))
-    notes = go_to(room, tip.id)
-    for viewer in room.viewers:
+    tip = chat.message(chat.store.newest_below(chat.id, chat.message(message).id))
+    notes = go_to(chat, tip.id)
+    for viewer in chat.viewers:
         viewer.since = message  # The arrows that were just used stay on the page.
     # To and fro must not pile up notes. No model has read this one yet.
-    if is_preface(tip) and room.chat().restored < tip.id:
-        room.store.save_parts(tip.id, tuple(notes) or tip.parts)
+    if is_preface(tip) and chat.info().restored < tip.id:
+        chat.store.save_parts(tip.id, tuple(notes) or tip.parts)
     elif notes:
-        room.append("app", *notes)
+        chat.append("app", *notes)
 
 
-def restore_files(room: Room, files: Files) -> None:
+def restore_files(chat: OpenChat, files: ChatFiles) -> None:
     """As this branch's last run left them. What was attached since then is kept."""
-    with files.between_runs(room, alone=True):
-        ran = [call for call in room.store.approved_calls(room.id) if _snapshots(call)]
-        own, later = _split(ran, set(room.store.branch(room.chat())))
+    with files.between_runs(chat, alone=True):
+        ran = [call for call in chat.store.approved_calls(chat.id) if _snapshots(call)]
+        own, later = _split(ran, set(chat.store.branch(chat.info())))
         # Going back through the other branches' runs brings back the attachments that they changed.
         steps = [(result.snapshot, result.head) for call in reversed(later) if (result := _snapshots(call))]
         if own and (result := _snapshots(own)) and result.after:
             steps.append((result.after, result.head))
         if not steps:
             raise Conflict("No run has changed the files, so there is nothing to restore.")
-        if not all(files.snapshots(room).has(snapshot) for snapshot, _ in steps):
+        if not all(files.snapshots(chat).has(snapshot) for snapshot, _ in steps):
             raise Refusal(
                 "These files are too far back to restore: they were dropped to stay within disk_limit."
             )
-        moved = [name for step in steps for name in put_back(room, files, *step)]
-        with room.change():
-            room.update(restored=room.append("app", Note(RESTORED + renamed(moved))))
-            room.touch_all()
+        moved = [name for step in steps for name in put_back(chat, files, *step)]
+        with chat.change():
+            chat.update(restored=chat.append("app", Note(RESTORED + renamed(moved))))
+            chat.touch_all()
 
 
 def _snapshots(call: Call) -> Result | None:

@@ -10,16 +10,16 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from mayirun.chat.quota import Quota
-from mayirun.chat.room import Room
-from mayirun.chat.steps import Running
+from mayirun.accounts.quota import Quota
+from mayirun.chat.open_chat import OpenChat
+from mayirun.chat.steps import RunStep
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
-from mayirun.messages import Chat, File, Note, ReadOptions
-from mayirun.runtimes.jobs import Place, TableSource
-from mayirun.runtimes.pool import Runtimes
+from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.jobs import RunEnvironment, TableSource
+from mayirun.messages import ChatInfo, File, Note, ReadOptions
 from mayirun.settings import MB, Settings
 from mayirun.store.data_dir import DataDir
-from mayirun.workspace import descent
+from mayirun.workspace import safe_paths
 from mayirun.workspace.folder import Entry, Folder, remove_tree
 from mayirun.workspace.snapshots import Snapshots
 
@@ -54,76 +54,76 @@ def variable_for(name: str, taken: Collection[str]) -> str:
     return next(v for n in range(1, len(taken) + 2) if (v := stem if n == 1 else f"{stem}_{n}") not in taken)
 
 
-class Files:
-    def __init__(self, data: DataDir, runtimes: Runtimes, quota: Quota, settings: Settings) -> None:
-        self._data, self._runtimes, self._settings = data, runtimes, settings
+class ChatFiles:
+    def __init__(self, data: DataDir, executor: LocalExecutor, quota: Quota, settings: Settings) -> None:
+        self._data, self._executor, self._settings = data, executor, settings
         self.quota = quota
 
     # Where things are
 
-    def path(self, chat: Chat) -> Path | None:
-        return self._data.folders(chat.owner) / chat.folder if chat.folder else None
+    def path(self, info: ChatInfo) -> Path | None:
+        return self._data.folders(info.owner) / info.folder if info.folder else None
 
-    def folder(self, chat: Chat) -> Folder | None:
-        return Folder(path) if (path := self.path(chat)) else None
+    def folder(self, info: ChatInfo) -> Folder | None:
+        return Folder(path) if (path := self.path(info)) else None
 
-    def place(self, room: Room) -> Place:
+    def run_env(self, chat: OpenChat) -> RunEnvironment:
         """The chat's folder is made on first need, so that it can be a ready worker's."""
-        parent, site = self._data.folders(room.owner), self._data.site(room.owner)
+        parent, site = self._data.folders(chat.owner), self._data.site(chat.owner)
         try:
-            with room.lock:
-                if not room.chat().folder:
-                    name = self._runtimes.new_folder(parent, site).name
-                    with room.change():
-                        room.update(folder=name)
-                chat = room.chat()
-            (parent / chat.folder).mkdir(parents=True, exist_ok=True)
+            with chat.lock:
+                if not chat.info().folder:
+                    name = self._executor.new_folder(parent, site).name
+                    with chat.change():
+                        chat.update(folder=name)
+                info = chat.info()
+            (parent / info.folder).mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise Refusal(f"This chat's folder cannot be made: {descent.cause(error)}") from error
-        return Place(parent / chat.folder, site, chat.network)
+            raise Refusal(f"This chat's folder cannot be made: {safe_paths.cause(error)}") from error
+        return RunEnvironment(parent / info.folder, site, info.network)
 
     def prepare(self, owner: int) -> None:
         """Have a worker ready for the next chat that needs one."""
-        self._runtimes.prepare(self._data.folders(owner), self._data.site(owner))
+        self._executor.prepare(self._data.folders(owner), self._data.site(owner))
 
-    def record(self, room: Room, call: str) -> Path:
-        return self._data.records(room.owner, room.id) / "runs" / call
+    def record(self, chat: OpenChat, call: str) -> Path:
+        return self._data.records(chat.owner, chat.id) / "runs" / call
 
-    def snapshots(self, room: Room) -> Snapshots:
-        return Snapshots(self.place(room).folder, self._data.records(room.owner, room.id) / "snapshots")
+    def snapshots(self, chat: OpenChat) -> Snapshots:
+        return Snapshots(self.run_env(chat).folder, self._data.records(chat.owner, chat.id) / "snapshots")
 
-    def prune(self, room: Room) -> None:
-        self.snapshots(room).prune(2 * self._settings.disk_limit * MB)
+    def prune(self, chat: OpenChat) -> None:
+        self.snapshots(chat).prune(2 * self._settings.disk_limit * MB)
 
-    def tables(self, room: Room, but: str = "") -> tuple[TableSource, ...]:
-        latest = {file.name: file for file in room.store.files(room.id).values()}
+    def tables(self, chat: OpenChat, but: str = "") -> tuple[TableSource, ...]:
+        latest = {file.name: file for file in chat.store.files(chat.id).values()}
         return tuple(_source(file) for file in latest.values() if file.tables and file.name != but)
 
-    def delete(self, chat: Chat) -> None:
-        if path := self.path(chat):
-            self._runtimes.retire(path)
+    def delete(self, info: ChatInfo) -> None:
+        if path := self.path(info):
+            self._executor.retire(path)
             remove_tree(path)
-        remove_tree(self._data.records(chat.owner, chat.id))
-        self.quota.measure(chat.owner)
+        remove_tree(self._data.records(info.owner, info.id))
+        self.quota.measure(info.owner)
 
     # Python's variables
 
-    def retire_worker(self, room: Room) -> None:
-        if path := self.path(room.chat()):
-            self._runtimes.retire(path)
+    def retire_worker(self, chat: OpenChat) -> None:
+        if path := self.path(chat.info()):
+            self._executor.retire(path)
 
     def retire_workers(self, owner: int) -> None:
-        self._runtimes.retire_all(self._data.folders(owner))
+        self._executor.retire_all(self._data.folders(owner))
 
-    def check_variables(self, room: Room) -> None:
+    def check_variables(self, chat: OpenChat) -> None:
         """Tell person and model, once, if the worker that ran the earlier steps is gone."""
-        with room.change():
-            chat = room.chat()
-            path = self.path(chat)
-            if path and chat.worker and self._runtimes.worker_id(path) != chat.worker:
-                room.update(worker="")
+        with chat.change():
+            info = chat.info()
+            path = self.path(info)
+            if path and info.worker and self._executor.worker_id(path) != info.worker:
+                chat.update(worker="")
                 text = "Python was restarted, so variables from earlier runs are gone. Files are kept."
-                room.note(Note(text, "variables_lost"))
+                chat.note(Note(text, "variables_lost"))
 
     # The person's actions
 
@@ -134,27 +134,27 @@ class Files:
                 "attach a part of it, or raise upload_limit."
             )
 
-    def check_room(self, owner: int, size: int) -> None:
+    def reserve_space(self, owner: int, size: int) -> None:
         """Before `size` bytes are written for this person."""
         self.quota.reserve(owner, size)
 
-    def attach(self, room: Room, name: str, stream: BinaryIO, size: int) -> File:
+    def attach(self, chat: OpenChat, name: str, stream: BinaryIO, size: int) -> File:
         self.check_size(size)
-        self.check_room(room.owner, size)
+        self.reserve_space(chat.owner, size)
         try:
-            return self._attach(room, name, stream, size)
+            return self._attach(chat, name, stream, size)
         finally:
-            self.quota.measure(room.owner)
+            self.quota.measure(chat.owner)
 
-    def _attach(self, room: Room, name: str, stream: BinaryIO, size: int) -> File:
-        with room.change():
-            room.create()
-        with self.between_runs(room):
-            if len(room.store.files(room.id)) >= MAX_ATTACHMENTS:
+    def _attach(self, chat: OpenChat, name: str, stream: BinaryIO, size: int) -> File:
+        with chat.change():
+            chat.create()
+        with self.between_runs(chat):
+            if len(chat.store.files(chat.id)) >= MAX_ATTACHMENTS:
                 raise TooLarge(
                     f"A chat takes at most {MAX_ATTACHMENTS} files; attach a zip, or start a new chat."
                 )
-            folder = Folder(self.place(room).folder)
+            folder = Folder(self.run_env(chat).folder)
             if folder.size() + size > self._settings.disk_limit * MB:
                 raise TooLarge(
                     f"The chat's folder would pass its limit of {self._settings.disk_limit:,} MB; "
@@ -162,74 +162,74 @@ class Files:
                 )
             entry = folder.save(name, stream, size, least=size)
             try:
-                message, file = _announce(room, entry)
+                message, file = _announce(chat, entry)
             except Refusal:
                 folder.remove(entry.path)  # Or the next attempt would find its name taken.
                 raise
-            file = self._read(room, message, file)
+            file = self._read(chat, message, file)
             with suppress(Refusal):  # Only a head start for the next run, which reports any trouble.
-                self.snapshots(room).take()
+                self.snapshots(chat).take()
             return file
 
-    def reread(self, room: Room, message: int, options: ReadOptions) -> None:
-        file = room.message(message).file
+    def reread(self, chat: OpenChat, message: int, options: ReadOptions) -> None:
+        file = chat.message(message).file
         if file is None or not file.variable:
             raise NotFound("That message has no table; reload the page.")
-        with self.between_runs(room):
-            self._read(room, message, replace(file, options=options))
-            with room.change():
-                if room.chat().head != message:
-                    room.note(
+        with self.between_runs(chat):
+            self._read(chat, message, replace(file, options=options))
+            with chat.change():
+                if chat.info().head != message:
+                    chat.note(
                         Note(f"{file.name} was read again with other settings, which replaced its table.")
                     )
 
-    def finish_reading(self, room: Room) -> None:
+    def finish_reading(self, chat: OpenChat) -> None:
         """Read the tables that a crash or a full disk left unread."""
-        with room.lock:
-            files = {} if room.files_busy else room.store.files(room.id)
+        with chat.lock:
+            files = {} if chat.files_busy else chat.store.files(chat.id)
         for message, file in files.items():
             if file.variable and not (file.tables or file.problem):
-                with self.between_runs(room):
-                    self._read(room, message, file)
+                with self.between_runs(chat):
+                    self._read(chat, message, file)
 
-    def _read(self, room: Room, message: int, file: File) -> File:
+    def _read(self, chat: OpenChat, message: int, file: File) -> File:
         if not file.variable:
             return file
         try:
-            tables = self._runtimes.load_table(
-                self.place(room), _source(file), self.tables(room, but=file.name)
+            tables = self._executor.load_table(
+                self.run_env(chat), _source(file), self.tables(chat, but=file.name)
             )
             file = replace(file, tables=tables, problem="" if tables else "It holds none.")
         except Refusal as refusal:
             file = replace(file, tables=(), problem=str(refusal))
-        with room.change():
-            room.store.save_file(room.chat().id, message, file)
-            room.touch(message)
+        with chat.change():
+            chat.store.save_file(chat.info().id, message, file)
+            chat.touch(message)
         return file
 
     @contextmanager
-    def between_runs(self, room: Room, alone: bool = False) -> Iterator[None]:
+    def between_runs(self, chat: OpenChat, alone: bool = False) -> Iterator[None]:
         """A change made during a run would be taken for the run's own, and undone with it."""
-        with room.lock:
-            if isinstance(room.step, Running) or (alone and room.files_busy):
+        with chat.lock:
+            if isinstance(chat.step, RunStep) or (alone and chat.files_busy):
                 raise Conflict("The chat's files are in use; wait for the run to end, or press Stop.")
-            room.files_busy += 1
+            chat.files_busy += 1
         try:
             yield
         finally:
-            with room.lock:
-                room.files_busy -= 1
+            with chat.lock:
+                chat.files_busy -= 1
 
 
-def _announce(room: Room, entry: Entry) -> tuple[int, File]:
-    with room.change():
-        others = [file for file in room.store.files(room.id).values() if file.name != entry.path]
+def _announce(chat: OpenChat, entry: Entry) -> tuple[int, File]:
+    with chat.change():
+        others = [file for file in chat.store.files(chat.id).values() if file.name != entry.path]
         taken = {table.variable for file in others for table in file.tables} | {f.variable for f in others}
         file = File(entry.path, entry.size, variable_for(entry.path, taken))
-        message = room.append("app")
-        room.store.save_file(room.id, message, file)
-        room.update(title=room.chat().title or entry.path)
-        room.touch_list()
+        message = chat.append("app")
+        chat.store.save_file(chat.id, message, file)
+        chat.update(title=chat.info().title or entry.path)
+        chat.touch_list()
     return message, file
 
 

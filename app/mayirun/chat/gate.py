@@ -7,15 +7,15 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 
-from mayirun.chat.quota import Quota
-from mayirun.chat.room import Room
+from mayirun.accounts.quota import Quota
+from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Busy, Conflict, Forbidden, Refusal
-from mayirun.library.tools import Library, named_in
-from mayirun.messages import Call, Chat, Tool
-from mayirun.runtimes.pool import Runtimes
+from mayirun.execution.executor import LocalExecutor
+from mayirun.messages import Call, ChatInfo, Tool
 from mayirun.store.approvals import Approvals
 from mayirun.store.people import People
 from mayirun.store.sessions import OWNER
+from mayirun.userdata.tools import ToolLibrary, named_in
 
 MAX_CODE = 100_000  # characters
 MAX_GUEST_RUNS = 2  # at once
@@ -74,15 +74,15 @@ class Policy:
 
 class Gate:
     def __init__(
-        self, runtimes: Runtimes, library: Library, people: People, log: Approvals, quota: Quota
+        self, executor: LocalExecutor, library: ToolLibrary, people: People, log: Approvals, quota: Quota
     ) -> None:
-        self._runtimes, self._library = runtimes, library
+        self._executor, self._library = executor, library
         self._people, self._log, self._quota = people, log, quota
 
-    def needs_owner(self, chat: Chat, call: Call) -> bool:
+    def needs_owner(self, info: ChatInfo, call: Call) -> bool:
         """A guest may approve at most a sandboxed run with no network and no install."""
-        return chat.owner != OWNER and (
-            bool(call.package) or not self.policy(chat).sealed or not self._people.guests_approve()
+        return info.owner != OWNER and (
+            bool(call.package) or not self.policy(info).sealed or not self._people.guests_approve()
         )
 
     def check_welcome(self, person: int) -> None:
@@ -90,60 +90,60 @@ class Gate:
         if not self._people.is_welcome(person):
             raise Forbidden("You have been removed from this mayirun; ask its owner.")
 
-    def policy(self, chat: Chat) -> Policy:
-        sandbox = self._runtimes.sandbox
-        return Policy(sandbox.name, sandbox.confined, chat.network, self._library.revision(chat.owner))
+    def policy(self, info: ChatInfo) -> Policy:
+        sandbox = self._executor.sandbox
+        return Policy(sandbox.name, sandbox.confined, info.network, self._library.revision(info.owner))
 
-    def tools_named(self, chat: Chat, call: Call) -> list[Tool]:
+    def tools_named(self, info: ChatInfo, call: Call) -> list[Tool]:
         """Saved code that a card must show too."""
-        return named_in(call.code, self._library.tools(chat.owner)) if call.language == "javascript" else []
+        return named_in(call.code, self._library.tools(info.owner)) if call.language == "javascript" else []
 
-    def fingerprint(self, chat: Chat, call: Call) -> str:
+    def fingerprint(self, info: ChatInfo, call: Call) -> str:
         """Names exactly what a card shows. An approval must quote it."""
-        shown = [call.id, call.language, call.code, call.package, astuple(self.policy(chat))]
+        shown = [call.id, call.language, call.code, call.package, astuple(self.policy(info))]
         return hashlib.sha256(json.dumps(shown).encode()).hexdigest()
 
-    def offered(self, room: Room, call_id: str) -> Call:
-        call = room.call(call_id)
+    def offered(self, chat: OpenChat, call_id: str) -> Call:
+        call = chat.call(call_id)
         if call.state != "waiting":
             raise Conflict("This card has already been answered.")
-        if call != room.offered():
+        if call != chat.offered():
             raise Conflict("Another card comes first; answer that one.")
         return call
 
-    def check(self, room: Room, call: Call, fingerprint: str) -> None:
-        if fingerprint != self.fingerprint(room.chat(), call):
+    def check(self, chat: OpenChat, call: Call, fingerprint: str) -> None:
+        if fingerprint != self.fingerprint(chat.info(), call):
             raise Conflict(
                 "What this code may touch, or a saved tool, has changed since the card was shown; read it again."
             )
 
-    def is_covered(self, room: Room, call: Call) -> bool:
+    def is_covered(self, chat: OpenChat, call: Call) -> bool:
         """Whether "approve the rest of this chat" applies: only to the model's own whole, sealed runs."""
-        chat = room.chat()
+        info = chat.info()
         by_model = call.form in ("native", "fence", "example", "tag", "markup")
-        if not (chat.standing_approval and self.policy(chat).sealed and by_model and call.complete):
+        if not (info.standing_approval and self.policy(info).sealed and by_model and call.complete):
             return False
-        within_limits = self._quota.has_room(room.owner) and not self._is_at_run_limit(room.owner)
-        return within_limits and not self.needs_owner(chat, call)
+        within_limits = self._quota.has_space(chat.owner) and not self._is_at_run_limit(chat.owner)
+        return within_limits and not self.needs_owner(info, call)
 
     def _is_at_run_limit(self, person: int) -> bool:
         return person != OWNER and self._log.running(person) >= MAX_GUEST_RUNS
 
-    def claim(self, room: Room, call: Call, approver: int, standing: bool = False) -> Policy:
-        self.check_welcome(room.owner)
-        if approver != OWNER and self.needs_owner(room.chat(), call):
+    def claim(self, chat: OpenChat, call: Call, approver: int, standing: bool = False) -> Policy:
+        self.check_welcome(chat.owner)
+        if approver != OWNER and self.needs_owner(chat.info(), call):
             raise Forbidden("Only the owner can approve this run; it is in their inbox.")
-        if self._is_at_run_limit(room.owner):
+        if self._is_at_run_limit(chat.owner):
             raise Busy(f"A guest may have {MAX_GUEST_RUNS} runs at once; approve again when one has ended.")
-        self._quota.check(room.owner)
+        self._quota.check(chat.owner)
         if not call.complete:
             raise Refusal(
                 "This code was cut off; complete it under Edit (any change will do if it is whole), or Cancel."
             )
-        if room.files_busy:
+        if chat.files_busy:
             raise Conflict("The chat's files are being changed; approve again in a moment.")
-        policy = self.policy(room.chat())
-        if not room.store.claim_call(call.id, policy.label, approver, standing):
+        policy = self.policy(chat.info())
+        if not chat.store.claim_call(call.id, policy.label, approver, standing):
             raise Conflict("This card has already been answered.")
-        room.touch(call.message)
+        chat.touch(call.message)
         return policy

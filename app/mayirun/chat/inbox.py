@@ -5,22 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mayirun.chat.gate import Gate
-from mayirun.chat.room import Feed, Room
+from mayirun.chat.open_chat import ChatRegistry, OpenChat
 from mayirun.store.sessions import OWNER
 
 
 class Inbox:
-    def __init__(self, feed: Feed, gate: Gate) -> None:
-        self._feed, self._gate = feed, gate
+    def __init__(self, registry: ChatRegistry, gate: Gate) -> None:
+        self._registry, self._gate = registry, gate
         self._lock = threading.Lock()
-        self._cards: dict[Room, str] = {}  # With the fingerprint of each room's card.
+        self._cards: dict[OpenChat, str] = {}  # With the fingerprint of each room's card.
         self._readers: set[threading.Event] = set()
-        feed.observers.append(self._look_at)
+        registry.observers.append(self._look_at)
 
     def __len__(self) -> int:
         return len(self._cards)
 
-    def cards(self) -> list[tuple[Room, str]]:
+    def cards(self) -> list[tuple[OpenChat, str]]:
         with self._lock:
             return list(self._cards.items())
 
@@ -34,19 +34,19 @@ class Inbox:
             with self._lock:
                 self._readers.discard(wake)
 
-    def _look_at(self, room: Room) -> None:
-        if room.owner == OWNER:
+    def _look_at(self, chat: OpenChat) -> None:
+        if chat.owner == OWNER:
             return
-        call = room.offered()
-        needs_owner = call and self._gate.needs_owner(room.chat(), call)
-        fingerprint = self._gate.fingerprint(room.chat(), call) if call and needs_owner else None
+        call = chat.offered()
+        needs_owner = call and self._gate.needs_owner(chat.info(), call)
+        fingerprint = self._gate.fingerprint(chat.info(), call) if call and needs_owner else None
         with self._lock:
-            if self._cards.get(room) == fingerprint:
+            if self._cards.get(chat) == fingerprint:
                 return
             # A card that changes goes to the end, never in the place of one that the owner has read.
-            self._cards.pop(room, None)
+            self._cards.pop(chat, None)
             if fingerprint:
-                self._cards[room] = fingerprint
+                self._cards[chat] = fingerprint
             for wake in self._readers:
                 wake.set()
-        self._feed.wake(OWNER)
+        self._registry.wake(OWNER)

@@ -2,7 +2,7 @@
 
 import secrets
 
-from mayirun.chat.room import Room
+from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Refusal, TooLarge
 
 MAX_NAME = 200  # of a chat or a model
@@ -18,17 +18,17 @@ def checked(text: str, what: str, limit: int, fix: str) -> str:
     return text
 
 
-def rename(room: Room, title: str) -> None:
+def rename(chat: OpenChat, title: str) -> None:
     title = " ".join(checked(title, "name", MAX_NAME, "shorten it").split())
     if not title:
         raise Refusal("Type a name for the chat.")
-    with room.change():
-        room.chat()
-        room.update(title=title)
-        room.touch_list()
+    with chat.change():
+        chat.info()
+        chat.update(title=title)
+        chat.touch_list()
 
 
-def configure(room: Room, instructions: str, temperature: str, window: str) -> None:
+def configure(chat: OpenChat, instructions: str, temperature: str, window: str) -> None:
     """As typed; an empty field leaves the choice to mayirun."""
     values = {
         "instructions": checked(
@@ -37,10 +37,10 @@ def configure(room: Room, instructions: str, temperature: str, window: str) -> N
         "temperature": _number(temperature, "The temperature", 0, MAX_TEMPERATURE),
         "window_choice": int(_number(window, "The window size", MIN_WINDOW, MAX_WINDOW) or 0),
     }
-    with room.change():
-        room.create()
-        room.update(**values)
-        room.touch_list()
+    with chat.change():
+        chat.create()
+        chat.update(**values)
+        chat.touch_list()
 
 
 def _number(text: str, what: str, least: int, most: int) -> float | None:
@@ -54,13 +54,13 @@ def _number(text: str, what: str, least: int, most: int) -> float | None:
     raise Refusal(f"{what} must be a number from {least:,} to {most:,}, or empty.")
 
 
-def share(room: Room, on: bool) -> None:
+def share(chat: OpenChat, on: bool) -> None:
     """Switching it off and on again gives a new link."""
-    with room.change():
-        room.update(shared=(room.chat().shared or secrets.token_urlsafe(24)) if on else "")
+    with chat.change():
+        chat.update(shared=(chat.info().shared or secrets.token_urlsafe(24)) if on else "")
 
 
-def revoke_standing_approval(room: Room) -> None:
-    with room.change():
-        room.chat()
-        room.update(standing_approval=False)
+def revoke_standing_approval(chat: OpenChat) -> None:
+    with chat.change():
+        chat.info()
+        chat.update(standing_approval=False)

@@ -10,25 +10,25 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 
-from mayirun.backends.protocol import (
+from mayirun.chat.gate import MAX_CODE
+from mayirun.chat.open_chat import OpenChat
+from mayirun.chat.steps import ReplyStep
+from mayirun.messages import Form, Language, Note, Part, Text, Thinking
+from mayirun.models.protocol import (
     FIRST_TOKEN_PATIENCE,
     Backend,
+    CancelHandle,
     Chunk,
     Content,
     Finish,
-    Line,
     ModelError,
     NativeCall,
     Reasoning,
     Request,
 )
-from mayirun.calls import events
-from mayirun.calls.scanner import Scanner
-from mayirun.chat.gate import MAX_CODE
-from mayirun.chat.prompt import CODE_SCHEMA
-from mayirun.chat.room import Room
-from mayirun.chat.steps import Writing
-from mayirun.messages import Form, Language, Note, Part, Text, Thinking
+from mayirun.prompting.prompt import CODE_SCHEMA
+from mayirun.toolcalls import events
+from mayirun.toolcalls.scanner import Scanner
 
 MAX_REPLY = 1_000_000  # characters
 MAX_CALLS = 8  # in one reply
@@ -61,8 +61,8 @@ class Proposal:
 
 @dataclass
 class Reply:
-    room: Room
-    step: Writing
+    chat: OpenChat
+    step: ReplyStep
     model: str
     examples_halt: bool
     proposals: list[Proposal] = field(default_factory=list)
@@ -86,10 +86,10 @@ class Reply:
 
     def receive(self, backend: Backend, request: Request, silence: float) -> None:
         """Returns when the reply ends, halts or is stopped. Whatever arrived is kept, also on an error."""
-        with self.room.lock:
+        with self.chat.lock:
             if self.step.ending:
                 return
-            self.step.line, self.step.inbox = Line(), SimpleQueue()
+            self.step.line, self.step.inbox = CancelHandle(), SimpleQueue()
         arguments = (backend, request, self.step.line, self.step.inbox)
         threading.Thread(target=_pump, args=arguments, name="model", daemon=True).start()
         cut = True
@@ -104,8 +104,8 @@ class Reply:
             if not self.proposals:  # A whole call is as good as if the reply had halted a moment sooner.
                 raise
         finally:
-            self.step.line.hang_up()
-            with self.room.lock:
+            self.step.line.cancel()
+            with self.chat.lock:
                 self._take(self._scanner.finish(cut=cut))
         if cut and not (self.step.ending or self.proposals):
             self.notes.append(Note("The reply was cut off at the model's length limit."))
@@ -136,18 +136,18 @@ class Reply:
                     self._hear(item)
                 heard = time.monotonic()
             if self.size != saved_size and time.monotonic() - saved_at >= SAVE_SECONDS:
-                self.room.store.save_parts(self.step.message, self.parts())
+                self.chat.store.save_parts(self.step.message, self.parts())
                 saved_at, saved_size = time.monotonic(), self.size
 
     def _hear(self, chunk: Chunk) -> None:
         if isinstance(chunk, Finish):
             self.finish = chunk
             return
-        with self.room.lock:
+        with self.chat.lock:
             if not self.step.message:
-                with self.room.change():
-                    message = self.room.append("assistant", model=self.model)
-                    self.room.move("streaming")
+                with self.chat.change():
+                    message = self.chat.append("assistant", model=self.model)
+                    self.chat.move("streaming")
                 self.step.message = message
             match chunk:
                 case Content(text):
@@ -159,7 +159,7 @@ class Reply:
                 case NativeCall(name, arguments):
                     self.size += len(arguments)
                     self._propose(_native(name, arguments))
-            self.room.tick()
+            self.chat.tick()
 
     def _take(self, found: list[events.Event]) -> None:
         step = self.step
@@ -200,7 +200,7 @@ class Reply:
 
 
 def _pump(
-    backend: Backend, request: Request, line: Line, inbox: SimpleQueue[Chunk | Exception | None]
+    backend: Backend, request: Request, line: CancelHandle, inbox: SimpleQueue[Chunk | Exception | None]
 ) -> None:
     try:
         with closing(backend.stream(request, line)) as chunks:

@@ -4,39 +4,39 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from mayirun.chat.files import Files
-from mayirun.chat.room import Room
-from mayirun.chat.steps import Running
+from mayirun.chat.files import ChatFiles
+from mayirun.chat.open_chat import OpenChat
+from mayirun.chat.steps import RunStep
 from mayirun.errors import Refusal
-from mayirun.library.shelves import Shelves
+from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.jobs import Job, Outcome, Progress
 from mayirun.messages import Result
-from mayirun.runtimes.jobs import Job, Outcome, Progress
-from mayirun.runtimes.pool import Runtimes
 from mayirun.store.sessions import OWNER
+from mayirun.userdata.user_data import UserData
 
 MAX_CHANGES = 200  # listed on one card
 SAVE_SECONDS = 1
 
 
 def run(
-    room: Room, step: Running, runtimes: Runtimes, files: Files, shelves: Shelves
+    chat: OpenChat, step: RunStep, executor: LocalExecutor, files: ChatFiles, user_data: UserData
 ) -> tuple[Outcome, Result]:
     call = step.call
-    so_far = Result(head=room.chat().head or 0)
+    so_far = Result(head=chat.info().head or 0)
     save_at = 0.0
 
     def report(progress: Progress) -> None:
         nonlocal save_at
         step.progress = progress
-        room.tick()
+        chat.tick()
         if time.monotonic() >= save_at:
             save_at = time.monotonic() + SAVE_SECONDS
             with suppress(Refusal):  # A full disk is reported when the run ends.
-                room.store.settle_call(call.id, "running", replace(so_far, outputs=progress.outputs))
+                chat.store.settle_call(call.id, "running", replace(so_far, outputs=progress.outputs))
 
-    place, record = files.place(room), files.record(room, call.id)
+    run_env, record = files.run_env(chat), files.record(chat, call.id)
     if call.package:
-        installed = runtimes.install(call.package, place, record, step.control, report)
+        installed = executor.install(call.package, run_env, record, step.control, report)
         if installed.state != "finished":
             return installed, _completed(
                 so_far, installed, "The code did not run, since the install did not finish."
@@ -44,35 +44,35 @@ def run(
         so_far = replace(so_far, notes=installed.notes)
 
     try:
-        so_far = replace(so_far, snapshot=files.snapshots(room).take())
+        so_far = replace(so_far, snapshot=files.snapshots(chat).take())
     except Refusal as refusal:
         # The run goes on: it may be the one that clears out the folder.
         so_far = noted(so_far, f"This run cannot be undone. {refusal}")
     # Stored first, so that the run can be undone even if the server dies during it.
-    room.store.settle_call(call.id, "running", so_far)
-    desk = shelves.desk(room.owner, step.revision, lambda: step.control.stopped)
+    chat.store.settle_call(call.id, "running", so_far)
+    run_requests = user_data.run_requests(chat.owner, step.revision, lambda: step.control.stopped)
     try:
         # Libraries try optional imports, so a guest's `pyarrow.py` could run under the owner's approval.
-        trusted = room.owner == OWNER or (runtimes.sandbox.confined and not place.network)
-        job = Job(call.language, call.code, place, record, files.tables(room), desk.serve, trusted)
-        outcome = runtimes.run(job, step.control, report)
+        trusted = chat.owner == OWNER or (executor.sandbox.confined and not run_env.network)
+        job = Job(call.language, call.code, run_env, record, files.tables(chat), run_requests.serve, trusted)
+        outcome = executor.run(job, step.control, report)
     finally:
-        dealings = desk.close()
+        dealings = run_requests.close()
     if step.control.stopped and outcome.state == "failed":
         # Stop also ends a query, and the code may fail on that before the interrupt reaches it.
         outcome = replace(outcome, state="stopped")
-    return outcome, with_changes(room, files, _completed(so_far, outcome, *dealings))
+    return outcome, with_changes(chat, files, _completed(so_far, outcome, *dealings))
 
 
-def with_changes(room: Room, files: Files, result: Result) -> Result:
+def with_changes(chat: OpenChat, files: ChatFiles, result: Result) -> Result:
     """Compare the folder with the result's snapshot, which is dropped if there is nothing to undo."""
     if not result.snapshot:
         return result
     try:
-        snapshots = files.snapshots(room)
+        snapshots = files.snapshots(chat)
         after = snapshots.take()
         changes = snapshots.changes(result.snapshot, after)
-        files.prune(room)
+        files.prune(chat)
     except Refusal as refusal:
         return noted(result, f"Its changes to files are not listed. {refusal}")
     if len(changes) > MAX_CHANGES:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Literal
 
-from mayirun.backends.protocol import Chunk, Line
+from mayirun.execution.control import RunControl
+from mayirun.execution.jobs import Progress
 from mayirun.messages import Call
-from mayirun.runtimes.control import Control
-from mayirun.runtimes.jobs import Progress
+from mayirun.models.protocol import CancelHandle, Chunk
 
 Ending = Literal["stopped", "interrupted"]
 
@@ -32,14 +32,14 @@ class Step:
         self.ending = self.ending or ending
 
 
-class Writing(Step):
+class ReplyStep(Step):
     def __init__(self, again: bool = False) -> None:
         super().__init__()
         self.again = again  # The person asked for another reply in place of one.
         self.status = "Waiting for the model"
         self.speed = 0.0  # Tokens per second.
         self.wake = threading.Event()  # Ends a wait in the queue.
-        self.line = Line()
+        self.line = CancelHandle()
         self.inbox: SimpleQueue[Chunk | Exception | None] = SimpleQueue()
         self.message = 0  # Stored when the first token arrives.
         self.thinking: list[str] = []
@@ -53,16 +53,16 @@ class Writing(Step):
     def end(self, ending: Ending) -> None:
         super().end(ending)
         self.wake.set()
-        self.line.hang_up()
+        self.line.cancel()
         self.inbox.put(None)
 
 
-class Running(Step):
+class RunStep(Step):
     def __init__(self, call: Call, revision: int) -> None:
         super().__init__()
         self.call = call
         self.revision = revision  # Of the tool library, as approved.
-        self.control = Control()
+        self.control = RunControl()
         self.progress = Progress()
 
     def end(self, ending: Ending) -> None:

@@ -55,7 +55,7 @@ def command(context: click.Context, /, **flags: Any) -> None:
 @_flags(*ADDRESS_FLAGS, *ENGINE_FLAGS, "no_browser")
 def serve(**flags: Any) -> None:
     """Start the web app and open it in a browser."""
-    from mayirun.cli.serving import run_server
+    from mayirun.cli.serve_command import run_server
 
     run_server(_settings(flags))
 
@@ -76,7 +76,7 @@ def ask(question: str, files: tuple[Path, ...], yes: bool, **flags: Any) -> None
 
     Code and its output go to stderr and the answer to stdout.
     """
-    from mayirun.cli.terminal import answer
+    from mayirun.cli.ask_command import answer
 
     answer(_settings(flags), question, files, yes)
 
@@ -86,7 +86,7 @@ def ask(question: str, files: tuple[Path, ...], yes: bool, **flags: Any) -> None
 @_flags("host", "port", "upstream", "model")
 def proxy(yes: bool, **flags: Any) -> None:
     """Serve only the OpenAI-compatible API, which adds tool calls to any model."""
-    from mayirun.cli.proxying import run_proxy
+    from mayirun.cli.proxy_command import run_proxy
 
     run_proxy(_settings(flags), yes)
 
@@ -95,7 +95,7 @@ def proxy(yes: bool, **flags: Any) -> None:
 @_flags(*ENGINE_FLAGS)
 def doctor(**flags: Any) -> None:
     """Check the model, the sandbox and the runtimes."""
-    from mayirun.cli.checks import report
+    from mayirun.cli.doctor_command import report
 
     sys.exit(0 if report(_settings(flags)) else 1)
 
@@ -104,7 +104,7 @@ def doctor(**flags: Any) -> None:
 @_flags(*ADDRESS_FLAGS, "data_dir")
 def link(**flags: Any) -> None:
     """Print the link that signs a browser in."""
-    from mayirun.cli.links import sign_in_link
+    from mayirun.cli.link_command import sign_in_link
 
     click.echo(sign_in_link(_settings(flags)))
 
@@ -114,7 +114,7 @@ def link(**flags: Any) -> None:
 @_flags("data_dir")
 def backup(archive: Path | None, **flags: Any) -> None:
     """Write the whole data folder to one archive. The server may be running."""
-    from mayirun.cli.backups import run_backup
+    from mayirun.cli.backup_commands import run_backup
 
     run_backup(_settings(flags), archive)
 
@@ -124,7 +124,7 @@ def backup(archive: Path | None, **flags: Any) -> None:
 @_flags("data_dir")
 def restore(archive: Path, **flags: Any) -> None:
     """Fill a data folder that has no chats from a backup."""
-    from mayirun.cli.backups import run_restore
+    from mayirun.cli.backup_commands import run_restore
 
     run_restore(_settings(flags), archive)
 

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from mayirun.proxy.failures import Failure, invalid
+from mayirun.proxy.api_errors import ApiError, invalid
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ class Fields:
         return {name: value for name, value in self.values.items() if name not in names and value is not None}
 
 
-def too_large() -> Failure:
+def too_large() -> ApiError:
     return invalid(
         "body", f"is over the limit of {MAX_BODY >> 20} MB or {MAX_VALUES:,} values; send less", 413
     )
@@ -94,7 +94,7 @@ def read_object(text: str) -> dict[str, Any] | None:
     return None
 
 
-def _too_deep(field: str) -> Failure:
+def _too_deep(field: str) -> ApiError:
     return invalid(field, f"is nested deeper than the limit of {MAX_DEPTH} levels; flatten it")
 
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mayirun.backends.protocol import ModelError, ModelMissing, Request, ToolsUnsupported, WindowExceeded
+from mayirun.models.protocol import ModelError, ModelMissing, Request, ToolsUnsupported, WindowExceeded
 from mayirun.proxy import prompt
-from mayirun.proxy.asks import Ask, Message
+from mayirun.proxy.completions_request import ApiMessage, ClientRequest
 from mayirun.proxy.schemas import calls_schema
 
 _ABOUT_TOOLS = re.compile(r"tool|function|template|schema|unmarshal", re.IGNORECASE)
@@ -15,18 +15,20 @@ _ABOUT_ROLES = re.compile(r"system (role|message|prompt)|alternate|role.*system"
 
 
 @dataclass(frozen=True)
-class Plan:
+class RequestPlan:
     native: bool = False  # The tools go in the request's `tools`, not in the prompt.
     constrained: bool = False  # A schema limits what the model can write.
     system: bool = True  # The template has a system role.
 
 
-def in_prompt(ask: Ask) -> Plan:
+def in_prompt(ask: ClientRequest) -> RequestPlan:
     # The client's own schema would leave the model no way to write a call, so ours must take its place.
-    return Plan(constrained=bool(ask.tools) and (ask.must_call or prompt.answer_schema(ask) is not None))
+    return RequestPlan(
+        constrained=bool(ask.tools) and (ask.must_call or prompt.answer_schema(ask) is not None)
+    )
 
 
-def after_refusal(plan: Plan, ask: Ask, error: ModelError) -> Plan | None:
+def after_refusal(plan: RequestPlan, ask: ClientRequest, error: ModelError) -> RequestPlan | None:
     """A plan that asks less of the server, if its words suggest that this would help."""
     if isinstance(error, WindowExceeded | ModelMissing) or error.status not in (0, 400, 422, 500, 501):
         return None
@@ -44,7 +46,7 @@ def after_refusal(plan: Plan, ask: Ask, error: ModelError) -> Plan | None:
     return None
 
 
-def request_for(ask: Ask, plan: Plan, messages: list[Message]) -> Request:
+def request_for(ask: ClientRequest, plan: RequestPlan, messages: list[ApiMessage]) -> Request:
     options = dict(ask.options)
     if plan.native:
         tools = [{"type": "function", "function": t.declaration() | t.extras} for t in ask.tools.values()]
@@ -63,7 +65,7 @@ def request_for(ask: Ask, plan: Plan, messages: list[Message]) -> Request:
     return Request(ask.model, prompt.as_text(messages, instructions, system=plan.system), (), options)
 
 
-def _choice(ask: Ask) -> dict[str, Any]:
+def _choice(ask: ClientRequest) -> dict[str, Any]:
     choice: dict[str, Any] = {} if ask.parallel else {"parallel_tool_calls": False}
     if ask.must_call:
         # A named tool is the only one sent, so this means the same, and more servers understand it.

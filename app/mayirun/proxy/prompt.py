@@ -10,7 +10,7 @@ from importlib.resources import files
 from itertools import groupby
 from typing import Any
 
-from mayirun.proxy.asks import Ask, Message
+from mayirun.proxy.completions_request import ApiMessage, ClientRequest
 from mayirun.proxy.fields import read_object
 from mayirun.proxy.signatures import as_json, signature
 
@@ -20,7 +20,7 @@ def wording() -> dict[str, str]:
     return tomllib.loads(files(__package__).joinpath("prompts.toml").read_text(encoding="utf-8"))
 
 
-def instructions(ask: Ask, *, constrained: bool) -> str:
+def instructions(ask: ClientRequest, *, constrained: bool) -> str:
     words = wording()
     lines = [signature(tool) for tool in ask.tools.values()]
     if not ask.parallel:
@@ -33,15 +33,15 @@ def instructions(ask: Ask, *, constrained: bool) -> str:
     return words["tools"] + "\n\n".join(lines)
 
 
-def answer_schema(ask: Ask) -> dict[str, Any] | None:
+def answer_schema(ask: ClientRequest) -> dict[str, Any] | None:
     return (ask.options.get("response_format", {}).get("json_schema") or {}).get("schema")
 
 
-def with_native_calls(messages: list[Message]) -> list[Message]:
+def with_native_calls(messages: list[ApiMessage]) -> list[ApiMessage]:
     return _ordered(_readable(message) if "tool_calls" in message else message for message in messages)
 
 
-def as_text(messages: list[Message], tools: str, *, system: bool) -> list[Message]:
+def as_text(messages: list[ApiMessage], tools: str, *, system: bool) -> list[ApiMessage]:
     """At most one system message, then user and assistant in turn. `system` is false if the template has none."""
     lead = [{"role": "system", "content": tools}] if tools else []
     ordered = _ordered([*lead, *_written_out(messages, can_call=bool(tools))])
@@ -57,7 +57,7 @@ def call_text(calls: Iterable[tuple[str, str]]) -> str:
     return f"<tool_call>{as_json(listed)}</tool_call>"
 
 
-def _written_out(messages: list[Message], *, can_call: bool) -> Iterator[Message]:
+def _written_out(messages: list[ApiMessage], *, can_call: bool) -> Iterator[ApiMessage]:
     names: dict[str, str] = {}
     order: dict[str, int] = {}
     for are_results, group in groupby(messages, lambda message: message["role"] == "tool"):
@@ -78,7 +78,7 @@ def _written_out(messages: list[Message], *, can_call: bool) -> Iterator[Message
             yield {"role": "user", "content": wording()["after_results" if can_call else "answer_now"]}
 
 
-def _result(message: Message, name: str) -> Message:
+def _result(message: ApiMessage, name: str) -> ApiMessage:
     parts = _parts(message["content"])
     text = "\n".join(part["text"] for part in parts if part["type"] == "text")
     # A result is data from anywhere, and must not be able to end itself and go on as the user.
@@ -87,7 +87,7 @@ def _result(message: Message, name: str) -> Message:
     return {"role": "user", "content": _joined([wrapped, [part for part in parts if part["type"] != "text"]])}
 
 
-def _readable(message: Message) -> Message:
+def _readable(message: ApiMessage) -> ApiMessage:
     """Servers parse the arguments of earlier calls, and would refuse every request after a broken one."""
     calls = []
     for call in message["tool_calls"]:
@@ -103,9 +103,9 @@ def _arguments(text: str) -> dict[str, Any]:
     return {"unreadable": text} if arguments is None else arguments
 
 
-def _ordered(messages: Iterable[Message]) -> list[Message]:
+def _ordered(messages: Iterable[ApiMessage]) -> list[ApiMessage]:
     """Late system messages become the user's, and neighbours of one role become one message."""
-    groups: list[list[Message]] = []
+    groups: list[list[ApiMessage]] = []
     for message in messages:
         last = groups[-1][-1] if groups else {}
         if message["role"] == "system" and last.get("role", "system") != "system":
@@ -117,7 +117,7 @@ def _ordered(messages: Iterable[Message]) -> list[Message]:
     return [group[0] if len(group) == 1 else _merged(group) for group in groups]
 
 
-def _merged(group: list[Message]) -> Message:
+def _merged(group: list[ApiMessage]) -> ApiMessage:
     """Where several speakers share a role, their names move into the text."""
     several = len({message["name"] for message in group if "name" in message}) > 1
     contents = [

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from mayirun.backends.protocol import (
+from mayirun.models.protocol import (
     FIRST_TOKEN_PATIENCE,
     Backend,
     Chunk,
@@ -17,12 +17,12 @@ from mayirun.backends.protocol import (
     ToolsUnsupported,
 )
 from mayirun.proxy import plans
-from mayirun.proxy.asks import Ask, Message
-from mayirun.proxy.failures import Failure
-from mayirun.proxy.plans import Plan
+from mayirun.proxy.api_errors import ApiError
+from mayirun.proxy.completions_request import ApiMessage, ClientRequest
+from mayirun.proxy.monitor import MonitoredRequest
+from mayirun.proxy.plans import RequestPlan
 from mayirun.proxy.prompt import wording
-from mayirun.proxy.reading import Piece, Reading
-from mayirun.proxy.watch import Watched
+from mayirun.proxy.reply_reader import Piece, ReplyReader
 
 REMEMBER_SECONDS = 300
 MAX_MODELS = 256  # remembered
@@ -38,12 +38,14 @@ class Relay:
         self._call_style, self._window, self._silence = call_style, window, silence
         self._described: dict[str, tuple[float, ModelInfo]] = {}
 
-    def answer(self, ask: Ask, watched: Watched, session: str) -> Generator[Piece | Finish, None, None]:
+    def answer(
+        self, ask: ClientRequest, watched: MonitoredRequest, session: str
+    ) -> Generator[Piece | Finish, None, None]:
         """The reply, ending in a `Finish`. Nothing is yielded before the model server has accepted the request."""
         info = self._describe(ask.model)
         is_native = bool(ask.tools) and info.tools and (info.tool_choice or not ask.must_call)
-        plan = Plan(native=True) if is_native else plans.in_prompt(ask)
-        reading = Reading(ask)
+        plan = RequestPlan(native=True) if is_native else plans.in_prompt(ask)
+        reading = ReplyReader(ask)
         plan = yield from self._attempt(ask, plan, ask.messages, reading, watched, session)
         spent = [reading.finish]
         if complaint := _complaint(ask, reading):
@@ -53,18 +55,24 @@ class Relay:
                 {"role": "assistant", "content": reading.text or "..."},
                 {"role": "user", "content": complaint},
             ]
-            reading = Reading(ask, reading)
+            reading = ReplyReader(ask, reading)
             yield from self._attempt(ask, plan, [*ask.messages, *again], reading, watched, session)
             spent.append(reading.finish)
             if not reading.cut and (reading.problems or (ask.must_call and not reading.calls)):
                 why = " ".join(reading.problems[:3]) or "It made no call, though `tool_choice` requires one."
                 message = f"The model, asked twice, wrote no valid call; try a larger one. {why}"
-                raise Failure(502, message, code="invalid_tool_call", final=True)
+                raise ApiError(502, message, code="invalid_tool_call", final=True)
         yield _total([finish for finish in spent if finish], reading)
 
     def _attempt(
-        self, ask: Ask, plan: Plan, messages: list[Message], reading: Reading, watched: Watched, session: str
-    ) -> Generator[Piece, None, Plan]:
+        self,
+        ask: ClientRequest,
+        plan: RequestPlan,
+        messages: list[ApiMessage],
+        reading: ReplyReader,
+        watched: MonitoredRequest,
+        session: str,
+    ) -> Generator[Piece, None, RequestPlan]:
         """Returns the plan that the server accepted."""
         info = self._describe(ask.model)
         while True:
@@ -92,7 +100,7 @@ class Relay:
         yield from reading.end()
         return plan
 
-    def _stream(self, request: Request, watched: Watched) -> Generator[Chunk, None, None]:
+    def _stream(self, request: Request, watched: MonitoredRequest) -> Generator[Chunk, None, None]:
         patience = self._silence * FIRST_TOKEN_PATIENCE
         try:
             with closing(self.backend.stream(request, watched.new_line(patience))) as chunks:
@@ -124,11 +132,11 @@ class Relay:
         self._described[model] = time.monotonic(), info
 
 
-def _pieces(reading: Reading, chunk: Chunk) -> Iterator[Piece]:
+def _pieces(reading: ReplyReader, chunk: Chunk) -> Iterator[Piece]:
     return iter(list(reading.take(chunk)) or [_ALIVE])
 
 
-def _complaint(ask: Ask, reading: Reading) -> str:
+def _complaint(ask: ClientRequest, reading: ReplyReader) -> str:
     """What to tell the model if its reply will not do. A reply that ran out of tokens would only do so again."""
     words = wording()
     if reading.cut:
@@ -142,7 +150,7 @@ def _complaint(ask: Ask, reading: Reading) -> str:
     return ""
 
 
-def _total(finishes: list[Finish], reading: Reading) -> Finish:
+def _total(finishes: list[Finish], reading: ReplyReader) -> Finish:
     reason = reading.finish.reason if reading.finish else "stop"
     return Finish(
         "length" if reading.cut and reason == "stop" else reason,

@@ -10,20 +10,22 @@ from typing import Any
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import HTTPException
 
-from mayirun.backends.protocol import Content, Finish, NativeCall, Reasoning
-from mayirun.calls.events import WasThought
 from mayirun.errors import Busy
-from mayirun.proxy import fields, responses
-from mayirun.proxy.asks import Ask, read_completion
-from mayirun.proxy.completions import Completion, Part
-from mayirun.proxy.failures import Failure, failure_of, invalid
-from mayirun.proxy.reading import Piece
+from mayirun.models.protocol import Content, Finish, NativeCall, Reasoning
+from mayirun.proxy import fields, responses_writer
+from mayirun.proxy.api_errors import ApiError, failure_of, invalid
+from mayirun.proxy.completions_request import ClientRequest, read_completion
+from mayirun.proxy.completions_writer import CompletionWriter, Part
+from mayirun.proxy.monitor import MonitoredRequest, RequestMonitor
 from mayirun.proxy.relay import Relay
-from mayirun.proxy.responses_ask import NOTHING_STORED, read_response
-from mayirun.proxy.watch import Watch, Watched
+from mayirun.proxy.reply_reader import Piece
+from mayirun.proxy.responses_request import NOTHING_STORED, read_response
+from mayirun.toolcalls.events import WasThought
 
-Writer = Completion | responses.Response
-Admission = Callable[[Watched], AbstractContextManager[None]]  # Held for as long as the model is in use.
+Writer = CompletionWriter | responses_writer.ResponseWriter
+Admission = Callable[
+    [MonitoredRequest], AbstractContextManager[None]
+]  # Held for as long as the model is in use.
 
 KEEPALIVE_SECONDS = 5
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -32,7 +34,7 @@ _SERVED = {"chat/completions": "POST", "responses": "POST", "models": "GET"}
 
 def blueprint(relay: Relay, admit: Admission) -> Blueprint:
     routes = Blueprint("proxy", __name__, url_prefix="/v1")
-    watch = Watch()
+    watch = RequestMonitor()
 
     @routes.get("/models")
     def models() -> Response:
@@ -42,27 +44,27 @@ def blueprint(relay: Relay, admit: Admission) -> Blueprint:
     def model(name: str) -> Response:
         if not {name, f"{name}:latest"} & set(relay.backend.models()):
             message = "There is no such model; GET /v1/models lists them."
-            raise Failure(404, message, param="model", code="model_not_found")
+            raise ApiError(404, message, param="model", code="model_not_found")
         return _json(_model(name))
 
     @routes.post("/chat/completions")
     def completion() -> Response:
         body = _body()
         ask = read_completion(body)
-        return _answer(relay, watch, admit, ask, Completion(ask, body))
+        return _answer(relay, watch, admit, ask, CompletionWriter(ask, body))
 
     @routes.post("/responses")
     def response() -> Response:
         body = _body()
         ask = read_response(body)
-        return _answer(relay, watch, admit, ask, responses.Response(ask, body))
+        return _answer(relay, watch, admit, ask, responses_writer.ResponseWriter(ask, body))
 
     @routes.route("/<path:rest>", methods=_METHODS)
     def other(rest: str) -> Response:
         if rest.startswith(("responses/", "conversations")):
             raise invalid(request.path, NOTHING_STORED)
         served = ", ".join(f"{method} /v1/{path}" for path, method in _SERVED.items())
-        raise Failure(405 if rest in _SERVED else 404, f"mayirun serves only {served}.")
+        raise ApiError(405 if rest in _SERVED else 404, f"mayirun serves only {served}.")
 
     routes.register_error_handler(Exception, explain)
     return routes
@@ -71,10 +73,10 @@ def blueprint(relay: Relay, admit: Admission) -> Blueprint:
 def explain(error: Exception) -> Response:
     wait = getattr(error, "retry_after", None)
     if isinstance(error, Busy):
-        error = Failure(429, str(error))
+        error = ApiError(429, str(error))
     if isinstance(error, HTTPException):
         code = "invalid_api_key" if error.code == 401 else None
-        error = Failure(error.code or 500, error.description or error.name, code=code)
+        error = ApiError(error.code or 500, error.description or error.name, code=code)
     failure = failure_of(error)
     response = _json(failure.body(), failure.status)
     if wait:
@@ -102,7 +104,9 @@ def _body() -> fields.Fields:
     return fields.parse(request.get_data(cache=False))
 
 
-def _answer(relay: Relay, watch: Watch, admit: Admission, ask: Ask, writer: Writer) -> Response:
+def _answer(
+    relay: Relay, watch: RequestMonitor, admit: Admission, ask: ClientRequest, writer: Writer
+) -> Response:
     session = request.headers.get("X-Session-Id", "")
     with ExitStack() as cleanup:
         watched = watch.add(request.environ.get("gunicorn.socket"))
@@ -133,7 +137,7 @@ def _gather(pieces: Iterable[Piece | Finish]) -> tuple[list[Part], Finish]:
 
 
 def _events(
-    writer: Writer, pieces: Iterator[Piece | Finish], watched: Watched
+    writer: Writer, pieces: Iterator[Piece | Finish], watched: MonitoredRequest
 ) -> Generator[bytes, None, None]:
     yield writer.start().encode()
     sent_at = time.monotonic()

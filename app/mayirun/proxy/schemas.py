@@ -12,7 +12,7 @@ _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$
 
 
 @dataclass(frozen=True)
-class Tool:
+class DeclaredTool:
     name: str
     description: str
     parameters: Schema  # Every reference in it resolves within it.
@@ -70,7 +70,7 @@ def _target(reference: object, root: Schema) -> Schema | None:
     return target if isinstance(target, dict) else None
 
 
-def calls_schema(tools: Sequence[Tool], parallel: bool, answer: Schema | None = None) -> Schema:
+def calls_schema(tools: Sequence[DeclaredTool], parallel: bool, answer: Schema | None = None) -> Schema:
     """Allows only a list of calls to these tools, or else an answer of the given schema."""
     definitions: Schema = {}
     calls = [

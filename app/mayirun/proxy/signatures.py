@@ -7,10 +7,10 @@ a schema. Whatever has no short form stays JSON, so nothing that a schema says i
 import json
 from typing import Any
 
-from mayirun.proxy.schemas import Schema, Tool, rewritten, without
+from mayirun.proxy.schemas import DeclaredTool, Schema, rewritten, without
 
 
-def signature(tool: Tool) -> str:
+def signature(tool: DeclaredTool) -> str:
     schema: Schema = rewritten(tool.parameters, _untitled)
     required = schema.get("required", [])
     properties = schema.get("properties", {})

@@ -19,8 +19,8 @@ from jsonschema.validators import extend
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from mayirun.proxy.failures import invalid
-from mayirun.proxy.schemas import Schema, Tool, rewritten, without
+from mayirun.proxy.api_errors import invalid
+from mayirun.proxy.schemas import DeclaredTool, Schema, rewritten, without
 
 CHECK_SECONDS = 1
 MAX_PROBLEMS = 3  # Told to the model for one call.
@@ -43,7 +43,7 @@ def check_schema(schema: Schema, field: str) -> None:
     _sound.add(digest)
 
 
-def checked(tool: Tool, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:
+def checked(tool: DeclaredTool, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """The arguments, and what is wrong with them in words for the model, if anything is."""
     # A registry of our own retrieves nothing; the library's default one would.
     validator = _validator()(rewritten(tool.parameters, _current), registry=Registry())

@@ -11,30 +11,30 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from mayirun.messages import Call, CallState, Chat, File, Message, Part, Result, Role, Turn, TurnState
+from mayirun.messages import Call, CallState, ChatInfo, File, Message, Part, Result, Role, Turn, TurnState
 from mayirun.store import codec
 from mayirun.store.database import Database
 
-_CHAT_FIELDS = {field.name for field in fields(Chat)} - {"id", "owner"}
+_CHAT_FIELDS = {field.name for field in fields(ChatInfo)} - {"id", "owner"}
 _CALL_ORDER = "ORDER BY message, position, sequence"
 
 
-class Store:
+class ChatStore:
     def __init__(self, database: Database) -> None:
         self._rows = database.rows
         self.transaction = database.transaction
 
-    def chat(self, owner: int, chat: str) -> Chat | None:
+    def chat(self, owner: int, chat: str) -> ChatInfo | None:
         rows = self._rows("SELECT * FROM chats WHERE id = ? AND owner = ?", chat, owner)
-        return codec.build(Chat, rows[0]) if rows else None
+        return codec.build(ChatInfo, rows[0]) if rows else None
 
-    def shared(self, secret: str) -> Chat | None:
+    def shared(self, secret: str) -> ChatInfo | None:
         rows = self._rows("SELECT * FROM chats WHERE shared = ? AND shared != ''", secret)
-        return codec.build(Chat, rows[0]) if rows else None
+        return codec.build(ChatInfo, rows[0]) if rows else None
 
-    def recent(self, owner: int, limit: int, offset: int = 0) -> list[Chat]:
+    def recent(self, owner: int, limit: int, offset: int = 0) -> list[ChatInfo]:
         query = "SELECT * FROM chats WHERE owner = ? ORDER BY updated DESC LIMIT ? OFFSET ?"
-        return [codec.build(Chat, row) for row in self._rows(query, owner, limit, offset)]
+        return [codec.build(ChatInfo, row) for row in self._rows(query, owner, limit, offset)]
 
     def add_chat(self, owner: int, chat: str) -> bool:
         """False if the id is taken."""
@@ -65,11 +65,11 @@ class Store:
     def message(self, chat: str, message: int) -> Message | None:
         return next(iter(self.messages(chat, [message])), None)
 
-    def history(self, chat: Chat) -> list[Message]:
+    def history(self, chat: ChatInfo) -> list[Message]:
         """The branch in view, oldest first."""
         return self.messages(chat.id, self.branch(chat))
 
-    def branch(self, chat: Chat, limit: int = -1, end: int | None = None, start: int = 0) -> list[int]:
+    def branch(self, chat: ChatInfo, limit: int = -1, end: int | None = None, start: int = 0) -> list[int]:
         """The ids of the last `limit` messages from `start` up to `end`, or up to the chat's head; oldest first."""
         rows = self._rows(
             "WITH RECURSIVE up (id, parent) AS (SELECT id, parent FROM messages WHERE id = ? AND chat = ?"
@@ -123,12 +123,12 @@ class Store:
     def set_turn(self, turn: int, state: TurnState, notice: str) -> None:
         self._rows("UPDATE turns SET state = ?, notice = ? WHERE id = ?", state, notice, turn)
 
-    def chats_with_active_turn(self) -> list[Chat]:
+    def chats_with_active_turn(self) -> list[ChatInfo]:
         rows = self._rows(
             "SELECT * FROM chats WHERE id IN"
             " (SELECT chat FROM turns WHERE state IN ('queued', 'streaming', 'awaiting', 'running'))"
         )
-        return [codec.build(Chat, row) for row in rows]
+        return [codec.build(ChatInfo, row) for row in rows]
 
     def add_call(self, chat: str, call: Call) -> None:
         self._rows(

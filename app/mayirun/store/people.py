@@ -22,7 +22,7 @@ class Person:
 
 
 @dataclass(frozen=True)
-class Pass:
+class Credential:
     id: int
     owner: int
     kind: Kind
@@ -97,16 +97,16 @@ class People:
         )
         return secret
 
-    def find(self, secret: str) -> Pass | None:
+    def find(self, secret: str) -> Credential | None:
         """Valid or not."""
         rows = self._rows("SELECT * FROM passes WHERE digest = ?", self._digest(secret))
-        return codec.build(Pass, rows[0]) if rows else None
+        return codec.build(Credential, rows[0]) if rows else None
 
-    def passes(self, owner: int, kind: Kind) -> list[Pass]:
+    def passes(self, owner: int, kind: Kind) -> list[Credential]:
         """Newest first. Those made under another token can no longer be found, and are left out."""
         rows = self._rows("SELECT * FROM passes WHERE owner = ? AND kind = ? ORDER BY id DESC", owner, kind)
         return [
-            codec.build(Pass, row)
+            codec.build(Credential, row)
             for row in rows
             if not row["secret"] or self._digest(row["secret"]) == row["digest"]
         ]

@@ -7,7 +7,7 @@ import re
 import threading
 from dataclasses import dataclass
 
-from mayirun.store.chats import Store
+from mayirun.store.chats import ChatStore
 from mayirun.store.database import Database
 
 MAX_TERMS = 12
@@ -28,7 +28,7 @@ class Hit:
 
 
 class Search:
-    def __init__(self, database: Database, store: Store) -> None:
+    def __init__(self, database: Database, store: ChatStore) -> None:
         self._rows, self._transaction, self._store = database.rows, database.transaction, store
         self._lock = threading.Lock()
         self._closed = False

@@ -6,30 +6,30 @@ from flask import Flask, Response, render_template, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import BaseConverter
 
-from mayirun.chat.engine import MAX_MESSAGE
+from mayirun.chat.service import MAX_MESSAGE
 from mayirun.errors import Busy, Conflict, Forbidden, NotFound, Refusal, TooLarge
-from mayirun.web import (
-    access,
+from mayirun.web import preloading
+from mayirun.web.auth import access
+from mayirun.web.auth.connections import OpenConnections
+from mayirun.web.render import filters
+from mayirun.web.routes import (
     account,
     api,
     assets,
-    branches,
     cards,
     chats,
     data,
     exports,
     files,
-    filters,
     inbox,
+    messages,
     models,
-    preloading,
     share,
     socket,
     tools,
-    watching,
+    watch,
 )
-from mayirun.web.admission import queued
-from mayirun.web.presence import Presence
+from mayirun.web.routes.api_queue import queued
 from mayirun.wiring import Services
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ _PARTS = (
     chats,
     models,
     cards,
-    branches,
+    messages,
     files,
     exports,
     tools,
@@ -49,7 +49,7 @@ _PARTS = (
     account,
     share,
     inbox,
-    watching,
+    watch,
     socket,
 )
 
@@ -81,7 +81,7 @@ def create_app(services: Services) -> Flask:
         SOCK_SERVER_OPTIONS={"max_message_size": 1024},
     )
     app.extensions["mayirun"] = services
-    app.extensions["mayirun.presence"] = Presence()
+    app.extensions["mayirun.presence"] = OpenConnections()
     app.url_map.converters.update(id=IdConverter, number=NumberConverter, secret=SecretConverter)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     filters.install(app.jinja_env)
@@ -89,7 +89,7 @@ def create_app(services: Services) -> Flask:
     preloading.install(app)
     for module in _PARTS:
         app.register_blueprint(module.routes)
-    app.register_blueprint(api.proxy_routes(services.settings, services.source, queued))
+    app.register_blueprint(api.proxy_routes(services.settings, services.servers, queued))
     app.register_error_handler(Exception, _explain)
     return app
 

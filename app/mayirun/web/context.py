@@ -4,9 +4,9 @@ from typing import Any, cast
 
 from flask import Response, current_app, g
 
-from mayirun.chat.engine import Engine
-from mayirun.chat.room import Room
-from mayirun.web.presence import Presence
+from mayirun.chat.open_chat import OpenChat
+from mayirun.chat.service import ChatService
+from mayirun.web.auth.connections import OpenConnections
 from mayirun.wiring import Services
 
 
@@ -14,21 +14,21 @@ def services() -> Services:
     return cast(Services, current_app.extensions["mayirun"])
 
 
-def engine() -> Engine:
-    return services().engine
+def chat_service() -> ChatService:
+    return services().chat_service
 
 
-def room(chat: str) -> Room:
+def own_chat(chat: str) -> OpenChat:
     """Always the signed-in user's room: another person's chat of the same id looks as if it did not exist."""
-    return engine().feed.room(g.user, chat)
+    return chat_service().registry.open(g.user, chat)
 
 
-def watched_room() -> Room:
-    return engine().feed.room(g.watched.owner, g.watched.id)
+def watched_chat() -> OpenChat:
+    return chat_service().registry.open(g.watched.owner, g.watched.id)
 
 
-def presence() -> Presence:
-    return cast(Presence, current_app.extensions["mayirun.presence"])
+def connections() -> OpenConnections:
+    return cast(OpenConnections, current_app.extensions["mayirun.presence"])
 
 
 def macros(template: str) -> Any:

@@ -7,7 +7,7 @@ import threading
 
 from flask import Flask, Response, request
 
-from mayirun.web import markdown
+from mayirun.web.render import markdown
 
 PAUSE_SECONDS = 0.3  # The page's other requests go first.
 
@@ -25,7 +25,7 @@ def install(app: Flask) -> None:
 
 
 def _load(app: Flask) -> None:
-    if "mayirun.backends.ollama" in sys.modules:
+    if "mayirun.models.ollama" in sys.modules:
         importlib.import_module("ollama")
     for template in ("message.html", "card.html"):
         app.jinja_env.get_template(template)

@@ -1,0 +1,1 @@
+"""A chat's folder on disk: safe paths, snapshots and diffs."""

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from mayirun.errors import NotFound, Refusal, TooLarge
-from mayirun.workspace import descent
+from mayirun.workspace import safe_paths
 
 MAX_DEPTH = 64
 MAX_NAME_BYTES = 255
@@ -50,7 +50,7 @@ class Folder:
                         yield len(found.trail), found.path, found.status.st_size
 
         chosen = heapq.nsmallest(max(limit, 1), files())[:limit]
-        entries = [Entry(descent.shown(path), size) for _, path, size in chosen]
+        entries = [Entry(safe_paths.shown(path), size) for _, path, size in chosen]
         return sorted(entries, key=lambda entry: (entry.path.casefold(), entry.path)), total
 
     def size(self) -> int:
@@ -67,8 +67,8 @@ class Folder:
     def open(self, path: str) -> BinaryIO:
         try:
             *trail, name = _parts(path)
-            with descent.open_root(self.root) as root, descent.enter(root, trail) as parent:
-                return descent.open_file(parent, name)
+            with safe_paths.open_root(self.root) as root, safe_paths.enter(root, trail) as parent:
+                return safe_paths.open_file(parent, name)
         except OSError:
             raise _missing(path) from None
 
@@ -77,42 +77,42 @@ class Folder:
         name = _plain_name(name)
         try:
             self.root.mkdir(parents=True, exist_ok=True)
-            with descent.open_root(self.root) as root:
+            with safe_paths.open_root(self.root) as root:
                 file, draft = _open_draft(root)
                 try:
                     size = _receive(name, stream, file, limit)
                     if size < least:
                         raise Refusal("The file did not arrive whole; attach it again.")
-                    return Entry(descent.shown(_publish(root, file, draft, name)), size)
+                    return Entry(safe_paths.shown(_publish(root, file, draft, name)), size)
                 finally:
                     os.close(file)
                     if draft:
-                        descent.delete(root, draft)
+                        safe_paths.delete(root, draft)
         except OSError as error:
-            raise Refusal(f"{name} was not saved: {descent.cause(error)}") from error
+            raise Refusal(f"{name} was not saved: {safe_paths.cause(error)}") from error
 
     def remove(self, path: str) -> None:
         """Delete a file, a link (never its target) or a whole subfolder."""
         found = False
         try:
             *trail, name = _parts(path)
-            with descent.open_root(self.root) as root, descent.enter(root, trail, write=True) as parent:
+            with safe_paths.open_root(self.root) as root, safe_paths.enter(root, trail, write=True) as parent:
                 os.stat(name, dir_fd=parent, follow_symlinks=False)
                 found = True
-                descent.delete(parent, name)
+                safe_paths.delete(parent, name)
         except OSError as error:
             if not found:
                 raise _missing(path) from None
-            raise Refusal(f"The file was not deleted: {descent.cause(error)}") from error
+            raise Refusal(f"The file was not deleted: {safe_paths.cause(error)}") from error
 
-    def _walk(self) -> Iterator[descent.Found]:
+    def _walk(self) -> Iterator[safe_paths.WalkEntry]:
         try:
-            with descent.open_root(self.root) as root:
-                yield from descent.walk(root)
+            with safe_paths.open_root(self.root) as root:
+                yield from safe_paths.walk(root)
         except FileNotFoundError:
             return
         except OSError as error:
-            raise Refusal(f"This chat's folder cannot be listed: {descent.cause(error)}") from error
+            raise Refusal(f"This chat's folder cannot be listed: {safe_paths.cause(error)}") from error
 
 
 def remove_tree(root: Path) -> None:
@@ -121,15 +121,15 @@ def remove_tree(root: Path) -> None:
         with suppress(FileNotFoundError):
             parent = os.open(root.parent, os.O_RDONLY | os.O_DIRECTORY)
             try:
-                descent.delete(parent, root.name)
+                safe_paths.delete(parent, root.name)
             finally:
                 os.close(parent)
     except OSError as error:
-        raise Refusal(f"This chat's folder was not fully deleted: {descent.cause(error)}") from error
+        raise Refusal(f"This chat's folder was not fully deleted: {safe_paths.cause(error)}") from error
 
 
 def _parts(path: str) -> list[str]:
-    names = descent.parts(path)
+    names = safe_paths.parts(path)
     if len(names) > MAX_DEPTH + 1:
         raise FileNotFoundError
     return names

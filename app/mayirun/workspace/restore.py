@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from mayirun.errors import Refusal
-from mayirun.workspace import blobs, descent
+from mayirun.workspace import blobs, safe_paths
 from mayirun.workspace.manifest import Item, Manifest, StatCache, file_mode, item_without_content, stamp
 
 
@@ -38,7 +38,9 @@ class Restoration:
     def _names(self, folder: int, prefix: str) -> list[str]:
         wanted = self._children[prefix]
         names = os.listdir(folder)
-        return [name for name in names if prefix or name in wanted or descent.shown(name) not in self._keep]
+        return [
+            name for name in names if prefix or name in wanted or safe_paths.shown(name) not in self._keep
+        ]
 
     def _survey(self, folder: int, prefix: str) -> None:
         """Find what is right already, and how much disk the rest will give back."""
@@ -48,11 +50,11 @@ class Restoration:
             if item and self._matches(folder, name, status, item):
                 self._right.add(prefix + name)
                 if item.kind == "folder":
-                    with descent.enter(folder, [name]) as inner:
+                    with safe_paths.enter(folder, [name]) as inner:
                         self._survey(inner, f"{prefix}{name}/")
             elif stat.S_ISDIR(status.st_mode):
-                with descent.enter(folder, [name]) as inner:
-                    self._freed += sum(_own_disk(found.status) for found in descent.walk(inner))
+                with safe_paths.enter(folder, [name]) as inner:
+                    self._freed += sum(_own_disk(found.status) for found in safe_paths.walk(inner))
             else:
                 self._freed += _own_disk(status)
 
@@ -65,7 +67,7 @@ class Restoration:
             return False
         if known := self._cache.get(stamp(status)):
             return known == item.content
-        with descent.open_file(folder, name) as file:
+        with safe_paths.open_file(folder, name) as file:
             return blobs.digest_of(file, item.size) == item.content
 
     def _verify(self, root: int) -> None:
@@ -75,7 +77,7 @@ class Restoration:
                 disk = self._blobs.disk_if_intact(item.content)
                 if disk is None:
                     raise Refusal(
-                        f"Nothing was undone: the saved copy of {descent.shown(path)} is missing or damaged."
+                        f"Nothing was undone: the saved copy of {safe_paths.shown(path)} is missing or damaged."
                     )
                 needed += disk
         space = os.fstatvfs(root)
@@ -86,9 +88,9 @@ class Restoration:
     def _clear(self, folder: int, prefix: str) -> None:
         for name in self._names(folder, prefix):
             if prefix + name not in self._right:
-                descent.delete(folder, name)
+                safe_paths.delete(folder, name)
             elif self._manifest[prefix + name].kind == "folder":
-                with descent.enter(folder, [name], write=True) as inner:
+                with safe_paths.enter(folder, [name], write=True) as inner:
                     self._clear(inner, f"{prefix}{name}/")
 
     def _fill(self, folder: int, prefix: str) -> None:
@@ -96,9 +98,9 @@ class Restoration:
             if prefix + name not in self._right:
                 self._create(folder, name, item)
             if item.kind == "folder":
-                with descent.enter(folder, [name], write=True) as inner:
+                with safe_paths.enter(folder, [name], write=True) as inner:
                     self._fill(inner, f"{prefix}{name}/")
-                descent.set_mode(folder, name, item.mode)
+                safe_paths.set_mode(folder, name, item.mode)
 
     def _create(self, folder: int, name: str, item: Item) -> None:
         """Sockets and FIFOs hold no data and mean nothing without their process, so they are not remade."""

@@ -19,7 +19,7 @@ from typing import BinaryIO, Literal
 
 from mayirun.errors import Refusal, TooLarge
 from mayirun.messages import Change
-from mayirun.workspace import descent, diffs, manifest
+from mayirun.workspace import diffs, manifest, safe_paths
 from mayirun.workspace.blobs import DIGEST, Blobs
 from mayirun.workspace.folder import MAX_DEPTH
 from mayirun.workspace.manifest import Item, Manifest, StatCache
@@ -44,14 +44,14 @@ class Snapshots:
         """Record the folder and give the snapshot's id."""
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with self._locked(), descent.open_root(self._folder) as root:
+            with self._locked(), safe_paths.open_root(self._folder) as root:
                 try:
                     return self._take(root)
                 except (OSError, Refusal):
                     self._drop_until(None)  # Half a snapshot must not hold on to a full disk.
                     raise
         except OSError as error:
-            raise Refusal(f"The folder could not be recorded for undo: {descent.cause(error)}") from error
+            raise Refusal(f"The folder could not be recorded for undo: {safe_paths.cause(error)}") from error
 
     def changes(self, before: str, after: str) -> tuple[Change, ...]:
         """What differs, by path. A folder is listed only when its contents do not already imply it."""
@@ -66,22 +66,22 @@ class Snapshots:
             was, now = old.get(path), new.get(path)
             if path in parents and not (was and now):
                 continue
-            diff = self._diff(descent.shown(path), was, now, wanted=diffed < MAX_DIFFS)
+            diff = self._diff(safe_paths.shown(path), was, now, wanted=diffed < MAX_DIFFS)
             diffed += bool(diff)
             kind: Literal["created", "changed", "deleted"]
             kind = "changed" if was and now else "created" if now else "deleted"
             size = (now or old[path]).size
-            changes.append(Change(descent.shown(path), kind, size, _digest(now), diff))
+            changes.append(Change(safe_paths.shown(path), kind, size, _digest(now), diff))
         return tuple(changes)
 
     def restore(self, snapshot: str, keep: Collection[str] = ()) -> None:
         """Put the folder back. Top-level names in `keep` that the snapshot lacks are left alone."""
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with self._locked(), descent.open_root(self._folder) as root:
+            with self._locked(), safe_paths.open_root(self._folder) as root:
                 Restoration(self._load(snapshot), self._blobs, self._read_cache(), keep).run(root)
         except OSError as error:
-            raise Refusal(f"Undo did not finish: {descent.cause(error)}") from error
+            raise Refusal(f"Undo did not finish: {safe_paths.cause(error)}") from error
 
     def has(self, snapshot: str) -> bool:
         return bool(DIGEST.fullmatch(snapshot)) and (self._manifests / snapshot).exists()
@@ -141,7 +141,7 @@ class Snapshots:
 
     def _record_file(self, root: int, path: str, status: os.stat_result, cache: StatCache) -> Item:
         *trail, name = path.split("/")
-        with descent.enter(root, trail) as parent, descent.open_file(parent, name) as file:
+        with safe_paths.enter(root, trail) as parent, safe_paths.open_file(parent, name) as file:
             settled = manifest.settle(file, status)
             digest = self._blobs.add(file, status.st_size)
             if settled and manifest.stamp(os.fstat(file.fileno())) == manifest.stamp(status):
@@ -219,9 +219,9 @@ def _sizes(folder: Path) -> dict[str, int]:
         return {entry.name: entry.stat().st_blocks * 512 for entry in entries}
 
 
-def _walk_within_limits(root: int) -> Iterator[tuple[str, descent.Found]]:
+def _walk_within_limits(root: int) -> Iterator[tuple[str, safe_paths.WalkEntry]]:
     size = 0
-    with closing(descent.walk(root)) as walk:
+    with closing(safe_paths.walk(root)) as walk:
         for count, found in enumerate(walk, 1):
             size += found.status.st_size if stat.S_ISREG(found.status.st_mode) else 0
             if len(found.trail) > MAX_DEPTH:

@@ -1,0 +1,1 @@
+"""Guests, their invitations and keys, and their disk quota."""

@@ -1,0 +1,140 @@
+"""Letting people in, and putting them out."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from mayirun.chat.gate import hidden_characters
+from mayirun.chat.service import WIND_DOWN_SECONDS, ChatService
+from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
+from mayirun.store.data_dir import DataDir
+from mayirun.store.people import Credential, People, Person
+from mayirun.store.sessions import OWNER
+from mayirun.workspace.folder import remove_tree
+
+MAX_GUESTS = 500
+MAX_NAME = 40
+MAX_PASSES = {"invitation": 50, "key": 20}  # for one person
+MAX_DAYS = 30
+DEVICE_SECONDS = 600
+SPENT = "This link has expired, been used up or been withdrawn; ask for a new one."
+
+
+@dataclass(frozen=True)
+class Guests:
+    people: People
+    chat_service: ChatService
+    data: DataDir
+
+    # Passes
+
+    def invite(self, label: str, places: int, hours: float) -> str:
+        if not (1 <= places <= MAX_GUESTS and 0 < hours <= MAX_DAYS * 24):
+            raise Refusal(f"An invitation is for 1 to {MAX_GUESTS} people, and lasts up to {MAX_DAYS} days.")
+        with self.people.transaction():
+            for spent in self.people.passes(OWNER, "invitation"):
+                if not spent.is_valid:
+                    self.people.revoke(OWNER, spent.id)
+            self._check_count(OWNER, "invitation")
+            return self.people.issue(OWNER, "invitation", _name(label, "label", ""), places, hours * 3600)
+
+    def device_link(self, person: int) -> str:
+        """For one browser, soon. It replaces the person's last one."""
+        with self.people.transaction():
+            if not self.people.is_welcome(person):
+                raise Conflict("That guest has been removed; let them back in first.")
+            for earlier in self.people.passes(person, "device"):
+                self.people.revoke(person, earlier.id)
+            return self.people.issue(person, "device", uses=1, seconds=DEVICE_SECONDS)
+
+    def new_key(self, person: int, label: str) -> str:
+        with self.people.transaction():
+            self._check_count(person, "key")
+            return self.people.issue(person, "key", _name(label, "label", "Key"))
+
+    def _check_count(self, person: int, kind: str) -> None:
+        if len(self.people.passes(person, "key" if kind == "key" else "invitation")) >= MAX_PASSES[kind]:
+            raise TooLarge(f"You have {MAX_PASSES[kind]} {kind}s, which is the limit; revoke one first.")
+
+    def enter(self, secret: str, name: str) -> int:
+        """Use an invitation or a device link. Returns who is then signed in."""
+        with self.people.transaction():
+            found = self.open_pass(secret)
+            self.people.use(found.id)
+            if found.kind == "device":
+                return found.owner
+            if len(self.people.everyone()) > MAX_GUESTS:
+                raise TooLarge(f"This mayirun has {MAX_GUESTS} guests, which is the limit; tell its owner.")
+            return self.people.add(self._free_name(name))
+
+    def open_pass(self, secret: str) -> Credential:
+        found = self.people.find(secret)
+        if not (found and found.kind != "key" and found.is_valid):
+            raise NotFound(SPENT)
+        return found
+
+    # People
+
+    def rename(self, person: int, name: str) -> None:
+        with self.people.transaction():
+            self.people.rename(person, self._free_name(name, person))
+
+    def _free_name(self, name: str, person: int = 0) -> str:
+        """The owner knows a guest by name alone, so no two may share one."""
+        if not (name := _name(name, "name", "")):
+            raise Refusal("Type a name first.")
+        taken = {other.name.casefold() for other in self.people.everyone() if other.id != person}
+        if name.casefold() in taken or (name.casefold() == "owner" and person != OWNER):
+            raise Conflict(
+                f"Someone here is already called {name}; add an initial. If that is you, "
+                "use “Sign in another device” on your Account page."
+            )
+        return name
+
+    def guest(self, person: int) -> Person:
+        if person != OWNER and (found := self.people.person(person)):
+            return found
+        raise NotFound("There is no such guest; reload the page.")
+
+    def remove(self, person: int, disconnect: Callable[[], None]) -> None:
+        """Their replies, runs, cards and workers end now. Their chats stay until they are erased."""
+        self.people.remove(self.guest(person).id)
+        disconnect()
+        registry = self.chat_service.registry
+        chats = [
+            registry.open(person, info.id)
+            for info in registry.store.chats_with_active_turn()
+            if info.owner == person
+        ]
+        steps = [step for chat in chats if (step := chat.step)]
+        for chat in chats:
+            self.chat_service.stop(chat)
+        for step in steps:
+            step.over.wait(WIND_DOWN_SECONDS)
+        # A run that ended just then may have left a card behind.
+        for chat in chats:
+            with suppress(NotFound):
+                self.chat_service.stop(chat)
+        self.chat_service.files.retire_workers(person)
+
+    def erase(self, person: int) -> None:
+        if not self.guest(person).removed:
+            raise Conflict("Remove this guest first.")
+        remove_tree(self.data.home(person))
+        self.people.erase(person)
+
+    def let_guests_approve(self, allowed: bool) -> None:
+        self.people.let_guests_approve(allowed)
+        registry = self.chat_service.registry
+        waiting = [registry.open(info.owner, info.id) for info in registry.store.chats_with_active_turn()]
+        for chat in {*waiting, *registry.chats()}:
+            chat.redraw()
+
+
+def _name(text: str, what: str, default: str) -> str:
+    text = " ".join(text.split())
+    if len(text) > MAX_NAME:
+        raise TooLarge(f"A {what} has at most {MAX_NAME} characters; shorten it.")
+    if next(hidden_characters(text.replace("\u200c", "").replace("\u200d", "")), None) is not None:
+        raise Refusal(f"That {what} holds an invisible character; type it again.")
+    return text or default

@@ -1,0 +1,1 @@
+"""The whole data folder, to one archive and back."""

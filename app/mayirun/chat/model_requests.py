@@ -1,0 +1,221 @@
+"""Getting one reply: waiting for the model, fitting the prompt, and trying again where a refusal says how."""
+
+import base64
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import PurePosixPath
+
+from mayirun.chat.files import ChatFiles
+from mayirun.chat.open_chat import OpenChat
+from mayirun.chat.reply import Reply
+from mayirun.chat.steps import ReplyStep
+from mayirun.errors import Refusal, TooLarge
+from mayirun.messages import ChatInfo, File, Message, Note
+from mayirun.models.gathering import gathering
+from mayirun.models.profiles import ModelProfiles, Profile
+from mayirun.models.protocol import (
+    CancelHandle,
+    Chunk,
+    Finish,
+    ModelInfo,
+    Request,
+    ToolsUnsupported,
+    WindowExceeded,
+)
+from mayirun.models.queue import ModelQueue, Ticket
+from mayirun.models.servers import ModelServers
+from mayirun.models.warmup import ModelWarmer
+from mayirun.prompting import prompt, window, wording
+from mayirun.settings import MB, Settings
+from mayirun.store.sessions import OWNER
+
+MAX_ATTEMPTS = 4
+MIN_TIMED = 0.25  # seconds; a shorter reply may have come in one piece
+MAX_PICTURE = 10 * MB
+# A model that was asked at temperature 0 would give the very same reply again.
+REGENERATE_TEMPERATURE = 0.7
+UNSEEN = "The model was not shown"
+_PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+
+
+@dataclass(frozen=True)
+class ModelResponse:
+    reply: Reply | None  # None if it was stopped while it waited.
+    tokens: int = 0  # Our estimate of the prompt.
+    may_be_empty: bool = False
+    failure: Refusal | None = None
+
+
+@dataclass(frozen=True)
+class ModelRequester:
+    settings: Settings
+    servers: ModelServers
+    models: ModelProfiles
+    files: ChatFiles
+    queue: ModelQueue
+    warmer: ModelWarmer
+
+    def ask(self, chat: OpenChat, step: ReplyStep) -> ModelResponse:
+        with self._admitted(chat, step) as admitted:
+            if not admitted:
+                return ModelResponse(None)
+            is_cold = self.warmer.is_cold and not self.servers.is_built_in
+            chat.tell(step, "Loading the model and reading the prompt" if is_cold else "Reading the prompt")
+            self.warmer.used(chat.owner)
+            for _ in range(MAX_ATTEMPTS - 1):
+                asked, profile = self._attempt(chat, step)
+                if step.message or not self._learn(profile, asked.failure):
+                    return asked
+            return self._attempt(chat, step)[0]
+
+    def answered(self, chat: OpenChat) -> None:
+        self.warmer.used(chat.owner, _prefix(chat.info()))
+
+    def warm(self, chat: OpenChat, model: str) -> None:
+        info = chat.find_info() or ChatInfo(chat.id, chat.owner)
+        info = replace(info, model=model or info.model)
+
+        def request() -> Request:
+            profile = self._profile(info)
+            made = self._request(info, chat.history() if info.head else [], profile)[0]
+            # Some chat templates refuse a prompt that does not end with the user.
+            ending = [] if made.messages[-1]["role"] == "user" else [{"role": "user", "content": "."}]
+            return replace(made, messages=[*made.messages, *ending])
+
+        self.warmer.warm(chat.owner, _prefix(info), request)
+
+    @contextmanager
+    def _admitted(self, chat: OpenChat, step: ReplyStep) -> Iterator[bool]:
+        def stopped() -> bool:
+            return step.ending is not None
+
+        def queued(place: int) -> None:
+            chat.tell(step, "Queued: you are next" if place == 1 else f"Queued: number {place} in line")
+
+        self.servers.await_ready(stopped, lambda status: chat.tell(step, status))
+        with self.queue.slot(Ticket(chat.owner, stopped, step.wake), queued) as admitted:
+            yield admitted
+
+    def _attempt(self, chat: OpenChat, step: ReplyStep) -> tuple[ModelResponse, Profile]:
+        info = chat.info()
+        profile, history = self._profile(info), chat.history()
+        try:
+            request, fitted = self._request(info, history, profile, step.again)
+        except TooLarge:
+            self.models.forget_overflow(profile.model)
+            with chat.change():
+                if chat.history()[-1].role == "user":
+                    chat.note(
+                        Note("This message was left out: it does not fit the model's window.", "too_long")
+                    )
+            raise
+        with chat.change():
+            chat.update(
+                model=profile.model,
+                window=profile.window,
+                window_used=fitted.tokens,
+                window_start=fitted.start,
+            )
+            _mark_unseen(chat, history, request)
+            wants_examples = any(call.state == "shown" for call in chat.calls_of_turn())
+        reply = Reply(chat, step, profile.model, profile.style == "fence" and not wants_examples)
+        try:
+            reply.receive(_Paced(self.servers, chat, step), request, self.settings.model_timeout)
+        except Refusal as failure:
+            return ModelResponse(reply, failure=failure), profile
+        return ModelResponse(reply, fitted.tokens, wants_examples), profile
+
+    def _profile(self, info: ChatInfo) -> Profile:
+        """A guest's choice of window can only shorten the prompt."""
+        if info.owner == OWNER:
+            return self.models.profile(info.model, info.window_choice)
+        usual = self.models.profile(info.model)
+        return replace(usual, window=min(usual.window, info.window_choice or usual.window))
+
+    def _learn(self, profile: Profile, failure: Refusal | None) -> bool:
+        """Whether the refusal has taught something that makes another try worthwhile."""
+        if isinstance(failure, ToolsUnsupported) and profile.style == "native":
+            self.models.refused_tools(profile)
+        elif isinstance(failure, WindowExceeded):
+            self.models.overflowed(profile, failure.window)
+        else:
+            return False
+        return True
+
+    def _request(
+        self, info: ChatInfo, history: list[Message], profile: Profile, again: bool = False
+    ) -> tuple[Request, window.FittedPrompt]:
+        fitted = window.fit(
+            history,
+            profile,
+            info.instructions,
+            lambda file: self._picture(info, file) if profile.vision else "",
+        )
+        options = dict(prompt.options(profile))
+        if info.temperature is not None:
+            options["temperature"] = info.temperature
+        elif again and "temperature" in options:
+            options["temperature"] = REGENERATE_TEMPERATURE
+        tools = prompt.tools(profile)
+        # Ollama loads a model afresh for each new size of window, which a guest must not be able to cause.
+        is_guests_choice = info.owner != OWNER and info.window_choice
+        size = (self.models.profile(info.model) if is_guests_choice else profile).window
+        return Request(profile.model, fitted.messages, tools, options, size, info.id), fitted
+
+    def _picture(self, info: ChatInfo, file: File) -> str:
+        kind, folder = _PICTURES.get(PurePosixPath(file.name).suffix.lower()), self.files.folder(info)
+        if kind and folder:
+            with suppress(Refusal), folder.open(file.name) as image:
+                if 0 < len(data := image.read(MAX_PICTURE + 1)) <= MAX_PICTURE:
+                    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+        return ""
+
+
+def _mark_unseen(chat: OpenChat, history: list[Message], request: Request) -> None:
+    """Tell the person of images that came with their request and that the model does not get."""
+    newest = takewhile(lambda message: message.role != "assistant", reversed(history))
+    images = [message for message in newest if message.file and wording.is_image(message.file)]
+    content = request.messages[-1]["content"] if images else ""
+    sent = 0 if isinstance(content, str) else sum(part["type"] == "image_url" for part in content)
+    if sent < len(images) and not any(UNSEEN in note.text for note in images[0].notes):
+        count = f"{len(images) - sent} of these images" if len(images) > 1 else "this image"
+        limits = f"It must take images, and gets the newest few of up to {MAX_PICTURE // MB} MB."
+        chat.store.save_parts(images[0].id, (*images[0].parts, Note(f"{UNSEEN} {count}. {limits}")))
+        chat.touch(images[0].id)
+
+
+def _prefix(info: ChatInfo) -> object:
+    """All new chats begin alike."""
+    return info.model, info.head, info.instructions, info.window_choice
+
+
+class _Paced:
+    """A backend that keeps a step's speed up to date. Servers send about one token in each chunk."""
+
+    def __init__(self, servers: ModelServers, chat: OpenChat, step: ReplyStep) -> None:
+        self._servers, self._chat, self._step = servers, chat, step
+        self.address = servers.address
+
+    def models(self) -> list[str]:
+        return self._servers.models()
+
+    def describe(self, model: str) -> ModelInfo:
+        return self._servers.describe(model)
+
+    def stream(self, request: Request, line: CancelHandle) -> Generator[Chunk, None, None]:
+        first = told = 0.0
+        with gathering(), closing(self._servers.stream(request, line)) as chunks:
+            for count, chunk in enumerate(chunks):
+                now = time.monotonic()
+                if not count:
+                    first = told = now
+                    self._chat.tell(self._step, "Writing")
+                elif now - first >= MIN_TIMED and not isinstance(chunk, Finish):
+                    self._step.speed = count / (now - first)
+                    if now - told >= 1:
+                        told = now
+                        self._chat.tell(self._step, f"{self._step.speed:,.0f} tokens/s")
+                yield chunk

@@ -1,0 +1,43 @@
+"""`mayirun proxy`."""
+
+import os
+import sys
+
+import click
+
+from mayirun.cli.model_download import get_ready
+from mayirun.errors import Refusal
+from mayirun.models.servers import open_servers
+from mayirun.proxy.monitor import MAX_REQUESTS
+from mayirun.settings import Settings
+from mayirun.web.addresses import is_loopback, local_url
+from mayirun.web.routes.api import create_proxy_app
+from mayirun.web.server import listen, load_certificate, serve
+
+
+def run_proxy(settings: Settings, yes: bool) -> None:
+    if not settings.token and (settings.public_url or not is_loopback(settings.listen_host)):
+        raise Refusal(
+            "Other machines could reach this proxy, so it needs a key; "
+            "set MAYIRUN_TOKEN, which clients then use as their API key."
+        )
+    tls = load_certificate(settings.certfile, settings.keyfile)
+    with (
+        listen(settings.listen_host, settings.port) as listener,
+        open_servers(settings, os.environ) as servers,
+    ):
+        # Started unattended beside an Ollama that gets its models later, it must not fail for lack of them.
+        if servers.is_built_in or yes or sys.stdin.isatty():
+            get_ready(servers, yes)
+        url = local_url(settings, listener.getsockname()[1])
+        greeting = f"The proxy is running at {url}/v1 in front of {servers.address} (Ctrl+C stops it)."
+        serve(
+            create_proxy_app(settings, servers),
+            listener,
+            lambda: click.echo(greeting),
+            held=MAX_REQUESTS,
+            tls=tls,
+        )
+    # Python would now wait for request threads, which a slow model can hold.
+    sys.stdout.flush()
+    os._exit(0)

@@ -1,0 +1,1 @@
+"""Starts, limits and supervises the sandboxed workers that run code."""

@@ -1,0 +1,88 @@
+"""The handle by which other threads stop a run or answer its `input()`."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from mayirun.errors import TooLarge
+
+MAX_ANSWER = 100_000  # characters
+
+
+class RunControl:
+    """Serves one run. Every method is thread-safe, and `stop` may come before the run starts."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stopped = False
+        self._asking = False
+        self._asked_at = 0.0
+        self.evicted = False
+        self._answer: str | None = None
+        self._wakeup: int | None = None
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            self._asking = False
+            self._wake()
+
+    def answer(self, text: str) -> bool:
+        """Give the code its input. False if none is awaited."""
+        if len(text) > MAX_ANSWER:
+            raise TooLarge(f"An answer may have {MAX_ANSWER:,} characters. Attach longer text as a file.")
+        with self._lock:
+            if not self._asking:
+                return False
+            self._asking, self._answer = False, text
+            self._wake()
+            return True
+
+    @property
+    def unanswered(self) -> float:
+        """Seconds for which the code has been waiting for input."""
+        return time.monotonic() - self._asked_at if self._asking else 0
+
+    def evict(self) -> None:
+        """Give up on the awaited input, because another run needs the worker's place."""
+        with self._lock:
+            self.evicted = True
+            self._wake()
+
+    # The rest is for the thread that does the run.
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopped
+
+    def await_answer(self, awaited: bool) -> None:
+        with self._lock:
+            self._asking, self._answer = awaited and not self._stopped, None
+            self._asked_at = time.monotonic()
+
+    def take_answer(self) -> str | None:
+        with self._lock:
+            answer, self._answer = self._answer, None
+            return answer
+
+    @contextmanager
+    def wakeup(self) -> Iterator[int]:
+        """A descriptor that becomes readable on `stop` and `answer`."""
+        heard, rung = os.pipe()
+        os.set_blocking(rung, False)
+        with self._lock:
+            self._wakeup = rung
+        try:
+            yield heard
+        finally:
+            with self._lock:
+                self._wakeup = None
+            os.close(heard)
+            os.close(rung)
+
+    def _wake(self) -> None:
+        if self._wakeup is not None:
+            with suppress(BlockingIOError):
+                os.write(self._wakeup, b"!")

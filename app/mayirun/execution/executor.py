@@ -1,0 +1,250 @@
+"""The one door to running code. Every method is thread-safe."""
+
+import errno
+import logging
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from mayirun.errors import Refusal
+from mayirun.execution import spare_folders
+from mayirun.execution.control import RunControl
+from mayirun.execution.installer import Installation
+from mayirun.execution.interpreters import find_deno
+from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment, SandboxStatus, TableSource
+from mayirun.execution.pool import CLOSING, Stopped, WorkerPool, WorkerSlot
+from mayirun.execution.run import FailedLoads, Run
+from mayirun.execution.starter import WorkerStarter
+from mayirun.messages import Language, Table
+
+__all__ = ["LocalExecutor", "SandboxStatus"]
+
+log = logging.getLogger(__name__)
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+SPARE_SECONDS = (
+    60  # A spare is kept this long against other people's claims, since each takes a second of CPU.
+)
+
+
+class LocalExecutor:
+    def __init__(
+        self,
+        limits: Limits,
+        *,
+        sandbox: str = "auto",
+        python: Path | None = None,
+        private: tuple[Path, ...] = (),
+    ) -> None:
+        """`private` names folders, such as the app's data, to hide even if they lie among libraries."""
+        self._limits = limits
+        self._starter = WorkerStarter(limits, sandbox, python, private)
+        self._pool = WorkerPool(limits)
+        self._unreadable: FailedLoads = {}
+        self._changed = threading.Condition()
+        self._active: list[RunControl] = []
+        self._spare: tuple[spare_folders.SpareFolder, Path] | None = None  # with its site
+        self._spare_since = 0.0
+        self._installing = threading.Lock()
+        self._compiled = self._closed = False
+
+    @property
+    def sandbox(self) -> SandboxStatus:
+        return self._starter.choice().status
+
+    def problem(self, language: Language) -> str:
+        """Why code in this language cannot run, and the fix; empty if it can."""
+        try:
+            (self._starter.python if language == "python" else find_deno)()
+            self._starter.confine()
+        except Refusal as refusal:
+            return str(refusal)
+        return ""
+
+    def prepare(self, parent: Path, site: Path) -> None:
+        """Have one worker import the usual libraries on a new folder, for `new_folder` to hand out."""
+        with self._changed:
+            is_young = time.monotonic() - self._spare_since < SPARE_SECONDS
+            is_another_persons = self._spare is not None and self._spare[0].path.parent != parent
+            if self._closed or self._spare_for(parent, site) or (is_young and is_another_persons):
+                return
+            self._spare_since = time.monotonic()
+            try:
+                spare_folders.tidy(parent)
+                folder = spare_folders.SpareFolder(parent)
+            except OSError as error:
+                log.warning("No spare worker can be prepared in %s: %s", parent, error)
+                return
+            replaced, self._spare = self._spare, (folder, site)
+            slot = self._pool.reserve_spare(folder.path)
+        self._in_background(lambda control: self._fill(slot, RunEnvironment(folder.path, site), control))
+        if replaced:
+            self._discard(replaced[0])
+
+    def new_folder(self, parent: Path, site: Path) -> Path:
+        with self._changed:
+            if not (spare := self._spare_for(parent, site)):
+                return spare_folders.make_folder(parent)
+            self._spare = None
+        spare.hand_over()
+        self._pool.adopt_spare(spare.path)
+        return spare.path
+
+    def run(self, job: Job, control: RunControl, report: Callable[[Progress], None]) -> Outcome:
+        run = Run(job, control, report, self._starter, self._limits)
+
+        def work() -> Outcome:
+            run.check()
+            if job.language == "javascript":
+                with closing(self._starter.start_javascript(job.run_env)) as worker:
+                    return run.javascript(worker)
+            self._compile_libraries()
+            with self._pool.hold(job.run_env.folder, control) as slot:
+                return run.python(slot, self._unreadable)
+
+        return self._attempt(work, run, control)
+
+    def install(
+        self,
+        package: str,
+        run_env: RunEnvironment,
+        record: Path,
+        control: RunControl,
+        report: Callable[[Progress], None],
+    ) -> Outcome:
+        installation = Installation(run_env, record, control, report, self._limits)
+
+        def work() -> Outcome:
+            while not self._installing.acquire(timeout=0.05):
+                if control.stopped:
+                    raise Stopped
+            try:
+                return installation.install(package, self._starter.python())
+            finally:
+                self._installing.release()
+
+        return self._attempt(work, installation, control)
+
+    def load_table(
+        self, run_env: RunEnvironment, source: TableSource, tables: tuple[TableSource, ...]
+    ) -> tuple[Table, ...]:
+        """Read one file afresh and bind its variables. `tables` are the chat's other sources."""
+        control = RunControl()
+        job = Job(
+            "python", "", run_env, record=run_env.folder, tables=(*tables, source)
+        )  # It records nothing.
+        self._unreadable.pop((run_env.folder, source), None)
+        try:
+            with self._tracked(control), self._pool.hold(run_env.folder, control) as slot:
+                self._compile_libraries()
+                return Run(job, control, lambda _: None, self._starter, self._limits).load(slot, source)
+        except Stopped:
+            raise Refusal(CLOSING) from None
+        except OSError as error:
+            raise Refusal(_system_refused(error)) from error
+
+    def worker_id(self, folder: Path) -> str:
+        worker = self._pool.worker(folder)
+        return worker.id if worker and worker.alive else ""
+
+    def retire(self, folder: Path) -> None:
+        """End the folder's Python worker, and with it any run that it is doing."""
+        self._pool.retire(folder)
+        for key in list(self._unreadable):
+            if key[0] == folder:
+                self._unreadable.pop(key, None)
+
+    def retire_all(self, parent: Path) -> None:
+        with self._changed:
+            if spare := self._spare if self._spare and self._spare[0].path.parent == parent else None:
+                self._spare = None
+        if spare:
+            self._discard(spare[0])
+        for folder in self._pool.folders():
+            if folder.parent == parent:
+                self.retire(folder)
+
+    def close(self) -> None:
+        """Stop all work and end every worker."""
+        with self._changed:
+            self._closed = True
+            spare, self._spare = self._spare, None
+            for control in self._active:
+                control.stop()
+            self._changed.wait_for(lambda: not self._active, timeout=10)
+        self._pool.close()
+        if spare:
+            self._discard(spare[0])
+
+    def _attempt(self, work: Callable[[], Outcome], task: Run | Installation, control: RunControl) -> Outcome:
+        try:
+            with self._tracked(control):
+                return work()
+        except Stopped:
+            return task.outcome("stopped")
+        except Refusal as refusal:
+            return task.outcome("failed", str(refusal))
+        except OSError as error:
+            if error.errno not in DISK_FULL:
+                log.exception("A run could not be carried out")
+            return task.outcome("failed", _system_refused(error))
+
+    @contextmanager
+    def _tracked(self, control: RunControl) -> Iterator[None]:
+        with self._changed:
+            if self._closed:
+                raise Refusal(CLOSING)
+            self._active.append(control)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._active.remove(control)
+                self._changed.notify_all()
+
+    def _in_background(self, work: Callable[[RunControl], None]) -> None:
+        threading.Thread(target=work, args=(RunControl(),), name="worker-preparer", daemon=True).start()
+
+    def _spare_for(self, parent: Path, site: Path) -> spare_folders.SpareFolder | None:
+        if self._spare and (self._spare[0].path.parent, self._spare[1]) == (parent, site):
+            return self._spare[0]
+        return None
+
+    def _fill(self, slot: WorkerSlot, run_env: RunEnvironment, control: RunControl) -> None:
+        # Whatever goes wrong here goes wrong again in the first run, which can tell the person.
+        try:
+            with suppress(Refusal, OSError), self._tracked(control):
+                self._compile_libraries()
+                slot.worker = worker = self._starter.start_python(run_env, preload=True)
+                if worker.await_ready(control):
+                    self._starter.remember_fonts(worker)
+        finally:
+            self._pool.release(run_env.folder, slot)
+
+    def _discard(self, spare: spare_folders.SpareFolder) -> None:
+        self._pool.retire(spare.path)
+        spare.remove()
+
+    def _compile_libraries(self) -> None:
+        def compile_them(control: RunControl) -> None:
+            with (
+                suppress(Refusal, OSError),
+                self._tracked(control),
+                tempfile.TemporaryDirectory(prefix="mayirun-") as empty,
+                closing(self._starter.start_compiler(Path(empty))) as worker,
+            ):
+                worker.await_ready(control)
+
+        with self._changed:
+            first, self._compiled = not self._compiled, True
+        if first and self._starter.python().lacks_bytecode():
+            self._in_background(compile_them)
+
+
+def _system_refused(error: OSError) -> str:
+    if error.errno in DISK_FULL:
+        return "The disk is full, so no worker can start. Free some space and try again."
+    return f"The system refused something that this needs ({error}). `mayirun doctor` checks the set-up."

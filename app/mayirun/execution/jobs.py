@@ -1,0 +1,81 @@
+"""What goes into a run and what comes out of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mayirun.messages import Language, Output, ReadOptions
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Each field has the name of the setting that it comes from, so that messages can name it."""
+
+    run_timeout: float = 60  # seconds
+    memory_limit: int = 2048  # MB for a worker and all that it starts
+    process_limit: int = 128
+    output_limit: int = 50  # MB kept of one run's log
+    disk_limit: int = 2048  # MB in a chat's folder
+    max_workers: int = 4
+    person_workers: int = 4  # of those whose folders have the same parent
+    worker_idle: float = 1800  # seconds
+
+
+@dataclass(frozen=True)
+class RunEnvironment:
+    """Where code runs. A folder has at most one Python worker."""
+
+    folder: Path
+    site: Path  # The user's installed packages; read-only to code.
+    network: bool = False
+
+
+@dataclass(frozen=True)
+class TableSource:
+    """An attached file whose tables are ready as variables whenever Python runs."""
+
+    file: str
+    variable: str  # A workbook with several sheets gives `variable_sheet` for each.
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+
+@dataclass(frozen=True)
+class Job:
+    language: Language
+    code: str
+    run_env: RunEnvironment
+    record: Path  # A folder that code cannot see, for the full log and the images; made when needed.
+    tables: tuple[TableSource, ...] = ()
+    # Answers a worker's request, (name, JSON arguments) -> JSON. A Refusal is raised inside the code.
+    serve: Callable[[str, dict[str, Any]], Any] | None = None
+    local_imports: bool = True  # Whether Python files in the folder can be imported.
+
+
+@dataclass(frozen=True)
+class Progress:
+    """All that a run has shown so far, bounded in size."""
+
+    outputs: tuple[Output, ...] = ()
+    prompt: str | None = None  # Set while the code waits in `input()`.
+    secret: bool = False  # The prompt asks for a password.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Literal["finished", "failed", "timed_out", "stopped"]
+    outputs: tuple[Output, ...]
+    seconds: float
+    notes: tuple[str, ...] = ()  # Sentences for person and model alike: a limit was hit, input was awaited.
+    worker: str = ""  # The id of the Python worker that ran it, whether or not it is still alive.
+    log_size: int = 0  # Bytes in `record / "log.txt"`; 0 when `outputs` holds everything.
+    missing_package: str = ""  # The name to install, when the run failed on an import.
+    wanted_network: bool = False
+    shown_files: tuple[str, ...] = ()  # Saved figures that are among `outputs` too.
+
+
+@dataclass(frozen=True)
+class SandboxStatus:
+    name: str  # "bubblewrap", "landlock", "sandbox-exec" or "none"
+    confined: bool
+    detail: str  # What is in force, why anything better failed, and the fix.

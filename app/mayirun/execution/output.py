@@ -1,0 +1,218 @@
+"""What a run has shown: a bounded head and tail in memory, and the full log on disk.
+
+Text is kept as a terminal would leave it, without escape sequences and with only the last state of a
+line that `\\r` rewrites. Images and tables stay even when the text around them is left out.
+"""
+
+import base64
+import codecs
+import re
+from collections import deque
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from mayirun.execution.worker_connection import Stream
+from mayirun.messages import Output
+
+HEAD = TAIL = 8000  # characters
+ENTRY_COST = 40  # What each change of stream counts for, which bounds the number of outputs.
+MAX_DISPLAYS = 40
+MAX_IMAGE = 5 * 1024 * 1024
+MAX_HTML = 1_000_000  # characters in one run
+MAX_HELD_LOG = 256 * 1024
+
+_ESCAPE = re.compile(
+    r"\x1b(?:\[[0-?]{0,32}[ -/]?[@-~]|\][^\x07\x1b\n]{0,200}(?:\x07|\x1b\\)|[()][0-B]|[78=>M])"
+)
+_UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,32}[ -/]?|\][^\x07\x1b\n]{0,200}\x1b?|[()])?\Z")
+_IMAGE_TYPES = {
+    "png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "jpg": re.compile(rb"\xff\xd8\xff"),
+    "gif": re.compile(rb"GIF8[79]a"),
+    "webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+}
+
+
+class _Decoder:
+    """Bytes to plain text, the same wherever the chunks are split."""
+
+    def __init__(self) -> None:
+        self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+
+    def decode(self, data: bytes, *, final: bool = False) -> str:
+        text, self._held = self._held + self._utf8.decode(data, final), ""
+        if "\x1b" not in text:
+            return text
+        if not final and (unfinished := _UNFINISHED.search(text, max(0, len(text) - 210))):
+            text, self._held = text[: unfinished.start()], unfinished[0]
+        return _ESCAPE.sub("", text)
+
+
+class _Log:
+    """Held in memory until it is needed, so that most runs write no file."""
+
+    def __init__(self, path: Path, limit_mb: int, notes: list[str]) -> None:
+        self._path, self._limit_mb, self._notes = path, limit_mb, notes
+        self._held = bytearray()
+        self._file: BinaryIO | None = None
+        self._room = limit_mb * 1024 * 1024
+        self._ended = False
+
+    def write(self, text: str) -> None:
+        if self._ended:
+            return
+        data = text.encode()
+        if len(data) > self._room:
+            note = f"The log keeps only the first {self._limit_mb:,} MB of the output (`output_limit`)."
+            self._notes.append(note)
+            data = f"{data[: self._room].decode(errors='ignore')}\n[{note}]\n".encode()
+            self._ended = True
+        self._room -= len(data)
+        self._held += data
+        if len(self._held) > MAX_HELD_LOG:
+            self._spill()
+
+    def close(self, *, keep: bool) -> int:
+        if keep and self._held:
+            self._spill()
+        if self._file:
+            with suppress(OSError):
+                self._file.close()
+                if keep:
+                    return self._path.stat().st_size
+                self._path.unlink()
+        return 0
+
+    def _spill(self) -> None:
+        try:
+            if not self._file:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._file = self._path.open("wb")
+            self._file.write(self._held)
+            self._file.flush()
+        except OSError as error:
+            self._notes.append(f"The full log could not be saved: {error.strerror}.")
+            self._ended = True
+        self._held.clear()
+
+
+class OutputBuffer:
+    def __init__(self, record: Path | None, output_limit: int) -> None:
+        """Without a record folder there is no log, and images are refused."""
+        self.notes: list[str] = []
+        self.version = 0  # Grows with every change.
+        self._record = record
+        self._log = _Log(record / "log.txt", output_limit, self.notes) if record else None
+        self._decoders: dict[Stream, _Decoder] = {"stdout": _Decoder(), "stderr": _Decoder()}
+        self._returned: set[Stream] = set()  # Streams whose last character was `\r`.
+        self._head: list[Output] = []
+        self._rescued: list[Output] = []
+        self._tail: deque[Output] = deque()  # Holds everything until there is too much.
+        self._size = self._omitted = self._displays = self._html = 0
+        self._overflowed = False
+
+    def write(self, stream: Stream, data: bytes, *, final: bool = False) -> None:
+        if not (text := self._decoders[stream].decode(data, final=final)):
+            return
+        if self._log:
+            self._log.write(text)
+        if stream in self._returned:
+            text = "\r" + text
+        (self._returned.add if text.endswith("\r") else self._returned.discard)(stream)
+        earlier = ""
+        if self._tail and self._tail[-1].kind == stream:
+            earlier = self._tail.pop().text
+            self._size -= len(earlier) + ENTRY_COST
+        joined = earlier + text
+        if "\r" in text:
+            joined = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in joined.split("\n"))
+        if joined:
+            self._append(Output(stream, joined))
+
+    def add(self, output: Output) -> None:
+        output = replace(output, text=_ESCAPE.sub("", output.text))
+        if self._log:
+            self._log.write(output.text + "\n")
+        self._append(output)
+
+    def add_rich(self, output: Output, encoded_image: str) -> bool:
+        """Add an output with HTML or an image. False, with a note, if it could not be shown so."""
+        self._displays += 1
+        if self._displays > MAX_DISPLAYS:
+            self.note(f"Only the first {MAX_DISPLAYS} charts, images and tables of a run are shown.")
+        elif self._html + len(output.html) > MAX_HTML:
+            self.note(f"HTML beyond {MAX_HTML:,} characters in a run is not shown. Write it to a file.")
+        elif not encoded_image or (output := replace(output, image=self._save(encoded_image))).image:
+            self._html += len(output.html)
+            self.add(output)
+            return True
+        if not encoded_image:  # The text of an image would claim that it was shown.
+            self.add(Output(output.kind, output.text))
+        return False
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def outputs(self) -> tuple[Output, ...]:
+        gap = [Output("omitted", f"[{self._omitted:,} characters omitted]")] if self._omitted else []
+        return (*self._head, *gap, *self._rescued, *self._tail)
+
+    def close(self) -> int:
+        """Returns the size of the log, or 0 if `outputs` holds everything."""
+        for stream in self._decoders:
+            self.write(stream, b"", final=True)
+        return self._log.close(keep=self._omitted > 0) if self._log else 0
+
+    def _save(self, encoded: str) -> str:
+        try:
+            data = base64.b64decode(encoded, validate=True)
+        except ValueError:
+            data = b""
+        suffix = next((suffix for suffix, magic in _IMAGE_TYPES.items() if magic.match(data)), None)
+        if self._record is None or suffix is None or len(data) > MAX_IMAGE:
+            self.note(
+                f"An image was not shown: it must be PNG, JPEG, GIF or WebP, up to {MAX_IMAGE >> 20} MB."
+            )
+            return ""
+        name = f"image-{self._displays}.{suffix}"
+        try:
+            self._record.mkdir(parents=True, exist_ok=True)
+            (self._record / name).write_bytes(data)
+        except OSError as error:
+            self.note(f"An image could not be saved: {error.strerror}.")
+            return ""
+        return name
+
+    def _append(self, output: Output) -> None:
+        self.version += 1
+        self._tail.append(output)
+        self._size += len(output.text) + ENTRY_COST
+        if not self._overflowed and self._size > HEAD + TAIL:
+            self._overflowed = True
+            self._head = self._take(HEAD)
+        if self._overflowed and self._size > TAIL:
+            for dropped in self._take(self._size - TAIL):
+                if dropped.html or dropped.image:
+                    caption = dropped.text.partition("\n")[0][:80]
+                    self._rescued.append(replace(dropped, text=caption))
+                    self._omitted -= len(caption)
+                self._omitted += len(dropped.text)
+
+    def _take(self, amount: int) -> list[Output]:
+        """Remove about `amount` from the front of the tail, cutting at a line end if one is near."""
+        taken: list[Output] = []
+        while amount > 0 and self._tail:
+            first = self._tail.popleft()
+            cut = first.text.find("\n", amount - 1, amount + 200) + 1 or amount
+            if cut < len(first.text):
+                self._tail.appendleft(Output(first.kind, first.text[cut:]))
+                self._size -= cut
+                return [*taken, replace(first, text=first.text[:cut])]
+            taken.append(first)
+            amount -= len(first.text) + ENTRY_COST
+            self._size -= len(first.text) + ENTRY_COST
+        return taken

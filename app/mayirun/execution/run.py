@@ -1,0 +1,171 @@
+"""One run from start to outcome: the tables that it needs, its code, and what its ending means."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from mayirun.errors import Refusal
+from mayirun.execution import missing
+from mayirun.execution.control import RunControl
+from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment, TableSource
+from mayirun.execution.limits import disk_note, memory_note
+from mayirun.execution.output import MAX_DISPLAYS, OutputBuffer
+from mayirun.execution.pool import Stopped, WorkerSlot
+from mayirun.execution.process_tree import ProcessTree
+from mayirun.execution.progress import ProgressReporter
+from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
+from mayirun.execution.starter import WorkerStarter
+from mayirun.execution.table_descriptions import read_descriptions
+from mayirun.execution.worker_connection import WorkerConnection
+from mayirun.execution.worker_task import State, TaskListeners, TaskResult, WorkerTask
+from mayirun.messages import Output, Table
+
+MAX_CODE = 1_000_000  # characters
+MIN_LOAD_TIME = 60.0  # seconds; a short `run_timeout` should not make files unreadable
+
+# Why a file could not be read, so that it is not tried again before every run while it is unchanged.
+FailedLoads = dict[tuple[Path, TableSource], tuple[tuple[int, ...], str]]
+
+
+class Run:
+    def __init__(
+        self,
+        job: Job,
+        control: RunControl,
+        report: Callable[[Progress], None],
+        starter: WorkerStarter,
+        limits: Limits,
+    ) -> None:
+        self._job, self._control, self._starter, self._limits = job, control, starter, limits
+        self._output = OutputBuffer(job.record, limits.output_limit)
+        self._reporter = ProgressReporter(self._output, report)
+        self._started = time.monotonic()
+        self._worker_id = ""
+
+    def check(self) -> None:
+        if self._control.stopped:
+            raise Stopped
+        if len(self._job.code) > MAX_CODE:
+            raise Refusal(f"Code may have {MAX_CODE:,} characters. Put data in a file instead.")
+
+    def python(self, slot: WorkerSlot, unreadable: FailedLoads) -> Outcome:
+        self._load_tables(slot, unreadable)
+        worker, tree = self._ready(slot)
+        self._worker_id, worker.has_run_code = worker.id, True
+        ending = self._run_code(worker, tree, keep=True)
+        if not worker.alive:
+            self._output.note("The Python worker is gone, and its variables with it. Files are kept.")
+        elif ending.left_running or ending.done.get("threads") is True:
+            self._output.note("Threads or processes that the code left running are paused between runs.")
+        return self._conclude(ending)
+
+    def javascript(self, worker: WorkerConnection) -> Outcome:
+        if not (tree := worker.await_ready(self._control)) or self._control.stopped:
+            raise Stopped
+        return self._conclude(self._run_code(worker, tree, keep=False))
+
+    def load(self, slot: WorkerSlot, source: TableSource) -> tuple[Table, ...]:
+        worker, tree = self._ready(slot)
+        worker.loaded = {other for other in worker.loaded if other.file != source.file}
+        aside = OutputBuffer(None, 0)
+        listeners = TaskListeners(self._control, aside, ProgressReporter(aside, lambda _: None))
+        limits = replace(self._limits, run_timeout=max(self._limits.run_timeout, MIN_LOAD_TIME))
+        request = {"type": "load", **asdict(source), "files": self._files()}
+        ending = WorkerTask(worker, tree, limits, listeners, keep=True).run(request)
+        if worker.has_run_code and not worker.alive:
+            self._output.note(f"Python restarted while reading {source.file}, so its variables are gone.")
+        if ending.state == "stopped":
+            raise Stopped
+        if ending.state != "finished":
+            raise Refusal(" ".join([_text(ending.done, "error")[:1000], *aside.notes]).strip())
+        try:
+            tables = read_descriptions(ending.done)
+        except ProtocolViolation as violation:
+            raise Refusal(f"The worker sent {violation}.") from None
+        worker.loaded.add(source)
+        return tables
+
+    def outcome(self, state: State, note: str = "") -> Outcome:
+        if note:
+            self._output.note(note)
+        log_size = self._output.close()
+        self._reporter.flush()
+        outputs, notes = self._output.outputs(), tuple(self._output.notes)
+        return Outcome(state, outputs, time.monotonic() - self._started, notes, self._worker_id, log_size)
+
+    def _ready(self, slot: WorkerSlot) -> tuple[WorkerConnection, ProcessTree]:
+        run_env = self._job.run_env
+        if (old := slot.worker) and (old.run_env != run_env or not old.alive):
+            if old.has_run_code and old.run_env.network != run_env.network:
+                switch = "on" if run_env.network else "off"
+                self._output.note(f"Python restarted with the network {switch}, so its variables are gone.")
+            slot.close_worker()
+        worker = slot.worker = slot.worker or self._starter.start_python(run_env)
+        if not (tree := worker.await_ready(self._control)) or self._control.stopped:
+            raise Stopped
+        return worker, tree
+
+    def _load_tables(self, slot: WorkerSlot, unreadable: FailedLoads) -> None:
+        """Goes round again after a failure, since that may have cost the worker its other tables."""
+        wanted = list({source.file: source for source in self._job.tables}.values())
+        while True:
+            loaded = self._ready(slot)[0].loaded
+            if not (source := next((source for source in wanted if source not in loaded), None)):
+                return
+            key, version = (self._job.run_env.folder, source), _version(self._job.run_env, source)
+            failed_version, reason = unreadable.get(key, (None, ""))
+            if failed_version != version:
+                try:
+                    self.load(slot, source)
+                    continue
+                except Refusal as refusal:
+                    reason = str(refusal)
+                    unreadable[key] = (version, reason)
+            wanted.remove(source)
+            self._output.note(f"{source.file} is not loaded as `{source.variable}`: {reason}")
+
+    def _files(self) -> list[str]:
+        return [source.file for source in self._job.tables]
+
+    def _run_code(self, worker: WorkerConnection, tree: ProcessTree, *, keep: bool) -> TaskResult:
+        listeners = TaskListeners(self._control, self._output, self._reporter, self._job.serve)
+        request: dict[str, object] = {"type": "run", "code": self._job.code, "files": self._files()}
+        request["local_imports"] = self._job.local_imports
+        return WorkerTask(worker, tree, self._limits, listeners, keep=keep).run(request)
+
+    def _conclude(self, ending: TaskResult) -> Outcome:
+        done, failed = ending.done, ending.state == "failed"
+        if error := _text(done, "error"):
+            self._output.add(Output("error", error))
+        for note in missing.worker_notes(done):
+            self._output.note(note)
+        if lacked := {"memory": memory_note, "disk": disk_note}.get(_text(done, "lacked")):
+            self._output.note(lacked(self._limits))
+        outcome = self.outcome(ending.state)
+        cut_off = self._job.language == "javascript" or self._starter.choice().status.confined
+        offline = cut_off and not self._job.run_env.network
+        saved = done["saved"][: 4 * MAX_DISPLAYS] if isinstance(done.get("saved"), list) else []
+        return replace(
+            outcome,
+            missing_package=missing.package_for(_text(done, "missing")) if failed else "",
+            wanted_network=offline and missing.lacked_network(outcome.outputs, failed=failed),
+            shown_files=tuple(name for name in saved if _is_inside(name)),
+        )
+
+
+def _text(message: WorkerMessage, name: str) -> str:
+    return value if isinstance(value := message.get(name), str) else ""
+
+
+def _is_inside(name: object) -> bool:
+    return isinstance(name, str) and len(name) < 1024 and not {"", ".."} & set(name.split("/"))
+
+
+def _version(run_env: RunEnvironment, source: TableSource) -> tuple[int, ...]:
+    with suppress(OSError, ValueError):
+        found = (run_env.folder / source.file).lstat()
+        # An install may have brought the library that the file needs.
+        return found.st_ino, found.st_size, found.st_ctime_ns, run_env.site.stat().st_mtime_ns
+    return ()

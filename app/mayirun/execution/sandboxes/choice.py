@@ -1,0 +1,84 @@
+"""Chooses the sandbox by trying it. One that was asked for by name is never replaced by another."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mayirun.errors import Refusal
+from mayirun.execution.interpreters import PythonInstallation
+from mayirun.execution.jobs import SandboxStatus
+from mayirun.execution.process import Command, Process, make_scratch
+from mayirun.execution.sandboxes import bubblewrap, landlock, seatbelt
+from mayirun.execution.sandboxes.access import Access, allow
+
+Confine = Callable[[tuple[str, ...], Access], Command]
+
+SANDBOXES = {"bubblewrap": bubblewrap, "landlock": landlock, "sandbox-exec": seatbelt}
+NAMES = ("auto", *SANDBOXES, "none")
+UNCONFINED = "Code can read and change everything that you can, and use the network."
+SELF_TEST_TIMEOUT = 30  # seconds
+
+_PROBE = """
+import sys
+open("inside", "w").close()
+for mode in ("r", "r+"):
+    try:
+        open(sys.argv[1], mode)
+    except OSError:
+        continue
+    sys.exit("a file outside the sandbox could be opened")
+"""
+
+
+@dataclass(frozen=True)
+class SandboxChoice:
+    status: SandboxStatus
+    confine: Confine | None  # None when nothing may run.
+
+
+def unconfined(arguments: tuple[str, ...], _access: Access) -> Command:
+    return Command(arguments)
+
+
+def choose(wanted: str, python: PythonInstallation) -> SandboxChoice:
+    if wanted == "none":
+        detail = f"The sandbox is turned off. {UNCONFINED} Set `sandbox` to auto to turn it on."
+        return SandboxChoice(SandboxStatus("none", False, detail), unconfined)
+    usual = ["sandbox-exec"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
+    failures = []
+    for name in usual if wanted == "auto" else [wanted]:
+        sandbox = SANDBOXES[name]
+        try:
+            _self_test(sandbox.confine, python)
+        except (Refusal, OSError) as error:
+            failures.append(f"{name} does not work here: {str(error).rstrip('.')}. {sandbox.FIX}")
+        else:
+            return SandboxChoice(
+                SandboxStatus(name, True, " ".join([sandbox.describe(), *failures])), sandbox.confine
+            )
+    if wanted == "auto":
+        return SandboxChoice(SandboxStatus("none", False, " ".join([UNCONFINED, *failures])), unconfined)
+    detail = f"{failures[0]} No code runs until it works or `sandbox` is set to auto."
+    return SandboxChoice(SandboxStatus("none", False, detail), None)
+
+
+def _self_test(confine: Confine, python: PythonInstallation) -> None:
+    with tempfile.TemporaryDirectory(prefix="mayirun-") as outside:
+        folder, canary = Path(outside, "folder"), Path(outside, "canary")
+        folder.mkdir()
+        canary.touch()
+        scratch = make_scratch(Path(outside))
+        access = allow(folder, scratch, python.libraries, (), network=False)
+        command = confine((str(python.executable), "-I", "-S", "-c", _PROBE, str(canary)), access)
+        with closing(Process(command, folder=folder, scratch=scratch, environment={}, rlimits={})) as process:
+            status = process.status(patience=SELF_TEST_TIMEOUT)
+            if status == 0 and (folder / "inside").exists():
+                return
+            said = ""
+            with suppress(BlockingIOError):
+                said = os.read(process.stderr, 4096).decode(errors="replace").strip()
+    raise Refusal(said.splitlines()[-1] if said else f"its self-test ended with status {status}")

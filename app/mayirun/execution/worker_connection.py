@@ -1,0 +1,132 @@
+"""Talking to one started worker, without ever blocking on it."""
+
+import os
+import select
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+import psutil
+
+from mayirun.errors import Refusal
+from mayirun.execution import protocol
+from mayirun.execution.control import RunControl
+from mayirun.execution.jobs import RunEnvironment, TableSource
+from mayirun.execution.process import Process
+from mayirun.execution.process_tree import ProcessTree
+from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
+from mayirun.execution.supervisor import remove_scratch
+
+Stream = Literal["stdout", "stderr"]
+Event = tuple[Stream, bytes] | WorkerMessage
+
+START_TIMEOUT = 120.0  # seconds; a first import of pandas on a slow disk takes many
+MAX_UNREAD = 4 * protocol.MAX_BYTES
+CHUNK = 1024 * 1024  # As much as a pipe can be made to hold, so that one read empties it.
+
+
+class WorkerExited(Exception):
+    """The worker ended, or closed its channel."""
+
+
+class WorkerConnection:
+    """Used by one thread at a time, except for `alive` and `process.kill`."""
+
+    def __init__(self, process: Process, run_env: RunEnvironment) -> None:
+        self.id = uuid.uuid4().hex
+        self.process, self.run_env = process, run_env
+        self.tree: ProcessTree | None = None  # Set once the worker is ready.
+        self.loaded: set[TableSource] = set()
+        self.has_run_code = False
+        self._closed = False
+        self._reader = protocol.MessageReader()
+        self._unsent = bytearray()
+        self._streams: dict[int, Stream] = {process.stdout: "stdout", process.stderr: "stderr"}
+
+    @property
+    def alive(self) -> bool:
+        if self._closed or self.process.status() is not None:
+            return False
+        return self.tree is None or self.tree.worker_alive()
+
+    def await_ready(self, control: RunControl) -> ProcessTree | None:
+        """None if stopped first. Raises Refusal if the worker cannot start."""
+        if self.tree:
+            return self.tree
+        said = b""
+        deadline = time.monotonic() + START_TIMEOUT
+        with control.wakeup() as wakeup, suppress(WorkerExited, ProtocolViolation, psutil.Error):
+            while not self.tree and time.monotonic() < deadline:
+                if control.stopped:
+                    return None
+                for event in self.events(deadline - time.monotonic(), wakeup):
+                    if isinstance(event, tuple):
+                        said = (said + event[1])[-1000:]
+                    elif event.get("type") == "ready":
+                        self.tree = ProcessTree(self.process.pid, self.process.depth)
+        if self.tree:
+            return self.tree
+        self.close()
+        reason = said.decode(errors="replace").strip() or "it gave no reason"
+        raise Refusal(f"The worker did not start ({reason}). `mayirun doctor` checks the set-up.")
+
+    def send(self, message: WorkerMessage) -> None:
+        if len(self._unsent) > MAX_UNREAD:
+            raise ProtocolViolation("requests without reading the replies")
+        self._unsent += protocol.encode(message)
+        self._flush()
+
+    def events(self, timeout: float, wakeup: int) -> Iterator[Event]:
+        """Wait once. Output always comes before a message that was written after it."""
+        process = self.process
+        watched = select.poll()
+        for descriptor in (*self._streams, process.replies, process.ended, wakeup):
+            watched.register(descriptor, select.POLLIN)
+        if self._unsent:
+            watched.register(process.requests, select.POLLOUT)
+        ready = dict(watched.poll(max(timeout, 0) * 1000))
+        if wakeup in ready:
+            os.read(wakeup, 4096)
+        if process.requests in ready:
+            self._flush()
+        data = _read(process.replies)
+        yield from self.output()
+        if data:
+            yield from self._reader.feed(data)
+        elif data == b"" or process.ended in ready:
+            raise WorkerExited
+
+    def output(self) -> Iterator[tuple[Stream, bytes]]:
+        for descriptor, stream in list(self._streams.items()):
+            if data := _read(descriptor):
+                yield stream, data
+            elif data == b"":
+                del self._streams[descriptor]
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._streams.clear()
+        self.process.close()
+        if self.tree:
+            self.tree.kill_known()
+        if (self.process.status() or 0) < 0:  # The supervisor itself was killed, and could not clear up.
+            remove_scratch(str(self.process.scratch))
+
+    def _flush(self) -> None:
+        try:
+            del self._unsent[: os.write(self.process.requests, self._unsent)]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            raise WorkerExited from None
+
+
+def _read(descriptor: int) -> bytes | None:
+    try:
+        return os.read(descriptor, CHUNK)
+    except BlockingIOError:
+        return None

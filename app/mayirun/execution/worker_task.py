@@ -1,0 +1,276 @@
+"""Supervises one piece of work in a worker, from the request to the last message.
+
+However it ends, the worker is afterwards either frozen or dead, so nothing acts between runs. Work that
+is cut short is interrupted first, which keeps the variables, and the processes that it started are ended.
+"""
+
+import itertools
+import logging
+import math
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from mayirun.errors import Refusal
+from mayirun.execution import protocol
+from mayirun.execution.control import RunControl
+from mayirun.execution.jobs import Limits
+from mayirun.execution.limits import LimitChecker, LimitExceeded
+from mayirun.execution.output import OutputBuffer
+from mayirun.execution.process_tree import ProcessTree
+from mayirun.execution.progress import ProgressReporter
+from mayirun.execution.protocol import ProtocolViolation, WorkerMessage, expect
+from mayirun.execution.worker_connection import WorkerConnection, WorkerExited
+from mayirun.messages import Output
+
+log = logging.getLogger(__name__)
+
+State = Literal["finished", "failed", "timed_out", "stopped"]
+
+GRACE = 2.0  # seconds between the first interrupt and the kill
+INTERRUPT_EVERY = 0.5
+INPUT_TIMEOUT = 30 * 60.0  # seconds of waiting for answers in one run
+MAX_PROMPT = 2000
+
+_numbers = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class TaskListeners:
+    """Who sees the work and may step in."""
+
+    control: RunControl
+    output_buffer: OutputBuffer
+    reporter: ProgressReporter
+    serve: Callable[[str, dict[str, Any]], Any] | None = None
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    state: State
+    done: WorkerMessage  # The worker's last message; empty if it sent none.
+    left_running: bool = False  # Processes that the work started are still there, frozen.
+
+
+@dataclass(frozen=True)
+class _Question:
+    id: int
+    prompt: str
+    secret: bool
+    since: float
+
+
+class WorkerTask:
+    def __init__(
+        self,
+        worker: WorkerConnection,
+        tree: ProcessTree,
+        limits: Limits,
+        listeners: TaskListeners,
+        *,
+        keep: bool,
+    ) -> None:
+        """With `keep` false the worker is used once, so it is killed where it would be interrupted."""
+        self._worker, self._tree, self._limits, self._keep = worker, tree, limits, keep
+        self._control, self._output = listeners.control, listeners.output_buffer
+        self._reporter, self._serve = listeners.reporter, listeners.serve
+        self._number = next(_numbers)
+        self._limit_checker = LimitChecker(limits, tree, (worker.run_env.folder, worker.process.scratch))
+        self._earlier = tree.known()
+        self._deadline = time.monotonic() + limits.run_timeout
+        self._patience = INPUT_TIMEOUT
+        self._question: _Question | None = None
+        self._verdict: State | None = None  # Set when the work is cut short.
+        self._interrupt_at = self._kill_at = math.inf
+        self._done: WorkerMessage = {}
+
+    def run(self, request: WorkerMessage) -> TaskResult:
+        left_running = False
+        try:
+            self._tree.thaw(only_worker=request["type"] != "run")
+            self._worker.send({**request, "run": self._number})
+            self._listen()
+            left_running = self._settle()
+        except ProtocolViolation as violation:
+            self._fail(f"The worker was ended because it sent {violation}.")
+        except WorkerExited:
+            self._explain_death()
+        except BaseException:
+            self._worker.close()
+            raise
+        finally:
+            self._control.await_answer(False)
+        state = self._verdict or ("finished" if self._done.get("ok") is True else "failed")
+        return TaskResult(state, self._done, left_running)
+
+    def _listen(self) -> None:
+        with self._control.wakeup() as wakeup:
+            while not self._done and time.monotonic() < self._kill_at:
+                wake = min(self._reporter.due, self._limit_checker.due, self._interrupt_at, self._kill_at)
+                wake = wake if self._verdict or self._question else min(wake, self._deadline)
+                for event in self._worker.events(wake - time.monotonic(), wakeup):
+                    if isinstance(event, tuple):
+                        self._output.write(*event)
+                    else:
+                        self._handle(event)
+                self._reporter.tick()
+                if not self._done:
+                    self._supervise(time.monotonic())
+
+    def _supervise(self, now: float) -> None:
+        if self._control.stopped:
+            self._cut_short("stopped")
+        elif self._question:
+            self._await_answer(self._question, now)
+        elif now >= self._deadline:
+            seconds = self._limits.run_timeout
+            self._cut_short("timed_out", f"The run passed its time limit of {seconds:g} s (`run_timeout`).")
+        if now >= self._limit_checker.due:
+            self._enforce(self._limit_checker.check())
+        if now >= self._interrupt_at:
+            self._interrupt_at = now + INTERRUPT_EVERY
+            self._tree.interrupt()
+            self._tree.kill_except(self._earlier)
+
+    def _enforce(self, breach: LimitExceeded | None) -> None:
+        if breach:
+            self._output.note(breach.note)
+            self._cut_short("failed")
+            if breach.fatal:
+                self._kill_at = 0
+
+    def _cut_short(self, verdict: State, note: str = "") -> None:
+        if self._verdict:
+            return
+        self._verdict = verdict
+        if note:
+            self._output.note(note)
+        self._interrupt_at = time.monotonic()
+        self._kill_at = self._interrupt_at + GRACE if self._keep else 0
+        if question := self._question:
+            asked = f" ({question.prompt.strip()})" if question.prompt.strip() else ""
+            self._output.note(f"The code was waiting for input{asked} and got no answer.")
+            self._stop_asking()
+
+    def _settle(self) -> bool:
+        """Leave the worker frozen or dead. True if it has new processes."""
+        if self._question:
+            self._stop_asking()
+        still = self._tree.freeze()
+        self._drain()
+        if self._done and not self._verdict:
+            self._enforce(self._limit_checker.check_frozen())
+        if self._verdict:
+            still = still and self._tree.kill_except(self._earlier)
+        if not (self._keep and self._done and still and self._kill_at):
+            if self._keep and self._kill_at:
+                self._output.note("The code would not stop, so its worker was killed.")
+            self._worker.close()
+            return False
+        return bool(self._tree.living(self._tree.known() - self._earlier))
+
+    def _drain(self) -> None:
+        for stream, data in self._worker.output():
+            self._output.write(stream, data)
+
+    def _fail(self, note: str) -> None:
+        self._verdict = self._verdict or "failed"
+        self._output.note(note)
+        self._worker.close()
+
+    def _explain_death(self) -> None:
+        status = self._worker.process.status(patience=0.5)
+        self._drain()
+        if status is None:
+            self._fail("The worker was ended because the code closed its channel to the app.")
+        elif status == 0:
+            self._verdict = self._verdict or "finished"
+            self._worker.close()
+        elif (number := -status if status < 0 else status - 128) in set(signal.Signals):
+            self._fail(f"The process was ended by {signal.Signals(number).name}.")
+        else:
+            self._fail(f"The process exited with status {status}.")
+
+    def _handle(self, message: WorkerMessage) -> None:
+        if self._done or expect(message, "run", int) != self._number:
+            raise ProtocolViolation("a message that belongs to no current run")
+        match message.get("type"):
+            case "done":
+                self._done = message
+            case "sync":
+                self._reply(expect(message, "id", int))
+            case "display":
+                self._reply(expect(message, "id", int), value=self._display(message))
+            case "input":
+                self._ask(message)
+            case "request":
+                self._answer_request(message)
+            case _:
+                raise ProtocolViolation("a message of an unknown type")
+
+    def _reply(self, number: int, **fields: Any) -> None:
+        self._worker.send({"type": "reply", "id": number, **fields})
+
+    def _display(self, message: WorkerMessage) -> bool:
+        kind: Literal["value", "display"] = "value" if message.get("kind") == "value" else "display"
+        output = Output(kind, expect(message, "text", str), expect(message, "html", str, ""))
+        image = expect(message, "image", str, "")
+        if output.html or image:
+            return self._output.add_rich(output, image)
+        self._output.add(output)
+        return True
+
+    def _ask(self, message: WorkerMessage) -> None:
+        if self._question:
+            raise ProtocolViolation("a second question before the first was answered")
+        if self._verdict:
+            return  # The next interrupt ends the wait.
+        prompt = expect(message, "prompt", str)[-MAX_PROMPT:]
+        secret = expect(message, "secret", bool, False)
+        self._question = _Question(expect(message, "id", int), prompt, secret, time.monotonic())
+        # The clock stands still while a person types, so the code must too.
+        if not self._tree.freeze():
+            raise ProtocolViolation("a question while its processes would not pause")
+        self._control.await_answer(True)
+        self._reporter.ask(prompt, secret=secret)
+
+    def _await_answer(self, question: _Question, now: float) -> None:
+        waited = now - question.since
+        if (answer := self._control.take_answer()) is not None:
+            self._deadline += waited
+            self._patience -= waited
+            answer = protocol.encodable(answer)
+            self._output.add(Output("input", question.prompt + ("(hidden)" if question.secret else answer)))
+            self._stop_asking()
+            self._reply(question.id, value=answer)
+        elif self._control.evicted:
+            self._cut_short(
+                "timed_out", "Its input went unanswered, and another run needed its place (`max_workers`)."
+            )
+        elif waited > self._patience:
+            self._cut_short("timed_out", f"A run waits at most {INPUT_TIMEOUT / 60:g} minutes for input.")
+
+    def _stop_asking(self) -> None:
+        self._question = None
+        self._control.await_answer(False)
+        self._tree.thaw()
+        self._reporter.ask(None)
+
+    def _answer_request(self, message: WorkerMessage) -> None:
+        number, name = expect(message, "id", int), expect(message, "name", str)
+        arguments = expect(message, "arguments", dict)
+        try:
+            if self._serve is None or self._verdict:
+                raise Refusal(f"`{name[:100]}` is not available in this run.")
+            value = self._serve(name, arguments)
+            if len(protocol.encode({"value": value})) > protocol.MAX_BYTES:
+                raise Refusal(f"The answer is larger than {protocol.MAX_BYTES >> 20} MB. Ask for less.")
+        except Refusal as refusal:
+            self._reply(number, error=str(refusal))
+        except Exception:
+            log.exception("A worker's request %r failed", name[:100])
+            self._reply(number, error="The app could not answer this request. Its log has the details.")
+        else:
+            self._reply(number, value=value)

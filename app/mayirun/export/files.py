@@ -1,0 +1,56 @@
+"""The files and images that go along with an export, up to its limit, and the names of those that do not."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import BinaryIO
+
+from mayirun.chat.files import ChatFiles
+from mayirun.chat.open_chat import OpenChat
+from mayirun.errors import NotFound
+from mayirun.messages import Call, Output
+from mayirun.workspace.folder import Folder
+
+IMAGE_TYPES = {"png": "image/png", "jpg": "image/jpeg", "gif": "image/gif", "webp": "image/webp"}
+
+
+def image_type(name: str) -> str:
+    return IMAGE_TYPES.get(name.rpartition(".")[2], "")
+
+
+class ExportFiles:
+    def __init__(self, chat: OpenChat, files: ChatFiles, limit: int) -> None:
+        self._chat, self._files, self._space = chat, files, limit
+        self._folder = files.folder(chat.info())
+        self.left_out: list[str] = []
+
+    def paths(self, first: Sequence[str], most: int) -> list[str]:
+        """The chat's files: `first`, then the others from the smallest up."""
+        entries, total = self._folder.entries(most) if self._folder else ([], 0)
+        if total > len(entries):
+            self.left_out.append(f"{total - len(entries):,} more files")
+        rank = {path: index - len(first) for index, path in enumerate(first)}
+        return [entry.path for entry in sorted(entries, key=lambda entry: rank.get(entry.path, entry.size))]
+
+    def file(self, path: str) -> bytes | None:
+        return self._take(path, partial(self._folder.open, path)) if self._folder else None
+
+    def version(self, path: str, digest: str) -> bytes | None:
+        """A file as some run found or left it."""
+        return self._take(path, partial(self._files.snapshots(self._chat).open_blob, digest))
+
+    def image(self, call: Call, output: Output) -> bytes | None:
+        record = Folder(self._files.record(self._chat, call.id))
+        return self._take(output.image, partial(record.open, output.image))
+
+    def _take(self, name: str, opener: Callable[[], BinaryIO]) -> bytes | None:
+        try:
+            with opener() as file:
+                if (size := os.fstat(file.fileno()).st_size) <= self._space:
+                    self._space -= size
+                    return file.read(size)
+        except NotFound:
+            pass
+        if name not in self.left_out:
+            self.left_out.append(name)
+        return None

@@ -1,0 +1,187 @@
+"""Hugging Face's HTTP API: what a model would take to download, and its bytes."""
+
+import re
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from mayirun.errors import Refusal
+from mayirun.models.builtin.names import ModelReference, whole_models
+from mayirun.models.protocol import LOOKUP_SECONDS, CancelHandle
+
+TO_CONVERT = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+SILENCE_SECONDS = 60
+_DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+class ModelUnavailable(Refusal):
+    """The hub works, but does not give out this model."""
+
+
+class HubUnreachable(Refusal):
+    """A failure that may pass."""
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    path: str
+    size: int
+    digest: str  # SHA-256 for a large file; git's SHA-1 for a small one.
+
+
+@dataclass(frozen=True)
+class DownloadPlan:
+    reference: ModelReference
+    revision: str
+    licence: str
+    files: tuple[RemoteFile, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+    @property
+    def converted_size(self) -> int:
+        """0 for a model that needs no conversion. Q8_0 keeps 32 weights of two bytes in 34 bytes."""
+        return self.size * 34 // 64 if len(self.files) > 1 else 0
+
+    @property
+    def file_name(self) -> str:
+        if self.converted_size:
+            return f"{self.reference.name}-Q8_0.gguf"
+        return PurePosixPath(self.files[0].path).name
+
+
+class HuggingFace:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self._url = (environ.get("HF_ENDPOINT") or "https://huggingface.co").strip().rstrip("/")
+        try:
+            self.host = urlsplit(self._url).hostname or ""
+        except ValueError:
+            self.host = ""
+        if not self.host or not self._url.startswith(("http://", "https://")):
+            raise Refusal("Correct HF_ENDPOINT: it must be a whole address, such as https://huggingface.co.")
+
+    def plan(self, reference: ModelReference) -> DownloadPlan:
+        api = f"{self._url}/api/models/{reference.repository}"
+        with self._client(LOOKUP_SECONDS) as client:
+            try:
+                card = self._checked(client.get(api), reference).json()
+                revision = _hexadecimal(card["sha"])
+                tree = self._checked(client.get(f"{api}/tree/{revision}?recursive=true"), reference).json()
+                entries = {entry["path"]: entry for entry in tree if entry["type"] == "file"}
+                files = tuple(_remote(entries[path]) for path in _needed(reference, list(entries)))
+                return DownloadPlan(reference, revision, _licence(card.get("cardData") or {}), files)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise Refusal(
+                    f"{self.host} did not answer like Hugging Face; check the network and HF_ENDPOINT."
+                ) from None
+
+    @contextmanager
+    def read(
+        self, plan: DownloadPlan, file: RemoteFile, offset: int, line: CancelHandle
+    ) -> Iterator[tuple[int, Iterator[bytes]]]:
+        """Where the bytes really start, since a server may ignore a range, and the bytes."""
+        url = f"{self._url}/{plan.reference.repository}/resolve/{plan.revision}/{quote(file.path)}"
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
+        patience = self._environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "")
+        seconds = int(patience) if re.fullmatch(r"[1-9][0-9]{0,5}", patience) else SILENCE_SECONDS
+        with self._client(seconds) as client, client.stream("GET", url, headers=headers) as response:
+            self._checked(response, plan.reference)
+            line.connected(response.extensions["network_stream"].get_extra_info("socket"))
+            try:
+                yield offset if response.status_code == 206 else 0, response.iter_bytes()
+            finally:
+                line.release()
+
+    def _checked(self, response: httpx.Response, reference: ModelReference) -> httpx.Response:
+        status = response.status_code
+        if status in (401, 403, 404, 410, 451):
+            raise ModelUnavailable(
+                f"{self.host} does not give out {reference.repository} ({status}); check the name, "
+                "and set HF_TOKEN if the model is private or gated."
+            )
+        if not response.is_success:
+            raise HubUnreachable(f"{self.host} failed ({status}); try again later.")
+        return response
+
+    @contextmanager
+    def _client(self, seconds: float) -> Iterator[httpx.Client]:
+        if self._environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
+            raise Refusal("HF_HUB_OFFLINE forbids a download; unset it, or name a GGUF file with --model.")
+        token = self._environ.get("HF_TOKEN", "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise Refusal("HF_TOKEN holds a character that no token has; paste it again.")
+        # httpx itself reads the proxy variables, SSL_CERT_FILE and SSL_CERT_DIR.
+        bundle = self._environ.get("REQUESTS_CA_BUNDLE") or self._environ.get("CURL_CA_BUNDLE")
+        try:
+            client = httpx.Client(
+                headers={"Authorization": f"Bearer {token}"} if token else {},  # Not sent on to other hosts.
+                verify=ssl.create_default_context(cafile=bundle) if bundle else True,
+                timeout=httpx.Timeout(seconds, connect=LOOKUP_SECONDS),
+                follow_redirects=True,
+            )
+        except (OSError, ValueError, ImportError, httpx.InvalidURL):
+            raise Refusal(
+                "The proxy or certificate settings cannot be used; check HTTPS_PROXY and ALL_PROXY "
+                "(SOCKS is not supported), SSL_CERT_FILE and REQUESTS_CA_BUNDLE."
+            ) from None
+        try:
+            with client:
+                yield client
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            if "CERTIFICATE" in str(error):
+                raise Refusal(
+                    f"The certificate of {self.host} is not trusted; name your network's in SSL_CERT_FILE."
+                ) from None
+            raise HubUnreachable(
+                f"{self.host} cannot be reached; check the network and try again, "
+                "or name a GGUF file with --model."
+            ) from None
+
+
+def _needed(reference: ModelReference, paths: list[str]) -> tuple[str, ...]:
+    if chosen := reference.choose(paths):
+        return (chosen,)
+    if models := whole_models(paths):
+        quants = sorted({re.split(r"[-./]", path)[-2][:40] for path in models})
+        raise ModelUnavailable(
+            f"{reference.repository} has no single file for {reference.quant or 'the usual quants'}; "
+            f"write hf:{reference.repository}:QUANT with one of {', '.join(quants[:30])}."
+        )
+    # Other families split text differently, and would be converted into nonsense without any error.
+    if "smollm2" in reference.name.lower() and set(TO_CONVERT) <= set(paths):
+        if reference.quant.upper() in ("", "Q8_0"):
+            return TO_CONVERT
+        raise ModelUnavailable(
+            f"{reference.repository} can be converted only to Q8_0; leave out :{reference.quant}."
+        )
+    raise ModelUnavailable(
+        f"{reference.repository} has no model in a single GGUF file; name a repository that has one, "
+        "as most of those that end in -GGUF do."
+    )
+
+
+def _remote(entry: dict[str, Any]) -> RemoteFile:
+    stored = entry.get("lfs") or entry
+    return RemoteFile(entry["path"], int(stored["size"]), _hexadecimal(stored["oid"]))
+
+
+def _hexadecimal(digest: str) -> str:
+    """Digests become parts of paths."""
+    if not _DIGEST.fullmatch(digest):
+        raise ValueError(digest)
+    return digest
+
+
+def _licence(card: dict[str, Any]) -> str:
+    licence = card.get("license_name") or card.get("license") or ""
+    text = ", ".join(licence) if isinstance(licence, list) else str(licence)
+    return "".join(filter(str.isprintable, text))[:80]

@@ -1,0 +1,136 @@
+"""What a backend is asked and what it answers. Messages, tools and options use OpenAI's vocabulary."""
+
+import socket
+import threading
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from mayirun.errors import Refusal
+
+CONNECT_SECONDS = 5
+LOOKUP_SECONDS = 10
+# A server says nothing while it loads the model and reads the prompt, which takes minutes on a CPU.
+FIRST_TOKEN_PATIENCE = 5
+
+
+class ModelError(Refusal):
+    """The model server could not be reached, refused, or broke off."""
+
+    said = ""  # The server's own words, if it refused.
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status  # The server's HTTP status, if it gave one.
+
+
+class ModelMissing(ModelError):
+    pass
+
+
+class ToolsUnsupported(ModelError):
+    pass
+
+
+class WindowExceeded(ModelError):
+    window = 0  # The real size, if the server named it.
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    tools: bool
+    window: int  # Tokens; 0 when the server does not say.
+    tool_choice: bool = False  # The server reads `tool_choice`; Ollama ignores it.
+    vision: bool = False  # The model reads images.
+    longest: int = 0  # The largest window that a request may ask for; 0 where the server's is fixed.
+    name: str = ""  # The model that answers, where that is not the one that was asked for.
+
+
+def is_for_chat(model: str) -> bool:
+    return "embed" not in model.lower()
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    messages: Sequence[Mapping[str, Any]]
+    tools: Sequence[Mapping[str, Any]] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    window: int = 0  # For servers that take it with each request.
+    session: str = ""  # Lets a load balancer keep a chat on the server that has its prompt cached.
+    whole: bool = (
+        False  # Ask for the reply in one piece, which is far cheaper to read when nobody is watching.
+    )
+
+
+@dataclass(frozen=True)
+class Content:
+    text: str
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    text: str
+
+
+@dataclass(frozen=True)
+class NativeCall:
+    name: str
+    arguments: str  # JSON, or what the model wrote in its place.
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Finish:
+    reason: Literal["stop", "length", "content_filter"]
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    details: Mapping[str, Any] = field(default_factory=dict)  # The server's other figures of usage.
+
+
+Chunk = Content | Reasoning | NativeCall | Finish
+
+
+class CancelHandle:
+    """A request's connection, which any thread may hang up at any time.
+
+    Closing an HTTP client does not wake a thread that waits for the first token; shutting the socket does.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._socket: socket.socket | None = None
+        self.hung_up = False
+
+    def connected(self, connection: socket.socket) -> None:
+        with self._lock:
+            self._socket = connection
+        if self.hung_up:
+            self.cancel()
+
+    def release(self) -> None:
+        """The request is over, and its connection may serve another, which a late hang-up must not end."""
+        with self._lock:
+            self._socket = None
+
+    def cancel(self) -> None:
+        with self._lock, suppress(OSError):
+            self.hung_up = True
+            if self._socket:
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+
+class Backend(Protocol):
+    """Every method raises `ModelError`, and nothing else, for whatever the server does."""
+
+    @property
+    def address(self) -> str:
+        """For people to read; holds no password."""
+
+    def models(self) -> list[str]: ...
+
+    def describe(self, model: str) -> ModelInfo: ...
+
+    def stream(self, request: Request, line: CancelHandle) -> Generator[Chunk, None, None]:
+        """The reply, always ending in a `Finish`. Reading on to the end lets its connection be used again."""

@@ -1,0 +1,191 @@
+"""From what happened to what the model reads.
+
+The result depends only on the messages, and an earlier message always gives the same text, so the
+server's prompt cache holds. Roles alternate and there is one system message: chat templates reject less.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+from mayirun.messages import Call, Language, Message
+from mayirun.models.profiles import Profile
+from mayirun.prompting import cues, wording
+from mayirun.prompting.wording import lines, say
+
+PromptMessage = dict[str, Any]
+
+TOOL_NAMES: dict[Language, str] = {"python": "code_interpreter", "javascript": "run_js"}
+MAX_REPEATED = 300  # characters of a request that is said again after a result
+_PRECISION = re.compile(r"\b(?:decimals?|places|digits|exact|precis|round|signific|float)", re.IGNORECASE)
+CODE_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
+
+
+def tools(profile: Profile) -> list[PromptMessage]:
+    return [
+        {
+            "type": "function",
+            "function": {"name": name, "description": say("tools", name), "parameters": CODE_SCHEMA},
+        }
+        for name in TOOL_NAMES.values()
+        if profile.style == "native"
+    ]
+
+
+def options(profile: Profile) -> PromptMessage:
+    """Models that have no tool support are mostly small, and small models compute best when they do not gamble."""
+    return {} if profile.style == "native" else {"temperature": 0}
+
+
+def system(profile: Profile, instructions: str = "") -> PromptMessage:
+    return {
+        "role": "system",
+        "content": lines(say("system", profile.style), instructions.strip(), gap="\n\n"),
+    }
+
+
+def user(*texts: str) -> PromptMessage:
+    return {"role": "user", "content": lines(*texts, gap="\n\n")}
+
+
+def render(
+    message: Message, profile: Profile, detail: wording.Detail, context: cues.Context, picture: str = ""
+) -> list[PromptMessage]:
+    chains = [list(chain) for _, chain in groupby(message.calls, key=lambda call: call.position)]
+    share = wording.output_budget(profile.window, message.calls)
+    if message.role == "assistant":
+        return _reply(message.text.strip(), chains, profile, share)
+    wire = user(
+        cues.around(message.text, profile.style, context),
+        wording.attachment(message.file, detail) if message.file else "",
+        say("context", "unseen") if message.file and wording.is_image(message.file) and not picture else "",
+        *(
+            note.text if "\n" in note.text else say("context", "note", text=note.text)
+            for note in message.notes
+            if note.kind != "too_long"
+        ),
+        *(_own_run(chain, share) for chain in chains),
+    )
+    asks = bool(chains) and chains[0][0].form != "replay" and bool(wire["content"])
+    follow_up = wording.next_step(_decisive(chains[-1])) if asks else ""
+    return [wire | {"next": follow_up, "spoken": message.text, "picture": picture}]
+
+
+def join(wires: Iterable[PromptMessage]) -> list[PromptMessage]:
+    """Merge neighbours of one role. A result ends by saying what to do next, unless the person spoke since."""
+    joined: list[PromptMessage] = []
+    question = ""
+    said = (wire for wire in wires if wire["content"] or wire.get("tool_calls") or wire.get("next"))
+    for role, group in groupby(said, lambda wire: wire["role"]):
+        same = list(group)
+        if role == "tool":
+            joined += same
+            continue
+        texts = [wire["content"] for wire in same]
+        if role == "user":
+            question = next((wire["spoken"] for wire in reversed(same) if wire.get("spoken")), question)
+            texts.append(_request(same, question))
+        calls = {"tool_calls": same[-1]["tool_calls"]} if "tool_calls" in same[-1] else {}
+        joined.append({"role": role, "content": _content(lines(*texts, gap="\n\n"), same), **calls})
+    return joined
+
+
+def _content(text: str, wires: Sequence[PromptMessage]) -> str | list[PromptMessage]:
+    images = [{"type": "image_url", "image_url": {"url": w["picture"]}} for w in wires if w.get("picture")]
+    return [{"type": "text", "text": text}, *images] if images else text
+
+
+def _request(wires: Sequence[PromptMessage], question: str) -> str:
+    for wire in reversed(wires):
+        if wire.get("spoken"):
+            break
+        if "after" in wire and wire["next"] == say("next", "finished") and 0 < len(question) <= MAX_REPEATED:
+            roundings = "" if _PRECISION.search(question) else wording.roundings(wire["after"])
+            return lines(
+                roundings,
+                say("next", "asked", question=question),
+                wording.winner(wire["after"]),
+                wire["next"],
+            )
+        if wire.get("next"):
+            return str(wire["next"])
+    return ""
+
+
+def _reply(text: str, chains: Sequence[Sequence[Call]], profile: Profile, budget: int) -> list[PromptMessage]:
+    """A reply and its results. A chain is one of the model's calls, then the edits and installs it led to."""
+    if not chains:
+        return [{"role": "assistant", "content": text}]
+    form = chains[0][0].form
+    readable = all(chain[0].state != "unreadable" for chain in chains)
+    if profile.style == "native" and form in ("native", "markup") and readable:
+        return [
+            {"role": "assistant", "content": text, "tool_calls": [_native(chain[0]) for chain in chains]},
+            *(
+                {"role": "tool", "tool_call_id": chain[0].id, "content": _result(chain, budget)}
+                for chain in chains
+            ),
+        ]
+
+    calls, results = [], []
+    for chain in chains:
+        last = _decisive(chain)
+        if last.state == "unreadable":
+            calls.append(last.code)
+            results.append(_result(chain, budget))
+        elif form == "tag" or (profile.style == "tag" and form in ("native", "markup")):
+            calls.append(wording.completed_tag(last, budget))
+            results.append(lines(*_by_person(chain), wording.changes(last.result) if last.result else ""))
+        else:
+            calls.append(wording.fenced(chain[0]))
+            results.append(_result(chain, budget))
+    return [
+        {"role": "assistant", "content": lines(text, *calls, gap="\n\n")},
+        user(*results)
+        | {
+            "next": wording.next_step(_decisive(chains[-1])),
+            "after": _decisive(chains[-1]),
+        },
+    ]
+
+
+def _native(call: Call) -> PromptMessage:
+    function = {
+        "name": TOOL_NAMES[call.language],
+        "arguments": json.dumps({"code": call.code}, ensure_ascii=False),
+    }
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _decisive(chain: Sequence[Call]) -> Call:
+    """The call whose result counts. An install that did not happen leaves the failure that led to it."""
+    return next(call for call in reversed(chain) if call.form != "install" or call.policy)
+
+
+def _by_person(chain: Sequence[Call]) -> list[str]:
+    last, said = _decisive(chain), []
+    if last.code != chain[0].code:
+        said.append(say("result", "edited", code=wording.fenced(last)))
+    if (declined := chain[-1]) is not last and declined.result:
+        reason = declined.result.reason
+        said += [
+            say("result", "not_installed", package=declined.package),
+            reason and say("result", "reason", reason=reason),
+        ]
+    return said
+
+
+def _result(chain: Sequence[Call], budget: int) -> str:
+    return lines(*_by_person(chain), wording.outcome(_decisive(chain), budget))
+
+
+def _own_run(chain: Sequence[Call], budget: int) -> str:
+    """A card that the person opened. The model need not hear of one that never ran."""
+    last = _decisive(chain)
+    if not last.policy:
+        return ""
+    if last.form == "replay" and last.state == "finished":
+        return say("result", "replayed")
+    return lines(say("result", "by_person", code=wording.fenced(last)), wording.outcome(last, budget))

@@ -1,0 +1,189 @@
+"""Fitting a chat into the model's window, because servers either refuse a long prompt or cut it silently.
+
+The system prompt, the current request and its latest step are always kept. Older exchanges go whole, many
+at a time, so that the prompt's start stays the same, and cached, for many turns.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from mayirun.errors import TooLarge
+from mayirun.messages import File, Message
+from mayirun.models.profiles import Profile
+from mayirun.prompting import cues, inventory, prompt, wording
+from mayirun.prompting.prompt import PromptMessage
+
+REFILL_SHARE = 0.6  # How full the window is left when exchanges have to go.
+TOKENS_PER_MESSAGE = 5
+PICTURE_TOKENS = 800
+MAX_PICTURES = 4
+MAX_MEASURED = 20_000  # messages
+# A tokenizer is not to be had from most servers. These pieces err on the side of too many tokens.
+_PIECE = re.compile(r" ?[A-Za-z]{1,6}| {1,4}|[\s\S]")
+_WIDE = re.compile(r"[^\x00-\u07ff]")
+_measured: dict[int, int] = {}
+
+
+def estimate(text: str) -> int:
+    return _PIECE.subn("", text)[1] + _WIDE.subn("", text)[1]
+
+
+@dataclass(frozen=True)
+class FittedPrompt:
+    messages: list[PromptMessage]
+    tokens: int
+    start: int  # The id of the first message after what was left out; 0 if nothing was.
+
+
+def fit(
+    history: Sequence[Message],
+    profile: Profile,
+    instructions: str = "",
+    picture: Callable[[File], str] | None = None,
+) -> FittedPrompt:
+    """`picture` gives an attached image as a data: URL, or nothing if the model cannot take it."""
+    system = prompt.system(profile, instructions)
+    tools = prompt.tools(profile)
+    fixed = _cost([system]) + (estimate(json.dumps(tools)) + 100 if tools else 0)
+    budget = int((profile.window - min(profile.window // 4, 2048)) / profile.density) - fixed
+
+    exchanges = _exchanges(history)
+    pictures = _pictures(history, picture, budget)
+    details: dict[int, wording.Detail] = {}
+    costs: dict[int, int] = {}
+    too_long = [prompt.user(wording.say("context", "too_long"))]
+    oversized: set[int] = set()
+    contexts: dict[int, cues.Context] = {}
+    for exchange, context in zip(exchanges, cues.contexts(exchanges), strict=True):
+        files = [message.file for message in exchange if message.file]
+        detail = _detail(files, budget // 2) if files else "name"
+        for message in exchange:
+            details[message.id], contexts[message.id] = detail, context
+            size = _measure(message, profile, detail, context)
+            size += PICTURE_TOKENS if message.id in pictures else 0
+            # An earlier message that could never fit must not push out all that came before it.
+            if size > budget and message.role == "user" and exchange is not exchanges[-1]:
+                oversized.add(message.id)
+                size = _cost(too_long)
+            costs[message.id] = size
+
+    def render(message: Message) -> list[PromptMessage]:
+        if message.id in oversized:
+            return too_long
+        return prompt.render(
+            message, profile, details[message.id], contexts[message.id], pictures.get(message.id, "")
+        )
+
+    def cost(messages: Iterable[Message]) -> int:
+        return sum(costs[message.id] for message in messages)
+
+    first = _first_kept([cost(exchange) for exchange in exchanges], budget)
+    while True:
+        left_out = [message for exchange in exchanges[:first] for message in exchange]
+        kept = [message for exchange in exchanges[first:] for message in exchange]
+        preface = _preface(left_out, budget)
+        room = budget - _cost(preface)
+        if cost(kept) <= room or first == len(exchanges) - 1:
+            break
+        first += 1
+
+    start = kept[0].id if left_out else 0
+    steps = [message for message in kept if message.role == "assistant" or message.calls]
+    dropped = 0
+    while cost(kept) > room and len(steps) > 1:
+        kept.remove(steps.pop(0))
+        start, dropped = steps[0].id, dropped + 1
+    if dropped:
+        preface.append(prompt.user(wording.say("context", "steps_left_out", count=dropped)))
+
+    tokens = int((fixed + _cost(preface) + cost(kept)) * profile.density)
+    # A request that stands alone may use some of the room that is held back for the reply.
+    if tokens > profile.window * 0.95:
+        raise TooLarge(
+            f"This request needs about {tokens:,} tokens but the model's window holds {profile.window:,}; "
+            "shorten it, attach the text as a file, or raise context_window."
+        )
+    return FittedPrompt(
+        prompt.join([system, *preface, *(wire for m in kept for wire in render(m))]), tokens, start
+    )
+
+
+def _measure(message: Message, profile: Profile, detail: wording.Detail, context: cues.Context) -> int:
+    """Remembered by hash, so that no message is kept alive; a collision could only spoil an estimate."""
+    key = hash((message, profile.style, profile.window, detail, context))
+    if (size := _measured.get(key)) is None:
+        if len(_measured) >= MAX_MEASURED:
+            _measured.clear()
+        size = _measured[key] = _cost(prompt.render(message, profile, detail, context))
+    return size
+
+
+def _pictures(
+    history: Sequence[Message], picture: Callable[[File], str] | None, budget: int
+) -> dict[int, str]:
+    """The newest images, by message. They leave room for words, however small the window is."""
+    most = min(MAX_PICTURES, (budget - PICTURE_TOKENS // 2) // PICTURE_TOKENS)
+    if picture is None or most < 1:
+        return {}
+    images = [(m.id, m.file) for m in history if m.file and wording.is_image(m.file)]
+    return {number: url for number, file in images[-most:] if (url := picture(file))}
+
+
+def _cost(wires: Iterable[PromptMessage]) -> int:
+    return sum(
+        TOKENS_PER_MESSAGE
+        + estimate(wire["content"] + wire.get("next", "") + str(wire.get("tool_calls", "")))
+        for wire in wires
+    )
+
+
+def _exchanges(history: Sequence[Message]) -> list[list[Message]]:
+    """Each request with what answered it. Files and notes belong to the request that follows them."""
+    exchanges: list[list[Message]] = [[]]
+    loose: list[Message] = []
+    for message in history:
+        loose.append(message)
+        if message.role == "user" and exchanges[-1]:
+            exchanges.append([])
+        if message.role != "app" or message.calls:
+            exchanges[-1] += loose
+            loose = []
+    exchanges[-1] += loose
+    return exchanges
+
+
+def _first_kept(costs: Sequence[int], budget: int) -> int:
+    """Replays the chat's growth, so that the answer stays the same until the window is full again."""
+    first = total = 0
+    for last, cost in enumerate(costs):
+        total += cost
+        if total > budget:
+            while first < last and total > budget * REFILL_SHARE:
+                total -= costs[first]
+                first += 1
+    return first
+
+
+def _preface(left_out: Sequence[Message], budget: int) -> list[PromptMessage]:
+    """Tells the model that something is missing, and what it must still know: files, tools and tables."""
+    if not left_out:
+        return []
+    notes = [note.text for note in inventory.standing(left_out).values()]
+    files = [message.file for message in left_out if message.file]
+    detail = _detail(files, budget // 4, wording.DETAILS[1:])
+    described = [wording.attachment(file, detail) for file in files]
+    while estimate("".join(described)) > budget // 4:
+        del described[: 1 + len(described) // 8]
+    if unnamed := len(files) - len(described):
+        described.append(wording.say("context", "more_files", count=unnamed))
+    return [prompt.user(wording.say("context", "left_out", count=len(left_out)), *described, *notes)]
+
+
+def _detail(
+    files: Sequence[File], budget: int, choices: Sequence[wording.Detail] = wording.DETAILS
+) -> wording.Detail:
+    """The most that can be said of all these files."""
+    fitting = (d for d in choices if sum(estimate(wording.attachment(file, d)) for file in files) <= budget)
+    return next(fitting, "name")

@@ -1,0 +1,92 @@
+"""A user's library of JavaScript tools. Nothing here runs one."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from mayirun.errors import NotFound, Refusal, TooLarge
+from mayirun.messages import Tool
+from mayirun.store.tools import ToolStore
+
+MAX_TOOLS = 200
+MAX_DESCRIPTION = 1_000  # characters
+MAX_CODE = 20_000
+BUILT_IN = ("createTool", "listTools", "deleteTool")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_WORD = re.compile(r"[A-Za-z0-9_-]+")
+_COMPUTED_NAME = re.compile(r"""\bgetTool\s*\((?!\s*(['"`])[\w-]+\1\s*\))""")
+
+
+def checked(name: object, description: object, code: object) -> Tool:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise Refusal(
+            "A tool's name is up to 64 letters, digits, _ or -, starting with a letter, like addWalk."
+        )
+    if name in BUILT_IN:
+        raise Refusal(f"{name} is built in; choose another name.")
+    if not isinstance(description, str) or not isinstance(code, str) or not code.strip():
+        raise Refusal(f"The tool {name} needs a description and the code of a function, both as text.")
+    for what, text, limit in (("description", description, MAX_DESCRIPTION), ("code", code, MAX_CODE)):
+        if len(text) > limit:
+            raise TooLarge(f"The {what} of {name} is over the limit of {limit:,} characters; shorten it.")
+    description, code = (
+        t.replace("\r\n", "\n").encode(errors="replace").decode().strip() for t in (description, code)
+    )
+    return Tool(name, description, code)
+
+
+def named_in(code: str, tools: Mapping[str, Tool]) -> list[Tool]:
+    """The tools whose names stand in the code, or in the code of those tools."""
+    found: dict[str, Tool] = {}
+    sources = [code]
+    while sources:
+        for word in _WORD.findall(sources.pop()):
+            if word in tools and word not in found:
+                found[word] = tools[word]
+                sources.append(tools[word].code)
+    return list(found.values())
+
+
+def computes_a_name(code: str) -> bool:
+    """Whether the code visibly picks a tool as it runs, so that `named_in` may have missed it."""
+    return bool(_COMPUTED_NAME.search(code))
+
+
+class ToolLibrary:
+    def __init__(self, store: ToolStore, changed: Callable[[int], None]) -> None:
+        """`changed` is called with the owner after each change."""
+        self.store, self._changed = store, changed
+
+    def revision(self, owner: int) -> int:
+        return self.store.revision(owner)
+
+    def tools(self, owner: int, revision: int | None = None) -> dict[str, Tool]:
+        latest = self.store.latest(owner, self.revision(owner) if revision is None else revision)
+        return {tool.name: tool for tool in latest if tool.code}
+
+    def deleted(self, owner: int) -> list[Tool]:
+        return [tool for tool in self.store.latest(owner, self.revision(owner)) if not tool.code]
+
+    def save(self, owner: int, tools: Sequence[Tool]) -> list[Tool]:
+        """All or none. Returns those that were new or different."""
+        with self.store.transaction():
+            present = self.tools(owner)
+            if len({*present, *(tool.name for tool in tools)}) > MAX_TOOLS:
+                raise TooLarge(f"A library holds at most {MAX_TOOLS} tools; delete some first.")
+            different = [tool for tool in tools if present.get(tool.name) != tool]
+            for tool in different:
+                self.store.add(owner, tool)
+        self._changed(owner)
+        return different
+
+    def delete(self, owner: int, name: str) -> None:
+        with self.store.transaction():
+            if name in self.tools(owner):
+                self.store.add(owner, Tool(name, "", ""))
+        self._changed(owner)
+
+    def roll_back(self, owner: int, version: int) -> Tool:
+        tool = self.store.version(owner, version)
+        if not (tool and tool.code):
+            raise NotFound("There is no such version; reload the page.")
+        self.save(owner, [tool])
+        return tool

@@ -1,0 +1,171 @@
+"""Who may do what. A route that declares no rule is refused to everyone.
+
+| rule      | who                                      | what the view gets                |
+|-----------|------------------------------------------|-----------------------------------|
+| public    | anyone                                   |                                   |
+| signed in | a browser with a session                 | `g.user`, and sees only their own |
+| owner     | the owner's browser                      | `g.user`                          |
+| invited   | whoever has an invitation or device link | `g.user`, which may be None       |
+| watcher   | whoever has a chat's watch link          | `g.watched`, that chat            |
+| bearer    | a program with the token or a key        | `g.user`                          |
+
+`g.is_allowed()` says whether the same request would still be let in.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from flask import Flask, Response, abort, current_app, g, redirect, request
+from werkzeug.wrappers import Response as BaseResponse
+
+from mayirun.accounts.guests import SPENT
+from mayirun.errors import NotFound
+from mayirun.settings import Settings
+from mayirun.store.sessions import OWNER
+from mayirun.web.auth.rate_limits import RequestLimiter
+from mayirun.web.auth.request_checks import RequestChecks, matches, trust_proxies
+from mayirun.web.context import services
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+POLICY = "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'; frame-ancestors 'none'"
+COOKIE_SECONDS = 400 * 86400  # The most that browsers allow; renewed with each new chat page.
+WATCHERS_PACE = 4  # All who watch one person's chats share this many times a guest's requests.
+SIGN_IN = (
+    "You are not signed in. A guest needs an invitation link from the owner; "
+    "the owner opens the link that `mayirun link` prints."
+)
+NEEDS_KEY = "Use an API key from mayirun's Account page, or the owner's token (the end of `mayirun link`)."
+
+
+def _rule(name: str) -> Callable[[View], View]:
+    def declare(view: View) -> View:
+        view.__dict__["access"] = name
+        return view
+
+    return declare
+
+
+public = _rule("public")
+signed_in = _rule("signed in")
+owner_only = _rule("owner")
+invited = _rule("invited")
+watcher = _rule("watcher")
+
+
+def rule_of(app: Flask, endpoint: str) -> str | None:
+    if endpoint.startswith("proxy."):
+        return "bearer"
+    return "public" if endpoint == "static" else getattr(app.view_functions[endpoint], "access", None)
+
+
+def session_secret() -> str:
+    return request.cookies.get(services().sessions.cookie_name, "")
+
+
+def sign_in(person: int) -> BaseResponse:
+    g.cookie = session_secret() if g.user == person else services().sessions.start(person)
+    return redirect("/", 303)
+
+
+def install(app: Flask, settings: Settings) -> None:
+    checks, pace = RequestChecks(settings), RequestLimiter()
+    public_url = urlsplit(settings.public_url.lower())
+    trust_proxies(app, settings)
+
+    @app.before_request
+    def guard() -> BaseResponse | None:
+        checks.check_host()
+        if request.routing_exception or not request.url_rule:
+            return None
+        rule, is_socket = rule_of(current_app, request.url_rule.endpoint), request.url_rule.websocket
+        if rule != "bearer" and (is_socket or request.method not in ("GET", "HEAD")):
+            checks.check_origin()
+        if rule == "public":
+            return None
+        if rule not in _CHECKS:
+            abort(403, "This route has no access rule.")
+        if answer := _CHECKS[rule](checks):
+            return answer
+        if rule == "owner" and g.user != OWNER:
+            abort(403, "Only the owner of this mayirun can do that; ask them.")
+        if g.user not in (None, OWNER) or rule == "watcher":
+            who, factor = ((rule, g.watched.owner), WATCHERS_PACE) if rule == "watcher" else (g.user, 1)
+            pace.begin(who, factor)
+            if is_socket:
+                pace.end(who)  # Open sockets have a limit of their own.
+            else:
+                g.paced = who
+        return None
+
+    @app.teardown_request
+    def leave(_: BaseException | None) -> None:
+        if "paced" in g:
+            pace.end(g.pop("paced"))
+
+    @app.after_request
+    def harden(response: Response) -> Response:
+        response.headers.setdefault("Content-Security-Policy", POLICY)
+        response.headers.setdefault("Cache-Control", "no-store")
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Referrer-Policy"] = "same-origin"
+        response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
+        if "cookie" in g:
+            secure = request.is_secure or (public_url.scheme == "https" and request.host == public_url.netloc)
+            name, seconds = services().sessions.cookie_name, COOKIE_SECONDS if g.cookie else 0
+            response.set_cookie(name, g.cookie, seconds, httponly=True, samesite="Lax", secure=secure)
+        return response
+
+
+def _check_session(checks: RequestChecks) -> BaseResponse | None:
+    sessions, secret = services().sessions, session_secret()
+    g.user = sessions.user(secret)
+    g.is_allowed = lambda: sessions.user(secret) is not None
+    if request.path == "/" and "token" in request.args:
+        if not checks.look_up(request.args["token"], lambda offered: matches(offered, services().token)):
+            abort(401, "This sign-in link is not valid; `mayirun link` prints the right one.")
+        return sign_in(OWNER)
+    if g.user is None:
+        abort(401, SIGN_IN)
+    if request.path == "/":
+        g.cookie = secret
+    return None
+
+
+def _check_invited(checks: RequestChecks) -> None:
+    g.user = services().sessions.user(session_secret())
+    if not checks.look_up((request.view_args or {})["secret"], services().guests.people.find):
+        raise NotFound(SPENT)
+
+
+def _check_watcher(checks: RequestChecks) -> None:
+    store, secret = services().chat_service.registry.store, (request.view_args or {})["secret"]
+    g.user, g.watched = None, checks.look_up(secret, store.shared)
+    g.is_allowed = lambda: store.shared(secret) is not None
+    if not g.watched:
+        raise NotFound("This chat is not shared, or no longer; ask for a new link.")
+
+
+def _check_bearer(checks: RequestChecks) -> None:
+    token, people, key = services().token, services().guests.people, checks.bearer()
+
+    def holder(offered: str) -> int | None:
+        if matches(offered, token):
+            return OWNER
+        found = people.find(offered)
+        return found.owner if found and found.kind == "key" else None
+
+    g.user = checks.look_up(key, holder)
+    g.is_allowed = lambda: holder(key) is not None
+    if g.user is None:
+        abort(401, NEEDS_KEY)
+
+
+_CHECKS: dict[str | None, Callable[[RequestChecks], BaseResponse | None]] = {
+    "signed in": _check_session,
+    "owner": _check_session,
+    "invited": _check_invited,
+    "watcher": _check_watcher,
+    "bearer": _check_bearer,
+}

@@ -1,0 +1,144 @@
+"""A model's Markdown as HTML. Raw HTML stays text, and no image is ever loaded."""
+
+import functools
+import re
+from collections.abc import MutableMapping, Sequence
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markdown_it.utils import OptionsDict
+from markupsafe import Markup, escape
+
+from mayirun.chat.reply import EXAMPLE_FENCES, LANGUAGES, RUN_FENCES
+from mayirun.messages import Language
+from mayirun.web.render import maths
+from mayirun.web.render.highlight import growing, highlight
+from mayirun.web.render.mathml import mathml
+from mayirun.web.render.miscopy_marks import MiscopyMarker
+
+Env = MutableMapping[str, Any]
+_LINE_END = re.compile(r"\r\n?|\n")
+_OUTSIDE = re.compile(r"https?:|mailto:", re.IGNORECASE)
+_COPY = '<button class="small" data-copy>Copy</button>'
+
+
+def render(
+    text: str, chat_url: str, message: int, slips: Sequence[tuple[str, str]] = (), runnable: bool = True
+) -> Markup:
+    """`slips` pairs each figure that the reply got wrong with what the run printed."""
+    parser, env = _parser(), {"chat": chat_url}
+    if runnable:
+        env["run"] = f"{chat_url}/messages/{message}/blocks"
+    tokens = parser.parse(text, env)
+    if slips:
+        _mark(tokens, MiscopyMarker(slips))
+    return Markup(parser.renderer.render(tokens, parser.options, env))
+
+
+def render_split(text: str, chat_url: str) -> tuple[int, str, str]:
+    """For text that is still growing: how many characters are finished blocks, their HTML, and the rest's."""
+    parser, env = _parser(), {"chat": chat_url, "growing": True}
+    tokens = parser.parse(text, env)
+    line_starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
+    split = offset = 0
+    for index, token in enumerate(tokens):
+        # Until its first line is whole, a block may still turn out to continue the one before it.
+        if index and token.level == 0 and token.map and token.map[0] + 1 < len(line_starts):
+            split, offset = index, line_starts[token.map[0]]
+    for token in tokens[split:]:
+        token.meta["growing"] = True
+    done, rest = (
+        parser.renderer.render(part, parser.options, env) for part in (tokens[:split], tokens[split:])
+    )
+    return offset, done, rest
+
+
+def runnable_blocks(text: str) -> list[tuple[Language, str]]:
+    """In the order of their Run buttons."""
+    return [(language, token.content) for token in _parser().parse(text) if (language := _language(token))]
+
+
+def _mark(blocks: Sequence[Token], marker: MiscopyMarker) -> None:
+    tokens = [token for block in blocks for token in block.children or [block]]
+    for token in tokens:
+        if token.type in ("text", "code_inline"):
+            html = marker.text(token.content)
+            token.type, token.content = "html_inline", f"<code>{html}</code>" if token.tag else html
+    for token in tokens:
+        if token.type == "formula":
+            token.meta["after"] = marker.after_formula(token.content)
+
+
+def _label(token: Token) -> str:
+    return next(iter(token.info.lower().split()), "")
+
+
+def _language(token: Token) -> Language | None:
+    tool = (EXAMPLE_FENCES | RUN_FENCES).get(_label(token)) if token.type == "fence" else None
+    return LANGUAGES[tool] if tool else None
+
+
+def _fence(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict, env: Env) -> str:
+    token = tokens[index]
+    language, button = _language(token), ""
+    if language and "run" in env:
+        block = env["blocks"] = env.get("blocks", -1) + 1
+        button = f'<button class="small" hx-post="{env["run"]}/{block}">Run</button>'
+    label = _label(token)[:30]
+    head = f'<div class="block-head"><span>{escape(label)}</span>{_COPY}{button}</div>'
+    code = (growing if token.meta.get("growing") else highlight)(token.content, language or label)
+    return f'<div class="block">{head}<pre tabindex="0"><code>{code}</code></pre></div>\n'
+
+
+def _formula(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict, ___: Env) -> str:
+    token = tokens[index]
+    html = mathml(token.content, bool(token.info)) or str(escape(token.markup)).replace("\n", "<br>\n")
+    html += token.meta.get("after", "")
+    return f"<p>{html}</p>\n" if token.block else html
+
+
+def _address(address: str, env: Env) -> str:
+    """Models link to the files that their code wrote. Nothing else of this app can be linked to."""
+    if _OUTSIDE.match(address):
+        return address
+    parts = address.removeprefix("sandbox:").removeprefix("/mnt/data").split("/")
+    return "/".join([f"{env['chat']}/files", *(p for p in parts if p.lower().replace("%2e", ".").strip("."))])
+
+
+def _link(address: object, env: Env) -> str:
+    return f'<a href="{escape(_address(str(address), env))}" target="_blank" rel="noopener noreferrer">'
+
+
+def _link_open(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict, env: Env) -> str:
+    return _link(tokens[index].attrs["href"], env)
+
+
+def _image(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict, env: Env) -> str:
+    return f"{_link(tokens[index].attrs['src'], env)}{escape(tokens[index].content or 'image')}</a>"
+
+
+def _cell_open(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict, ___: Env) -> str:
+    """Alignment as a class, since the page's policy allows no inline style."""
+    token = tokens[index]
+    side = str(token.attrs.get("style", "")).removeprefix("text-align:")
+    return f'<{token.tag} class="{side}">' if side else f"<{token.tag}>"
+
+
+@functools.cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+    maths.install(parser)
+    rules = {
+        "formula": _formula,
+        "fence": _fence,
+        "link_open": _link_open,
+        "image": _image,
+        "th_open": _cell_open,
+        "td_open": _cell_open,
+    }
+    for name, rule in rules.items():
+        parser.add_render_rule(name, rule)
+    parser.render("*Compile* the rules now: doing so is not safe from several threads.")
+    return parser

@@ -1,0 +1,162 @@
+"""What one page shows, and the htmx frames that bring it up to date.
+
+htmx looks up all of a frame's targets before it swaps anything, so an element is never targeted in the
+frame that creates it.
+"""
+
+from collections.abc import Iterator
+
+from markupsafe import Markup, escape
+
+from mayirun.chat import states
+from mayirun.chat.open_chat import PAGE, ChatState, OpenChat, View
+from mayirun.chat.steps import Draft
+from mayirun.execution.jobs import Progress
+from mayirun.messages import Call, Message
+from mayirun.store.sessions import OWNER
+from mayirun.web.context import chat_service, macros
+from mayirun.web.render.chat_context import Audience, ChatContext
+from mayirun.web.render.sidebar import chat_list, inbox_count
+from mayirun.web.render.streaming import GROWING, GROWN, GrowingMarkdown, GrowingText, partial
+
+
+class PageUpdater:
+    def __init__(self, chat: OpenChat, watch_secret: str = "") -> None:
+        self.chat, self._mine = chat, not watch_secret
+        self._url = f"/w/{watch_secret}" if watch_secret else f"/c/{chat.id}"
+        self._context: ChatContext | None = None
+        self._regions: dict[str, str] = {}
+        self._newest = 0  # The id of the last message on the page.
+        self._stream: tuple[int, GrowingText, GrowingMarkdown, GrowingText] | None = None
+        self.flowing = False
+
+    def whole(self, stored: ChatState) -> dict[str, Markup]:
+        """Every region of the page, by element id."""
+        context = self._set_context(stored)
+        regions = self._surroundings(stored, context) | {"thread": self._page(stored.messages, context)}
+        return {name: Markup(html) for name, html in regions.items()}
+
+    def up_to(self, message: int) -> str:
+        """The page of messages that ends with this one."""
+        stored = self.chat.stored(set())
+        messages = self.chat.store.messages(
+            self.chat.id, self.chat.store.branch(self.chat.info(), PAGE, message)
+        )
+        return self._page(messages, self._set_context(stored))
+
+    def update(self, view: View) -> Iterator[str]:
+        """Each frame is to be sent before the next is made: a reply's last words do not wait for its full render."""
+        self.flowing = bool(view.draft and (view.draft.text or view.draft.thinking or view.draft.call))
+        return filter(None, self._frames(view))
+
+    def _frames(self, view: View) -> Iterator[str]:
+        if view.stored and not view.draft:
+            yield self._last_words(view.stored)
+        frame = self._stored(view.stored) if view.stored else ""
+        if self._mine and view.chats_changed:
+            frame += self._region("chats", chat_list(self.chat.owner, self.chat.id))
+        if self._mine and self.chat.owner == OWNER:
+            frame += self._region("waiting-cards", inbox_count())
+        if view.draft:
+            yield frame
+            yield self._begin_draft(view.draft)
+            growth = self._growth(view.draft) + self._region("pace", escape(view.status), "innerHTML")
+            yield growth and GROWING + growth
+        else:
+            yield frame + self._region("pace", escape(view.status))
+        if view.progress:
+            yield self._progress(*view.progress)
+
+    def _set_context(self, stored: ChatState) -> ChatContext:
+        audience: Audience = "self" if self._mine else "watcher"
+        self._context = ChatContext.of(self.chat, stored.info, stored.offered, self._url, audience)
+        return self._context
+
+    def _page(self, messages: list[Message], context: ChatContext) -> str:
+        before = messages[0].parent if messages else None
+        return (str(macros("message.html").earlier(before, context)) if before else "") + self._thread(
+            messages, context
+        )
+
+    def _thread(self, messages: list[Message], context: ChatContext) -> str:
+        return "".join(macros("message.html").message(message, context) for message in messages)
+
+    def _surroundings(self, stored: ChatState, context: ChatContext) -> dict[str, str]:
+        composer, turn = macros("composer.html"), stored.turn
+        regions = {
+            "title": escape(stored.info.title),
+            "status": composer.status(context, turn, states.can_retry(turn)),
+        }
+        if not self._mine:
+            return regions
+        regions["controls"] = composer.controls(
+            context, turn.state if turn and states.is_active(turn) else "idle"
+        )
+        regions["standing"] = composer.standing(context)
+        # Listing the folder would only delay a run's first output.
+        if stored.whole or not (turn and turn.state == "running"):
+            folder = chat_service().files.folder(stored.info)
+            regions["files"] = macros("files.html").panel(context, *(folder.entries() if folder else ([], 0)))
+        return regions
+
+    def _stored(self, stored: ChatState) -> str:
+        before, context = self._context, self._set_context(stored)
+        if not stored.whole and before and before.info.window_start != context.info.window_start:
+            stored = self.chat.stored()
+            context = self._set_context(stored)
+        if before is None and not stored.whole:  # The page came with this very revision.
+            self._newest = stored.info.head or 0
+
+        if stored.whole:
+            parts = [partial("thread", "innerMorph", self._page(stored.messages, context))]
+            self._newest, self._stream = 0, None
+        else:
+            parts = [
+                partial("thread", "beforeend", self._thread([message], context))
+                if message.id > self._newest
+                else partial(f"m{message.id}", "outerMorph", self._thread([message], context))
+                for message in stored.messages
+            ]
+        self._newest = max([self._newest, *(message.id for message in stored.messages)])
+        if self._stream and any(message.id == self._stream[0] for message in stored.messages):
+            self._stream = None
+        self._regions = {name: html for name, html in self._regions.items() if not name.startswith("live-")}
+        return "".join(
+            parts + [self._region(*region) for region in self._surroundings(stored, context).items()]
+        )
+
+    def _region(self, name: str, html: str, swap: str = "innerMorph") -> str:
+        if self._regions.get(name) == html:
+            return ""
+        self._regions[name] = html
+        return partial(name, swap, html)
+
+    def _begin_draft(self, draft: Draft) -> str:
+        assert self._context
+        if self._stream and self._stream[0] == draft.message:
+            return ""
+        name = f"m{draft.message}"
+        self._stream = (
+            draft.message,
+            GrowingText(f"{name}-thinking"),
+            GrowingMarkdown(name, self._context.url),
+            GrowingText(f"{name}-call"),
+        )
+        return partial(name, "outerHTML", macros("message.html").streaming(draft.message))
+
+    def _growth(self, draft: Draft) -> str:
+        assert self._stream
+        _, thinking, text, call = self._stream
+        return thinking.update(draft.thinking) + text.update(draft.text) + call.update(draft.call)
+
+    def _last_words(self, stored: ChatState) -> str:
+        for message in stored.messages:
+            if self._stream and self._stream[0] == message.id:
+                return GROWN + self._stream[2].finish(message.text)
+        return ""
+
+    def _progress(self, call: Call, progress: Progress) -> str:
+        card = macros("card.html")
+        outputs = self._region(f"live-{call.id}", card.outputs(call, progress.outputs, self._context))
+        question = card.question(call, progress, self._context) if self._mine else ""
+        return outputs + self._region(f"live-{call.id}-input", question)

@@ -1,0 +1,102 @@
+"""Routes for joining, and for a person's name, devices and API keys."""
+
+from flask import Blueprint, Response, g, redirect, render_template, request
+from werkzeug.wrappers import Response as BaseResponse
+
+from mayirun.errors import Conflict, NotFound, Refusal
+from mayirun.web import links
+from mayirun.web.auth.access import invited, session_secret, sign_in, signed_in
+from mayirun.web.context import connections, macros, reloaded, services
+from mayirun.web.render.sidebar import sidebar_values
+
+routes = Blueprint("account", __name__)
+
+
+@routes.get("/join/<secret:secret>")
+@invited
+def door(secret: str, problem: str = "") -> BaseResponse:
+    """Opening the link uses nothing up, since messengers open links to preview them."""
+    people = services().guests.people
+    found = people.find(secret)
+    if g.user and found and not found.is_valid:  # The link by which they came in, kept as a bookmark.
+        return redirect("/", 303)
+    found = services().guests.open_pass(secret)
+    page = render_template(
+        "join.html",
+        kind=found.kind,
+        holder=people.person(found.owner),
+        me=people.person(g.user) if g.user else None,
+        problem=problem,
+    )
+    return Response(page, 400 if problem else 200)
+
+
+@routes.post("/join/<secret:secret>")
+@invited
+def join(secret: str) -> BaseResponse:
+    if g.user:
+        raise Conflict("This browser is signed in already; sign out on the Account page first.")
+    try:
+        return sign_in(services().guests.enter(secret, request.form.get("name", "")))
+    except NotFound:
+        raise
+    except Refusal as refusal:
+        return door(secret, str(refusal))
+
+
+def _keys(new: str = "") -> str:
+    keys = services().guests.people.passes(g.user, "key")
+    return str(macros("people.html").keys(keys, new))
+
+
+@routes.get("/account")
+@signed_in
+def page() -> str:
+    return render_template(
+        "account.html",
+        keys=_keys(),
+        api=links.for_others("/v1"),
+        used=services().chat_service.files.quota.used(g.user),
+        allowed=services().settings.guest_disk,
+        **sidebar_values("account"),
+    )
+
+
+@routes.post("/account/name")
+@signed_in
+def rename() -> Response:
+    services().guests.rename(g.user, request.form.get("name", ""))
+    return reloaded()
+
+
+@routes.post("/account/device")
+@signed_in
+def device_link() -> str:
+    link = links.for_others(f"/join/{services().guests.device_link(g.user)}")
+    return str(macros("people.html").device_link(link, "you"))
+
+
+@routes.post("/account/keys")
+@signed_in
+def new_key() -> str:
+    return _keys(services().guests.new_key(g.user, request.form.get("label", "")))
+
+
+@routes.post("/account/keys/<number:key>/revoke")
+@signed_in
+def revoke_key(key: int) -> str:
+    services().guests.people.revoke(g.user, key)
+    connections().recheck(g.user)
+    return _keys()
+
+
+@routes.post("/account/sign-out")
+@signed_in
+def sign_out() -> Response:
+    if "others" in request.args:
+        services().sessions.end_others(g.user, session_secret())
+    else:
+        services().sessions.end(session_secret())
+        g.cookie = ""
+    connections().recheck(g.user)
+    return reloaded()

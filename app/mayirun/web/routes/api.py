@@ -1,0 +1,47 @@
+"""The proxy's routes, for the app and for a server of their own. Nothing here loads the chat."""
+
+from contextlib import nullcontext
+
+from flask import Blueprint, Flask, abort, request
+
+from mayirun.models.protocol import Backend
+from mayirun.proxy import routes
+from mayirun.proxy.relay import Relay
+from mayirun.settings import Settings
+from mayirun.web.auth.request_checks import RequestChecks, matches, trust_proxies
+
+
+def proxy_routes(settings: Settings, backend: Backend, admit: routes.Admission) -> Blueprint:
+    return routes.blueprint(
+        Relay(
+            backend,
+            call_style=settings.call_style,
+            window=settings.context_window,
+            silence=settings.model_timeout,
+        ),
+        admit,
+    )
+
+
+def create_proxy_app(settings: Settings, backend: Backend) -> Flask:
+    app = Flask("mayirun", static_folder=None)
+    app.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
+    checks = RequestChecks(settings)
+    trust_proxies(app, settings)
+
+    @app.before_request
+    def guard() -> None:
+        checks.check_host()
+        if request.endpoint == "healthz":
+            return
+        key = checks.bearer()
+        if settings.token and not checks.look_up(key, lambda offered: matches(offered, settings.token)):
+            abort(401, "Use mayirun's token, MAYIRUN_TOKEN, as the API key.")
+
+    @app.get("/healthz")
+    def healthz() -> tuple[str, dict[str, str]]:
+        return "ok", {"Content-Type": "text/plain"}
+
+    app.register_blueprint(proxy_routes(settings, backend, lambda _: nullcontext()))
+    app.register_error_handler(Exception, routes.explain)
+    return app

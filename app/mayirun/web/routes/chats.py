@@ -1,0 +1,163 @@
+"""Routes for the chat page, its composer and the sidebar."""
+
+from flask import Blueprint, Response, g, render_template, request
+
+from mayirun.chat import options
+from mayirun.chat.open_chat import CHAT_ID_LENGTH, GONE, OpenChat, new_id
+from mayirun.errors import NotFound
+from mayirun.messages import ChatInfo
+from mayirun.settings import MB
+from mayirun.web import links
+from mayirun.web.auth.access import public, signed_in
+from mayirun.web.context import accepted, chat_service, connections, macros, own_chat, services
+from mayirun.web.render.page_updater import PageUpdater
+from mayirun.web.render.sidebar import chat_list, sidebar_values
+
+routes = Blueprint("chats", __name__)
+
+MAX_QUERY = 200  # characters
+MAX_HITS = 30
+
+
+@routes.get("/healthz")
+@public
+def health() -> Response:
+    return Response("ok", mimetype="text/plain")
+
+
+@routes.get("/")
+@signed_in
+def new_chat() -> str:
+    """The id is chosen now, so that the socket is open before the first message creates the chat."""
+    chat_service().files.prepare(g.user)
+    return _page(own_chat(new_id(CHAT_ID_LENGTH)))
+
+
+@routes.get("/c/<id:chat_id>")
+@signed_in
+def page(chat_id: str) -> str:
+    if not own_chat(chat_id).find_info():
+        raise NotFound(GONE)
+    return _page(own_chat(chat_id))
+
+
+def _page(chat: OpenChat) -> str:
+    """`at` names a message to show, as a search result does."""
+    at = request.args.get("at", 0, type=int) % 10**15
+    stored = chat.stored(since=at)
+    shown = {message.id for message in stored.messages}
+    elsewhere = at not in shown and at not in chat.store.branch(stored.info) if at else False
+    settings = services().settings
+    return render_template(
+        "chat.html",
+        chat=stored.info,
+        revision=stored.revision,
+        regions=PageUpdater(chat).whole(stored),
+        model=stored.info.model or settings.model,
+        upload_limit=settings.upload_limit * MB,
+        at=at,
+        elsewhere=elsewhere and chat.store.message(chat.id, at) if stored.messages else None,
+        **sidebar_values("chat", chat.id),
+    )
+
+
+@routes.get("/chats/<number:offset>")
+@signed_in
+def older_chats(offset: int) -> str:
+    return chat_list(g.user, request.args.get("current", ""), offset)
+
+
+@routes.get("/search")
+@signed_in
+def search() -> str:
+    words = options.checked(request.args.get("q", ""), "search", MAX_QUERY, "shorten it").strip()
+    hits = services().search.find(g.user, words, MAX_HITS)
+    return str(macros("sidebar.html").results(hits, len(hits) == MAX_HITS)) if words else " "
+
+
+@routes.get("/c/<id:chat_id>/earlier/<number:message>")
+@signed_in
+def earlier(chat_id: str, message: int) -> str:
+    return PageUpdater(own_chat(chat_id)).up_to(message)
+
+
+@routes.post("/c/<id:chat_id>/warm")
+@signed_in
+def warm(chat_id: str) -> Response:
+    chat_service().turns.requester.warm(own_chat(chat_id), request.form.get("model", "")[: options.MAX_NAME])
+    return accepted()
+
+
+@routes.get("/c/<id:chat_id>/options")
+@signed_in
+def show_options(chat_id: str) -> str:
+    found = own_chat(chat_id).find_info() or ChatInfo(chat_id, g.user)
+    return str(macros("options.html").options(found, links.for_others(f"/w/{found.shared}")))
+
+
+@routes.post("/c/<id:chat_id>/options")
+@signed_in
+def set_options(chat_id: str) -> Response:
+    options.configure(
+        own_chat(chat_id), *(request.form.get(name, "") for name in ("instructions", "temperature", "window"))
+    )
+    return accepted()
+
+
+@routes.post("/c/<id:chat_id>/share")
+@signed_in
+def share(chat_id: str) -> str:
+    options.share(own_chat(chat_id), request.args.get("on") == "true")
+    connections().recheck(g.user)
+    found = own_chat(chat_id).info()
+    return str(macros("options.html").sharing(found, links.for_others(f"/w/{found.shared}")))
+
+
+@routes.post("/c/<id:chat_id>/messages")
+@signed_in
+def send(chat_id: str) -> Response:
+    chat_service().send(own_chat(chat_id), request.form.get("text", ""), request.form.get("model", ""))
+    return accepted()
+
+
+@routes.post("/c/<id:chat_id>/retry")
+@signed_in
+def retry(chat_id: str) -> Response:
+    chat_service().retry(own_chat(chat_id), request.form.get("model", ""))
+    return accepted()
+
+
+@routes.post("/c/<id:chat_id>/stop")
+@signed_in
+def stop(chat_id: str) -> Response:
+    chat_service().stop(own_chat(chat_id))
+    return accepted()
+
+
+@routes.post("/c/<id:chat_id>/network")
+@signed_in
+def network(chat_id: str) -> Response:
+    chat_service().set_network(own_chat(chat_id), request.args.get("on") == "true")
+    return accepted()
+
+
+@routes.post("/c/<id:chat_id>/revoke")
+@signed_in
+def revoke(chat_id: str) -> Response:
+    options.revoke_standing_approval(own_chat(chat_id))
+    return accepted()
+
+
+@routes.post("/c/<id:chat_id>/rename")
+@signed_in
+def rename(chat_id: str) -> Response:
+    options.rename(own_chat(chat_id), request.form.get("title", ""))
+    return accepted()
+
+
+@routes.post("/c/<id:chat_id>/delete")
+@signed_in
+def delete(chat_id: str) -> Response:
+    chat_service().delete(own_chat(chat_id))
+    connections().recheck(g.user)
+    return accepted()

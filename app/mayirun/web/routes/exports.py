@@ -1,0 +1,57 @@
+"""Routes for exporting and importing a chat. Their logic is imported on first use, to keep the start quick."""
+
+import io
+import re
+
+from flask import Blueprint, Response, abort, g, request, send_file
+
+from mayirun.errors import NotFound, Refusal
+from mayirun.web.auth.access import signed_in
+from mayirun.web.context import chat_service, own_chat
+from mayirun.web.routes.files import FILE_POLICY, STALL_SECONDS
+
+routes = Blueprint("exports", __name__)
+
+MEDIA_TYPES = {"md": "text/markdown", "json": "application/json", "ipynb": "application/x-ipynb+json"}
+
+
+@routes.get("/c/<id:chat_id>/export/<kind>")
+@signed_in
+def export(chat_id: str, kind: str) -> Response:
+    from mayirun.export import json_export, markdown, notebook
+
+    chat = own_chat(chat_id)
+    name = "-".join(re.findall(r"\w+", chat.info().title))[:60] or "chat"
+    if kind == "md":
+        data = markdown.as_markdown(chat, chat_service().files)
+    elif kind == "json":
+        data = json_export.as_json(chat, chat_service().files)
+    elif kind == "ipynb":
+        data = notebook.as_notebook(chat, chat_service())
+    else:
+        raise NotFound("A chat can be exported as md, json or ipynb.")
+    response = send_file(io.BytesIO(data), MEDIA_TYPES[kind], True, f"{name}.{kind}", conditional=False)
+    response.headers["Content-Security-Policy"] = FILE_POLICY
+    response.headers["Cache-Control"] = "no-store"
+    response.headers.remove("Expires")
+    return response
+
+
+@routes.post("/import")
+@signed_in
+def import_chat() -> Response:
+    """The body is the file itself, so its size is known before it is read."""
+    from mayirun.export import json_import, json_reader
+
+    size = request.content_length
+    if size is None:
+        abort(411, "An upload needs a Content-Length header.")
+    json_reader.check_size(size)
+    request.max_content_length = size + 1
+    if connection := request.environ.get("gunicorn.socket"):
+        connection.settimeout(STALL_SECONDS)
+    try:
+        data = request.get_data(cache=False)
+    except OSError:
+        raise Refusal("The file did not arrive whole; import it again.") from None
+    return Response(f"/c/{json_import.import_chat(chat_service(), g.user, data).id}", mimetype="text/plain")

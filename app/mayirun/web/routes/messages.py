@@ -1,0 +1,48 @@
+"""Routes for one stored message: copying it, and branching at it."""
+
+from flask import Blueprint, Response, request
+
+from mayirun.chat.branches import restore_files
+from mayirun.prompting.wording import fenced, lines
+from mayirun.web.auth.access import signed_in
+from mayirun.web.context import accepted, chat_service, own_chat, reloaded
+
+routes = Blueprint("branches", __name__, url_prefix="/c/<id:chat_id>")
+
+
+@routes.get("/messages/<number:message>/text")
+@signed_in
+def text(chat_id: str, message: int) -> Response:
+    found = own_chat(chat_id).message(message)
+    calls = [fenced(call) for call in found.calls if call.state != "edited"]
+    return Response(lines(found.text, *calls, gap="\n\n"), mimetype="text/plain")
+
+
+@routes.post("/messages/<number:message>/edit")
+@signed_in
+def edit(chat_id: str, message: int) -> Response:
+    chat_service().send(
+        own_chat(chat_id), request.form.get("text", ""), request.form.get("model", ""), instead_of=message
+    )
+    return accepted()
+
+
+@routes.post("/messages/<number:message>/regenerate")
+@signed_in
+def regenerate(chat_id: str, message: int) -> Response:
+    chat_service().regenerate(own_chat(chat_id), message, request.form.get("model", ""))
+    return accepted()
+
+
+@routes.post("/messages/<number:message>/switch")
+@signed_in
+def switch(chat_id: str, message: int) -> Response:
+    chat_service().switch(own_chat(chat_id), message)
+    return reloaded() if "reload" in request.args else accepted()
+
+
+@routes.post("/restore")
+@signed_in
+def restore(chat_id: str) -> Response:
+    restore_files(own_chat(chat_id), chat_service().files)
+    return accepted()

@@ -1,0 +1,71 @@
+"""Routes for watching a shared chat. A watcher gets the branch in view and its pictures, and no other file."""
+
+from flask import Blueprint, Response, render_template
+
+from mayirun.errors import NotFound
+from mayirun.messages import Call
+from mayirun.web.auth.access import watcher
+from mayirun.web.context import watched_chat
+from mayirun.web.render.page_updater import PageUpdater
+from mayirun.web.routes import files
+
+routes = Blueprint("watching", __name__, url_prefix="/w/<secret:secret>")
+
+NOT_SHOWN = "Only the conversation and its pictures are shared; ask its author for this."
+
+
+def _check(is_shown: bool) -> None:
+    if not is_shown:
+        raise NotFound(NOT_SHOWN)
+
+
+def _branch() -> list[int]:
+    chat = watched_chat()
+    return chat.store.branch(chat.info())
+
+
+def _call(call: str) -> Call:
+    found = watched_chat().call(call)
+    _check(found.message in _branch())
+    return found
+
+
+@routes.get("")
+@watcher
+def page(secret: str) -> str:
+    stored = watched_chat().stored()
+    regions = PageUpdater(watched_chat(), secret).whole(stored)
+    return render_template(
+        "watch.html", chat=stored.info, url=f"/w/{secret}", revision=stored.revision, regions=regions
+    )
+
+
+@routes.get("/earlier/<number:message>")
+@watcher
+def earlier(secret: str, message: int) -> str:
+    _check(message in _branch())
+    return PageUpdater(watched_chat(), secret).up_to(message)
+
+
+@routes.get("/files/<path:path>")
+@watcher
+def attached(secret: str, path: str) -> Response:
+    chat, branch = watched_chat(), set(_branch())
+    names = {file.name for message, file in chat.store.files(chat.id).items() if message in branch}
+    _check(path in names and files.is_image(path))
+    return files.from_folder(chat, path)
+
+
+@routes.get("/calls/<id:call>/changes/<number:index>")
+@watcher
+def written(secret: str, call: str, index: int) -> Response:
+    change = files.change_of(_call(call), index)
+    _check(files.is_image(change.path))
+    return files.from_snapshot(watched_chat(), change)
+
+
+@routes.get("/calls/<id:call>/record/<name>")
+@watcher
+def chart(secret: str, call: str, name: str) -> Response:
+    _check(files.is_image(name))
+    return files.from_record(watched_chat(), _call(call), name)

@@ -1,0 +1,149 @@
+"""Shows values: rich for the person, and as compact text for the model."""
+
+from __future__ import annotations
+
+import base64
+import builtins
+import datetime
+import io
+import numbers
+import re
+import sys
+from typing import Any
+
+from .channel import Channel, HostError
+from .import_hooks import after_import
+from .streams import Streams
+
+MAX_TEXT = 500_000  # characters; the app keeps the head and tail, and logs the rest
+MAX_HTML = 500_000
+MAX_IMAGE = 5 * 1024 * 1024
+MAX_SIDE = 2000  # pixels
+MAX_CAPTION = 1000
+TABLE_ROWS, TABLE_COLUMNS = 60, 40
+TEXT_ROWS, TEXT_COLUMNS = 20, 20
+
+
+def is_a(value: object, module: str, name: str) -> bool:
+    """`isinstance` that does not import the library."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return isinstance(kind, type) and isinstance(value, kind)
+
+
+class DisplayPublisher:
+    def __init__(self, channel: Channel, streams: Streams) -> None:
+        self._channel, self._streams = channel, streams
+
+    def is_blank(self) -> bool:
+        self._streams.flush()
+        return not self._streams.used
+
+    def send(self, text: str, *, kind: str = "display", html: str = "", image: bytes = b"") -> bool:
+        """False if it could not be shown."""
+        self._streams.flush()
+        self._streams.used = True
+        if len(image) > MAX_IMAGE or len(html) > MAX_HTML:
+            text, html, image = "[Too large to show. Save it to a file instead.]", "", b""
+            self.send(text)
+            return False
+        if len(text) > MAX_TEXT:
+            half = MAX_TEXT // 2
+            text = f"{text[:half]}\n[{len(text) - MAX_TEXT:,} characters omitted]\n{text[-half:]}"
+        try:
+            encoded = base64.b64encode(image).decode()
+            return bool(self._channel.call("display", kind=kind, text=text, html=html, image=encoded))
+        except HostError as error:
+            print(f"[Not shown: {error}]" if image else text)
+            return False
+
+    def show(self, value: Any, kind: str = "display") -> None:
+        if is_a(value, "pandas", "DataFrame"):
+            html = value.to_html(
+                max_rows=TABLE_ROWS, max_cols=TABLE_COLUMNS, show_dimensions="truncate", border=0
+            )
+            self.send(_table_text(value), kind=kind, html=html if len(html) <= MAX_HTML else "")
+        elif is_a(value, "PIL.Image", "Image"):
+            self.send(
+                f"[An image of {value.width}x{value.height} was shown to the user.]", image=_encode(value)
+            )
+        elif image := _represent(value, "png") or _represent(value, "jpeg"):
+            data = base64.b64decode(image) if isinstance(image, str) else image
+            self.send("[An image was shown to the user.]", image=data)
+        elif isinstance(html := _represent(value, "html"), str) and html:
+            self.send(_html_text(value, html), kind=kind, html=html)
+        elif isinstance(source := _represent(value, "markdown"), str):
+            self.send(source, kind=kind)
+        elif is_a(value, "IPython.core.display", "DisplayObject") and value.data:  # Such as Math and JSON.
+            self.send(str(value.data), kind=kind)
+        else:
+            self.send(_plain(value), kind=kind)
+
+
+def install(display: Any) -> None:
+    """Make the usual ways of showing something lead to `display`."""
+    vars(builtins)["display"] = display
+    after_import("IPython.display", lambda module: setattr(module, "display", display))
+    after_import(
+        "PIL.Image", lambda module: setattr(module.Image, "show", lambda self, title=None: display(self))
+    )
+
+
+def _represent(value: Any, form: str) -> Any:
+    """What the value offers through the convention of notebooks, if anything."""
+    if not callable(method := getattr(type(value), f"_repr_{form}_", None)):
+        return None
+    try:
+        offered = method(value)
+    except Exception:
+        return None
+    offered = offered[0] if isinstance(offered, tuple) and offered else offered
+    return offered if isinstance(offered, (str, bytes)) else None
+
+
+def assignment(name: str, value: Any) -> str:
+    """`name = value` for what could be an answer; nothing for other objects, or for a bulk of data."""
+    if is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series"):
+        return f"{name} =\n{value.to_string()}" if len(value) <= TEXT_ROWS and value.size <= 100 else ""
+    if isinstance(value, (str, list, tuple, set, dict)):
+        text = repr(value) if len(value) <= MAX_CAPTION else ""
+    elif isinstance(value, (numbers.Number, datetime.date, datetime.timedelta)) or is_a(
+        value, "numpy", "bool_"
+    ):
+        text = str(value)
+    else:
+        return ""
+    return f"{name} = {text}" if 0 < len(text) <= MAX_CAPTION else ""
+
+
+def _plain(value: Any) -> str:
+    if is_a(value, "numpy", "number") or is_a(value, "numpy", "bool_"):
+        return str(value)  # 2.5 rather than np.float64(2.5)
+    return repr(value)
+
+
+def _table_text(frame: Any) -> str:
+    text: str = frame.to_string(max_rows=TEXT_ROWS, max_cols=TEXT_COLUMNS, max_colwidth=60)
+    rows, columns = frame.shape
+    if rows > TEXT_ROWS or columns > TEXT_COLUMNS:
+        text += f"\n[{rows} rows x {columns} columns]"
+    return text
+
+
+def _html_text(value: Any, html: str) -> str:
+    words = repr(value)
+    if re.fullmatch(r"<.* object(?: at \w+)?>|<.* at 0x\w+>", words):  # It says nothing of the content.
+        from html import unescape
+
+        words = re.sub(r"(?is)<(style|script)\b.*?(?:</\1>|\Z)|<[^>]*>?", " ", html[:MAX_HTML])
+        words = "[HTML was shown to the user.] " + " ".join(unescape(words).split())
+    words = re.sub(r"base64,[\w+/=]+", "...", words).strip()
+    return words if len(words) <= MAX_CAPTION else words[:MAX_CAPTION] + " [...]"
+
+
+def _encode(image: Any) -> bytes:
+    image = image.copy() if image.mode in ("1", "L", "P", "RGB", "RGBA") else image.convert("RGBA")
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    image.save(encoded := io.BytesIO(), "PNG", compress_level=3)
+    if encoded.tell() > MAX_IMAGE:
+        image.convert("RGB").save(encoded := io.BytesIO(), "JPEG", quality=85)
+    return encoded.getvalue()

@@ -1,0 +1,180 @@
+"""The Python worker's life: take a request, do it, say `done`.
+
+An interrupt is raised only inside the work itself, so the loop survives any number of them. A fork that
+comes back here exits, so only one process ever speaks for the worker.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import signal
+import site
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from . import forking, threads, tracebacks
+from .channel import Channel, HostError
+from .display import DisplayPublisher
+from .import_hooks import after_import
+from .plots import render
+from .shell import Shell
+from .sql import make_sql
+from .streams import Streams
+
+Result = dict[str, Any]
+
+
+class RequestLoop:
+    def __init__(self, site_folder: str) -> None:
+        self._folder = os.getcwd()  # noqa: PTH109
+        self._site, self._site_version = site_folder, 0
+        self._interruptible = self._interrupted = False
+        self._channel = Channel()
+        self._streams = Streams(self._channel)
+        self._shell = Shell(DisplayPublisher(self._channel, self._streams), self._folder)
+        request = self._channel.request
+        vars(sys.modules["builtins"]).update(__request__=request, sql=make_sql(request))
+        after_import("pandas", _widen_printed_tables)
+        forking.install()
+        self._reset()
+
+    def serve(self) -> None:
+        self._channel.send({"type": "ready"})
+        while True:
+            request = self._channel.receive()
+            if request["type"] == "reply":  # Its call was interrupted.
+                continue
+            self._reset()
+            self._channel.run = request["run"]
+            result = self._run(request) if request["type"] == "run" else self._load(request)
+            self._streams.flush()
+            try:
+                self._channel.finish(result)
+            except (HostError, TypeError, ValueError) as error:
+                self._channel.run = request["run"]
+                self._channel.finish({"ok": False, "error": f"The result could not be sent: {error}"})
+
+    def _reset(self) -> None:
+        if self._interrupted:  # The app killed that run's processes, and nothing will wait for them.
+            with suppress(ChildProcessError):
+                while os.waitpid(-1, os.WNOHANG)[0]:
+                    pass
+        self._interrupted = False
+        signal.signal(signal.SIGUSR2, self._on_interrupt)
+        self._streams.reset()
+        with suppress(OSError):
+            os.chdir(self._folder)
+            if (version := os.stat(self._site).st_mtime_ns) != self._site_version:  # noqa: PTH116
+                self._site_version = version
+                site.addsitedir(self._site)  # At the end of the path, so it hides none of the environment.
+                importlib.invalidate_caches()
+
+    def _on_interrupt(self, *_: object) -> None:
+        self._interrupted = True
+        if self._interruptible:
+            self._channel.interrupt()
+
+    def _load(self, request: dict[str, Any]) -> Result:
+        attachments = self._shell.attachments
+        result = self._attempt(
+            lambda: attachments.load(request["file"], request["variable"], request["options"])
+        )
+        attachments.bind_df(request["files"])
+        return result
+
+    def _run(self, request: dict[str, Any]) -> Result:
+        shell, earlier = self._shell, set(threading.enumerate())
+        shell.attachments.bind_df(request["files"])
+        # Last on the path, and only now, so that a file in the folder cannot pose as a library.
+        if request["local_imports"]:
+            sys.path.append(self._folder)
+        sys.path_importer_cache.pop(self._folder, None)
+        sys.dont_write_bytecode = True  # It would land among the chat's files.
+        result = self._attempt(lambda: self._execute(request["code"], earlier))
+        if not self._interrupted:
+            drawing = self._attempt(shell.plots.show_open)
+            result = drawing if result["ok"] else result
+        with suppress(ValueError):
+            sys.path.remove(self._folder)
+        started = set(threading.enumerate()) - earlier
+        if self._interrupted:
+            threads.end(started)
+        result["threads"] = any(
+            t.is_alive() and (self._interrupted or not threads.is_servant(t)) for t in started
+        )
+        return {**result, "saved": shell.plots.end_run(), "notes": list(dict.fromkeys(shell.notes))}
+
+    def _execute(self, code: str, earlier: set[threading.Thread]) -> None:
+        try:
+            value = self._shell.execute(code)
+        except Exception as error:
+            self._shell.advise(error)
+            raise
+        if self._channel.forked:
+            return
+        # As at the end of a script.
+        for thread in set(threading.enumerate()) - earlier:
+            if not thread.daemon and not threads.is_servant(thread):
+                thread.join()
+        self._shell.show_result(value)
+        self._shell.advise(None)
+
+    def _attempt(self, work: Callable[[], Result | None]) -> Result:
+        result: Result
+        try:
+            try:
+                self._interruptible = True
+                result = work() or {"ok": True}
+            finally:
+                self._interruptible = False
+        except BaseException as error:
+            self._interruptible = False
+            if isinstance(error, SystemExit) and error.code in (None, 0):
+                result = {"ok": True}
+            else:
+                result = self._describe(error)
+        if self._channel.forked:
+            with suppress(Exception):
+                self._streams.flush()
+                os.write(2, f"{result['error']}\n".encode(errors="replace"))
+            os._exit(0 if result["ok"] else 1)
+        return result
+
+    def _describe(self, error: BaseException) -> Result:
+        try:
+            return tracebacks.describe(error, self._folder)
+        except Exception:  # An exception's own methods can raise, and memory may be short.
+            lacked = "memory" if isinstance(error, MemoryError) else ""
+            return {"ok": False, "error": type(error).__name__, "lacked": lacked}
+
+
+def _widen_printed_tables(pandas: Any) -> None:
+    # pandas takes this for a terminal of 80 columns and would hide most of a table from the model.
+    pandas.set_option("display.width", 200, "display.max_columns", 20)
+
+
+def _preload() -> None:
+    """Do now what makes a first table or chart slow. An environment may lack any of these."""
+    for name in ("numpy", "pandas", "pandas.io.formats.html", f"{__package__}.tables"):
+        with suppress(Exception):
+            importlib.import_module(name)
+    with suppress(Exception):
+        pyplot = importlib.import_module("matplotlib.pyplot")
+        figure, axes = pyplot.subplots()
+        axes.set_title("0")
+        with suppress(KeyError):
+            sys.modules["pandas"].DataFrame({"a": [1, 2]}).plot(ax=axes)
+        render(figure)
+        pyplot.close(figure)
+
+
+def main(site_folder: str, *, preload: bool) -> None:
+    sys.argv = [""]
+    loop = RequestLoop(site_folder)
+    if preload:
+        _preload()
+    loop.serve()

@@ -1,0 +1,274 @@
+"""Telling a table's data from the rest: blank rows, repeated headers, footnotes and totals.
+
+Every row that is left out is reported, and so is every row that is kept though it may be a total.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .cells import Cells, Parsed, shape_of
+from .columns import TypedColumn, kind_of, typed
+from .header import Grid, named
+from .numbers import number_in
+from .report import Options, Report, counted, quoted, rows_named
+
+if TYPE_CHECKING:
+    from .cells import Array
+
+_MAX_FOOTER_ROWS = 20
+_MAX_TOTAL_ROWS = 2000
+_LABEL_COLUMNS = 3
+_WORDS = (
+    "total|totals|totale|totaal|totalt|totaux|subtotal|sub-total|sous-total|sum|summe|summa|suma|soma|somme"
+    "|gesamt|gesamtsumme|gesamtbetrag|gesamtergebnis|insgesamt|zwischensumme|razem|celkem|toplam"
+    "|итого|всего|合計|合计|総計|总计|小計|小计|합계"
+)
+_AVERAGES = "average|mean|durchschnitt|mittelwert|moyenne|promedio"
+_BARE_LABEL = re.compile(rf"(?:grand |overall )?(?:{_WORDS}|{_AVERAGES})\W*", re.IGNORECASE)
+_LABEL = re.compile(rf"(?:{_WORDS})\b.*|.*\s(?:total|subtotal|summe|ergebnis)\W*", re.IGNORECASE)
+_FOOTNOTE = re.compile(
+    r"[*#©†]|\(?[0-9]+ (?:rows?|records?)\b"
+    r"|(?:source|quelle|notes?|generated|exported|printed|created|page|end of)\b",
+    re.IGNORECASE,
+)
+
+
+class _Body:
+    def __init__(self, columns: list[Cells], numbers: Array) -> None:
+        self.columns = columns
+        self.numbers = numbers  # Of each row in the file.
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def filled(self, row: int) -> dict[int, str]:
+        return {at: text for at, cells in enumerate(self.columns) if (text := cells.at(row))}
+
+    def shown(self, row: int) -> str:
+        return quoted(", ".join(self.filled(row).values()), 60)
+
+    def without(self, rows: list[int] | Array) -> _Body:
+        if not len(rows):
+            return self
+        kept: Array | slice = slice(len(self) - len(rows))
+        if rows[0] != len(self) - len(rows):
+            kept = np.ones(len(self), bool)
+            kept[rows] = False
+        return _Body([cells.take(kept) for cells in self.columns], self.numbers[kept])
+
+
+def columns_of(grid: Grid, options: Options) -> list[TypedColumn]:
+    body = _Body(grid.columns, np.arange(len(grid.columns[0])) + grid.first_row)
+    if grid.has_footer:
+        body = _without_headers(_without_blanks(body, grid.report), grid)
+        body = _without_footnotes(body, grid.report)
+    grid.columns = body.columns
+    names, body.columns = named(grid, body.numbers)
+    return _without_totals(names, body, options, grid.report)
+
+
+def _without_blanks(body: _Body, report: Report) -> _Body:
+    rows = np.flatnonzero(body.columns[0].blank())
+    for cells in body.columns[1:]:
+        rows = rows[cells.take(rows).blank()]
+    body = body.without(rows)
+    inner = int(body.numbers[-1] - body.numbers[0]) + 1 - len(body) if len(body) else 0
+    if inner:
+        report.notes.add(f"Left out {counted(inner, 'blank row')}.")
+    return body
+
+
+def _without_headers(body: _Body, grid: Grid) -> _Body:
+    """Exports that were joined, or printed in pages, repeat their header."""
+    header = {at: name for at, name in enumerate(grid.header) if name}
+    if len(header) < 2:
+        return body
+    rows = np.arange(len(body))
+    for at, name in list(header.items())[-1::-1]:
+        cells = body.columns[at] if len(rows) == len(body) else body.columns[at].take(rows)
+        rows = rows[cells.equal_to(name)]
+    if len(rows):
+        grid.report.notes.add(f"Left out the repeated header in {rows_named(body.numbers[rows].tolist())}.")
+    return body.without(rows)
+
+
+def _without_footnotes(body: _Body, report: Report) -> _Body:
+    """Leaves out the last rows if they hold a remark and no data."""
+    sample = [body.filled(row) for row in range(min(len(body), 20))]
+    full = max(map(len, sample), default=0)
+    start = len(body)
+    for row in range(len(body) - 1, max(len(body) - _MAX_FOOTER_ROWS, 0), -1):
+        filled = body.filled(row)
+        at, text = next(iter(filled.items()))
+        if at > min(sample[0]) or kind_of(shape_of(text)) != "text":
+            break
+        apart = body.numbers[row] > body.numbers[row - 1] + 1 and body.numbers[1] == body.numbers[0] + 1
+        worded = bool(_FOOTNOTE.match(text)) and not _FOOTNOTE.match(sample[0].get(at, ""))
+        kinds = {kind_of(shape_of(cells.get(at, ""))) for cells in sample[: min(row, 5)]}
+        if len(filled) == 1:
+            remark = (worded and (full > 1 or apart)) or (full > 1 and (apart or "text" not in kinds))
+            remark = remark or (full > 1 and bool(_BARE_LABEL.fullmatch(text)))
+        elif len(filled) < full and (worded or (apart and text.endswith(":") and not _LABEL.fullmatch(text))):
+            if not (apart or text.endswith(":")) and _fits(filled, sample[:row]):
+                break  # "Printed flyers, 70" only opens like a remark.
+            remark = True
+        else:
+            break
+        start = row if remark else start
+    rows = list(range(start, len(body)))
+    if rows:
+        text = quoted(" / ".join(" ".join(body.filled(row).values()) for row in rows), 100)
+        report.notes.add(f"Left out {rows_named(body.numbers[rows].tolist())} below the table: {text}.")
+    return body.without(rows)
+
+
+def _fits(row: dict[int, str], above: list[dict[int, str]]) -> bool:
+    """Whether a row has some value, and each of its cells is of a kind that its column holds."""
+    kinds = {at: kind_of(shape_of(text)) for at, text in row.items()}
+    return set(kinds.values()) != {"text"} and all(
+        any(kind_of(shape_of(other.get(at, ""))) == kind for other in above) for at, kind in kinds.items()
+    )
+
+
+def _labelled_rows(body: _Body) -> dict[int, tuple[int, str]]:
+    """Rows that call themselves totals, with the column and text of the label."""
+    labels: dict[int, tuple[int, str]] = {}
+    for at, cells in enumerate(body.columns):
+        if isinstance(cells, Parsed):
+            continue
+        rows = np.arange(max(len(body) - 3, 0), len(body))
+        if at < _LABEL_COLUMNS:
+            rows = (
+                np.arange(len(body))
+                if len(body) <= 20_000
+                else np.append(cells.opening_with(f"grand|{_WORDS}".split("|")), rows)
+            )
+        codes, texts = cells.take(rows).texts()
+        matching = np.array(
+            [
+                len(text) < 60 and bool(_LABEL.fullmatch(text) or _BARE_LABEL.fullmatch(text))
+                for text in texts
+            ],
+            bool,
+        )
+        for row in rows[matching[codes]][-_MAX_TOTAL_ROWS - 1 :].tolist():
+            labels.setdefault(row, (at, cells.at(row)))
+    return dict(sorted(labels.items()))
+
+
+def _without_totals(names: list[str], body: _Body, options: Options, report: Report) -> list[TypedColumn]:
+    labels = _labelled_rows(body)
+    suspects = [row for row in labels if row] if len(labels) <= _MAX_TOTAL_ROWS else []
+    if len(body) > 2 and len(body) - 1 not in labels and _lacks_its_name(body):
+        suspects.append(len(body) - 1)
+    trial = Report(separator=report.separator)
+    columns = typed(names, body.without(suspects).columns, options, trial)
+    totals = _true_totals(body, columns, suspects)
+    closing = [
+        row
+        for row in suspects
+        if row in labels
+        and row not in totals
+        and row >= len(body) - 3
+        and _stands_apart(body, row, labels, columns)
+    ]
+    if totals:
+        where = rows_named(body.numbers[totals].tolist())
+        report.notes.add(
+            f"Left out the totals in {where} ({body.shown(totals[-1])}): the other rows add up to them."
+        )
+    for row in closing:
+        report.doubts.add(
+            f"Left out row {body.numbers[row]} ({body.shown(row)}) as a summary, "
+            "but the other rows do not add up to it."
+        )
+    dropped = sorted(totals + closing)
+    unsure = [row for row in labels if row not in dropped]
+    if unsure and any(column.type in ("integer", "number") for column in columns):
+        report.doubts.add(
+            f"Row {body.numbers[unsure[0]]} ({body.shown(unsure[0])}) may be a total but was kept"
+            f"{', like others' if len(unsure) > 1 else ''}. Check before summing."
+        )
+    if dropped != suspects:
+        trial = Report(separator=report.separator)
+        columns = typed(names, body.without(dropped).columns, options, trial)
+    last = len(body) - 1
+    if last not in labels and last not in dropped and _ends_with_its_sum(columns):
+        report.doubts.add(
+            f"Row {body.numbers[last]} ({body.shown(last)}) is the sum of the rows above it but was kept. "
+            "Check before summing."
+        )
+    report.include(trial)
+    report.decimal = trial.decimal
+    return columns
+
+
+def _ends_with_its_sum(columns: list[TypedColumn]) -> bool:
+    """Whether the last row is a total under another name, such as "All regions" or "Amount due"."""
+    stated = adding_up = 0
+    for column in columns:
+        if column.type in ("integer", "number") and len(column.values) > 3:
+            values = pd.Series(column.values, copy=False)
+            if last := _finite(values.iloc[-1:])[0]:
+                stated += 1
+                if abs(values.iloc[:-1].sum() - last) <= abs(last) * 1e-9:
+                    adding_up += int(np.count_nonzero(_finite(values)) > 3)  # 1 + 2 = 3 is often chance.
+    return bool(adding_up) and adding_up * 3 >= stated
+
+
+def _lacks_its_name(body: _Body) -> bool:
+    """Whether the last row has only numbers, and nothing in the column that names the others."""
+    last, before = body.filled(len(body) - 1), body.filled(len(body) - 2)
+    numeric = all(kind_of(shape_of(text)) == "number" for text in last.values())
+    return bool(last and before) and numeric and min(last) > min(before)
+
+
+def _stands_apart(
+    body: _Body, row: int, labels: dict[int, tuple[int, str]], columns: list[TypedColumn]
+) -> bool:
+    """Whether a row is laid out unlike data, so that "Total" in it is not the name of a firm."""
+    at, label = labels[row]
+    if not any(column.type in ("integer", "number") for column in columns):
+        return False
+    if columns[at].type != "text":
+        return True
+    filled = body.filled(row)
+    gaps = [at not in filled for at, column in enumerate(columns) if not column.missing]
+    return bool(_BARE_LABEL.fullmatch(label)) and (any(gaps) or body.numbers[row] > body.numbers[row - 1] + 1)
+
+
+def _true_totals(body: _Body, columns: list[TypedColumn], suspects: list[int]) -> list[int]:
+    """The suspects that sum the data above them, or that since the last total. Prices and rates need not."""
+    numeric = [at for at, column in enumerate(columns) if column.type in ("integer", "number")]
+    if not suspects or not numeric:
+        return []
+    ends = [row - skipped for skipped, row in enumerate(suspects)]
+    above = np.array([_running(columns[at].values)[ends] for at in numeric]).T
+    totals: list[int] = []
+    cleared = last_total = np.zeros(len(numeric))  # A suspect that is no total is data for later ones.
+    for row, sums in zip(suspects, above):
+        stated = _finite([number_in(body.columns[at].raw(row), columns[at].mark) or 0 for at in numeric])
+        # A total of unrounded amounts can be a cent away from the total of the rounded ones.
+        slack = abs(stated) * 1e-9 + np.where(stated % 1, np.minimum(0.011, abs(stated) / 1000), 0)
+        gap = stated - sums - cleared
+        right = np.count_nonzero((stated != 0) & (np.minimum(abs(gap), abs(gap + last_total)) <= slack))
+        if right and right * 3 >= np.count_nonzero(stated):
+            totals.append(row)
+            last_total = sums + cleared
+        else:
+            cleared = cleared + stated
+    return totals
+
+
+def _finite(values: Any) -> Array:
+    floats = pd.Series(values).to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(floats), floats, 0)
+
+
+def _running(values: Any) -> Array:
+    return np.append(0, _finite(values).cumsum())

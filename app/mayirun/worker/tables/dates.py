@@ -1,0 +1,132 @@
+"""Dates and times of day in their usual spellings, read a shape at a time."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .cells import Shape
+
+if TYPE_CHECKING:
+    from .cells import Array
+
+FIRST_SHORT_YEAR = 1969  # As strptime has it: 68 is 2068 and 69 is 1969.
+
+# English, German, French, Spanish, Italian, Portuguese and Dutch.
+_MONTH_NAMES = (
+    "january januar jänner janvier enero gennaio janeiro januari",
+    "february februar février febrero febbraio fevereiro februari",
+    "march märz mrz mars marzo março maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre diciembre dicembre dezembro",
+)
+_CLOCK = (
+    r"(?P<hour>99?):(?P<minute>99)(?::(?P<second>99)(?:[.,](?P<fraction>9{1,9}))?)?"
+    r"(?:\s*(?P<half>[ap])\.?m\.?)?"
+)
+_ZONE = r"(?:\s*(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<east>[-+])(?P<zone_hour>99)(?::?(?P<zone_minute>99))?))?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
+_NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
+_DAY = r"(?P<day>99?)(?:st|nd|rd|th|er|\.)?"
+_YEAR = r"(?P<year>9999|99)"
+_DATES = [
+    re.compile(rf"\s*{_WEEKDAY}{date}(?:(?:t|,?\s+(?:at\s+)?){_CLOCK}{_ZONE})?\s*", re.IGNORECASE)
+    for date in (
+        r"(?P<year>9999)(?P<gap>[-/.]) ?(?P<month>99?)(?P=gap) ?(?P<day>99?)\.?",
+        r"(?P<year>9999)[年년] ?(?P<month>99?)[月월] ?(?P<day>99?)[日일]",
+        rf"(?P<one>99?)(?P<gap>[-/])(?P<two>99?)(?P=gap){_YEAR}",
+        r"(?P<one>99?)(?P<gap>\.) ?(?P<two>99?)\. ?(?P<year>9999)\.?",
+        r"(?P<one>99)(?P<gap>\.)(?P<two>99)\.(?P<year>99)",  # Stricter, since 1.2.10 is a version.
+        rf"{_DAY}[-/\s]?(?:de |of )?{_NAME},?[-/\s]?(?:de )?{_YEAR}",
+        rf"{_NAME}[-/\s]{_DAY}(?:,\s*|[-/\s]){_YEAR}",
+        rf"(?P<year>9999)[-/\s]{_NAME}[-/\s]{_DAY}",
+    )
+]
+_TIME = re.compile(rf"\s*{_CLOCK}\s*", re.IGNORECASE)
+
+
+def _month(name: str) -> int:
+    """0 unless the name starts the names of exactly one month."""
+    lower = name.lower()
+    months = [at for at, names in enumerate(_MONTH_NAMES, 1) if f" {lower}" in f" {names}"]
+    return months[0] if len(months) == 1 else 0
+
+
+@lru_cache(maxsize=4096)
+def date_spelling(shape: str) -> re.Match[str] | None:
+    for pattern in _DATES if "99" in shape else ():
+        match = pattern.fullmatch(shape)
+        if match and ("name" not in pattern.groupindex or _month(match["name"])):
+            return match
+    return None
+
+
+def time_spelling(shape: str) -> re.Match[str] | None:
+    return _TIME.fullmatch(shape)
+
+
+class DateCells:
+    """The cells of one shape of date, of time or of both."""
+
+    def __init__(self, shape: Shape, match: re.Match[str]) -> None:
+        self.shape = shape
+        self._match = match
+        self.parts = {name: text for name, text in match.groupdict().items() if text}
+        self.orderless = "one" in self.parts
+        if self.orderless:
+            self._one, self._two = self._field("one"), self._field("two")
+
+    def _field(self, name: str) -> Array:
+        return self.shape.integers(self.shape.places(self._match.span(name)) if name in self.parts else [])
+
+    def row_proving(self, order: str) -> int | None:
+        """A row that is a date only in this order."""
+        proof = (self._one if order == "dmy" else self._two) > 12
+        return self.shape.row_where(proof) if proof.any() else None
+
+    def row_depending_on_order(self) -> int | None:
+        differing = self._one != self._two
+        return self.shape.row_where(differing) if differing.any() else None
+
+    def days(self, order: str) -> tuple[Array, Array]:
+        """Days since 1970, and which cells are real dates."""
+        year = self._field("year")
+        if len(self.parts["year"]) == 2:
+            year = (year - FIRST_SHORT_YEAR) % 100 + FIRST_SHORT_YEAR
+        if self.orderless:
+            day, month = (self._one, self._two) if order == "dmy" else (self._two, self._one)
+        else:
+            day, month = self._field("day"), self._field("month")
+            month += _month(self.parts["name"]) if "name" in self.parts else 0
+        months = (year - 1970) * 12 + month - 1
+        earliest = months.min()
+        starts = np.arange(earliest, months.max() + 2).astype("M8[M]").astype("M8[D]").astype(np.int64)
+        months -= earliest
+        real = (year > 0) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= np.diff(starts).take(months))
+        return starts.take(months) + (day - 1), real
+
+    def microseconds(self) -> tuple[Array, Array]:
+        """The time of day, and which cells have a real one."""
+        hour, minute, second = self._field("hour"), self._field("minute"), self._field("second")
+        real = (hour < 24) & (minute < 60) & (second < 60)
+        if "half" in self.parts:
+            real &= hour <= 12
+            hour = hour % 12 + (12 if self.parts["half"].lower() == "p" else 0)
+        total = ((hour * 60 + minute) * 60 + second).astype(np.int64) * 10**6
+        if "fraction" in self.parts:
+            total += self._field("fraction").astype(np.int64) * 10**6 // 10 ** len(self.parts["fraction"])
+        return total, real
+
+    def minutes_east(self) -> Array:
+        minutes: Array = (self._field("zone_hour") * 60 + self._field("zone_minute")).astype(np.int64)
+        return -minutes if self.parts.get("east") == "-" else minutes

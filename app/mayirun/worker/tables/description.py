@@ -1,0 +1,57 @@
+"""A table's summary for the person and the model: plain JSON of bounded size."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from .columns import TypedColumn
+from .report import Report, shortened
+
+MAX_DESCRIBED_COLUMNS = 60
+SAMPLE_ROWS = 5
+_MAX_NAME_CHARS = 120
+
+
+def describe(
+    variable: str, frame: pd.DataFrame, columns: list[TypedColumn], report: Report
+) -> dict[str, Any]:
+    shown = columns[:MAX_DESCRIBED_COLUMNS]
+    notes = report.notes.sentences()
+    if len(shown) < len(columns):
+        notes.append(
+            f"Only the first {len(shown)} of {len(columns):,} columns are listed here. All are loaded."
+        )
+    cells = [
+        [_cell(value, column.type) for value in frame[column.name].iloc[:SAMPLE_ROWS]] for column in shown
+    ]
+    return {
+        "variable": variable,
+        "rows": len(frame),
+        "columns": [
+            {
+                "name": shortened(column.name, _MAX_NAME_CHARS),
+                "type": column.type,
+                "missing": column.missing,
+                # A shortened value could not be matched in code, so long ones are not listed at all.
+                "values": list(column.distinct)
+                if all(shortened(text) == text for text in column.distinct)
+                else [],
+            }
+            for column in shown
+        ],
+        "sample": [list(row) for row in zip(*cells)],
+        "sheet": shortened(report.sheet, _MAX_NAME_CHARS),
+        "encoding": report.encoding,
+        "separator": report.separator,
+        "decimal": report.decimal,
+        "notes": notes,
+        "doubts": report.doubts.sentences(),
+    }
+
+
+def _cell(value: Any, kind: str) -> str:
+    if pd.isna(value):
+        return ""
+    return str(value).partition(" ")[0] if kind == "date" else shortened(str(value))

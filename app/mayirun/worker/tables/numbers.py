@@ -1,0 +1,147 @@
+"""Numbers as people write them: either decimal mark, grouped digits, currency, percent and signs."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .cells import EXACT, Cells, Shape
+
+if TYPE_CHECKING:
+    from .cells import Array
+
+MAX_INTEGER_DIGITS = 15  # Longer ones are codes: a spreadsheet or a float could not hold them.
+
+CURRENCY = (
+    r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥￥₹₽₩₺₪₴₫₱₦฿円元]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN|CZK"
+    r"|HUF|BRL|MXN|RUB|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?|руб\.?"
+)
+_MINUS = "-−–‐‑"
+_NUMBER = re.compile(
+    rf"\s*(?:(?P<open>\()\s*)?(?:(?P<sign>[{_MINUS}+])\s*)?"
+    rf"(?:(?P<before>{CURRENCY})\s*(?P<inner>[{_MINUS}(])?)?"
+    r"(?P<digits>[.,]?9(?:[9.,'’\s]*9)?\.?)(?P<power>[eE][-+]?9{1,3})?"
+    rf"(?:\s*(?P<early>\)))?(?:\s*(?P<after>%|{CURRENCY}))?(?:\s*(?P<close>[{_MINUS})]))?\s*"
+)
+_INFINITE = re.compile(r"\s*\ue000?([-+]?)(?:inf|Inf|Infinity)\s*")
+
+
+def _digits_pattern(mark: str, group: str) -> re.Pattern[str]:
+    grouped = rf"9{{1,3}}([{group}'’\s])(?:999\1)*999|9{{1,2}}(?:,99)+,999"  # The second is Indian.
+    return re.compile(rf"(?:9*|{grouped})(?:[{mark}]9*)?")
+
+
+_DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
+
+
+class NumberFormat(NamedTuple):
+    digits: tuple[int, int]
+    power: tuple[int, int]
+    marks: str  # The decimal marks under which it is a number.
+    negative: bool
+    unit: str
+    exact: bool
+
+
+@lru_cache(maxsize=4096)
+def spelling(shape: str) -> NumberFormat | None:
+    exact = shape.startswith(EXACT)
+    match = _NUMBER.fullmatch(shape, int(exact))
+    if not match or (match["before"] and match["after"]):
+        return None
+    signs = "".join(match[part] or "" for part in ("open", "sign", "inner", "early", "close"))
+    if signs not in ("", "+", "()", *_MINUS):
+        return None
+    marks = "".join(mark for mark in ("." if exact else ".,") if _DIGITS[mark].fullmatch(match["digits"]))
+    unit = match["before"] or match["after"] or ""
+    found = NumberFormat(
+        match.span("digits"), match.span("power"), marks, signs not in ("", "+"), unit, exact
+    )
+    return found if marks else None
+
+
+def is_number(shape: str) -> bool:
+    return bool(spelling(shape) or _INFINITE.fullmatch(shape))
+
+
+class NumberCells:
+    """The cells of one shape, and what they say about their column."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.spelling = spelling(shape.text) or NumberFormat(
+            (0, 0), (-1, -1), ".,", "-" in shape.text, "", True
+        )
+        self.body = shape.text[slice(*self.spelling.digits)]
+        self.places = shape.places(self.spelling.digits)
+        self.punctuated = "." in self.body or "," in self.body
+        self.marks = self.spelling.marks
+        self.zero_led = np.zeros(1, bool)
+        if self.body.startswith("9") and len(self.body) > 1:
+            self.zero_led = shape.cells[:, self.places[0]] == ord("0")
+        if self.ambiguous and self.zero_led.any():
+            self.marks = self.body.strip("9")[0]  # No group of thousands follows "0".
+
+    @property
+    def ambiguous(self) -> bool:
+        return self.punctuated and len(self.marks) == 2
+
+    @property
+    def shows_mark(self) -> str:
+        return self.marks if self.punctuated and len(self.marks) == 1 and not self.spelling.exact else ""
+
+    def code_row(self) -> int | None:
+        """A row that is a code rather than a quantity: 00501, +4930123456, or a very long one."""
+        if self.punctuated or self.spelling.unit or self.spelling.power[0] >= 0:
+            return None
+        if len(self.places) > MAX_INTEGER_DIGITS or ("+" in self.shape.text and len(self.places) > 8):
+            return self.shape.first
+        return self.shape.row_where(self.zero_led) if self.zero_led.any() else None
+
+    def values(self, column_mark: str) -> Array:
+        """Integers if the spelling has no fraction, else floats."""
+        if not self.places:
+            return np.full(len(self.shape.cells), -np.inf if self.spelling.negative else np.inf)
+        mark = column_mark if column_mark in self.marks else self.marks
+        fraction = self.body.partition(mark)[2].count("9")
+        scale = fraction + 2 * (self.spelling.unit == "%")
+        if self.spelling.power[0] >= 0 or len(self.places) > MAX_INTEGER_DIGITS:
+            values = self._long_values(scale)
+        else:
+            # Both operands are exact in a float, so the quotient is rounded as float() would round it.
+            values = self.shape.integers(self.places)
+            values = values / 10.0**scale if scale else values
+        return -values if self.spelling.negative else values
+
+    def _long_values(self, scale: int) -> Array:
+        power = np.full(len(self.shape.cells), -scale)
+        if self.spelling.power[0] >= 0:
+            sign = -1 if "-" in self.shape.text[slice(*self.spelling.power)] else 1
+            power += sign * self.shape.integers(self.shape.places(self.spelling.power))
+        return _rounded(self.shape, self.places, power)
+
+
+def _rounded(shape: Shape, places: list[int], power: Array) -> Array:
+    """Digits times ten to a power, rounded as float() would."""
+    values = np.zeros(len(power))
+    slow = np.ones(len(power), bool)
+    if len(places) <= 18 and np.finfo(np.longdouble).nmant >= 63:
+        tens = np.cumprod(np.array([1] + [10] * 27, np.longdouble))[np.minimum(abs(power), 27)]
+        digits = shape.integers(places).astype(np.longdouble)
+        wide = digits / tens if (power <= 0).all() else np.where(power < 0, digits / tens, digits * tens)
+        values = wide.astype(float)
+        # Rounding twice can go wrong only from exactly half way between two floats.
+        error = abs((wide - values).astype(float))
+        slow = (abs(power) > 27) | (error * 2 == np.spacing(values)) | (error * 4 == np.spacing(values))
+    if slow.any():
+        spelled = np.ascontiguousarray(shape.cells[slow][:, places]).view(f"S{len(places)}").ravel()
+        values[slow] = [float(b"%se%d" % pair) for pair in zip(spelled.tolist(), power[slow].tolist())]
+    return values
+
+
+def number_in(cell: str, mark: str) -> float | None:
+    shape = next(Cells.of([cell]).shapes())
+    return float(NumberCells(shape).values(mark)[0]) if is_number(shape.text) else None

@@ -1,3 +1,0 @@
-from tests.engine.machine import gguf, machine
-
-__all__ = ["gguf", "machine"]

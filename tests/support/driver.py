@@ -1,0 +1,70 @@
+"""The chat service, with real SQLite, real workers and the scripted model, driven as a page would drive it."""
+
+import io
+from contextlib import ExitStack
+
+from mayirun.chat import states
+from mayirun.store.sessions import OWNER
+from mayirun.wiring import wire
+from tests.support.server import wait_for
+
+
+class Driver:
+    def __init__(self, settings):
+        self._settings, self._stack = settings, ExitStack()
+        self._open()
+
+    def _open(self):
+        self.services = self._stack.enter_context(wire(self._settings, {}))
+        self.chat_service = self.services.chat_service
+        self.current = self.chat_service.registry.open(OWNER, "chat000000000001")
+
+    def close(self):
+        self._stack.close()
+
+    def restart(self):
+        self.close()
+        self._open()
+
+    def switch(self, chat):
+        self.current = self.chat_service.registry.open(OWNER, chat)
+
+    def settle(self):
+        wait_for(lambda: not states.is_busy(self.current.stored(set()).turn), 60)
+        return self.current.turn()
+
+    def send(self, text="Go on."):
+        self.chat_service.send(self.current, text)
+        return self.settle()
+
+    def fingerprint(self, call):
+        return self.chat_service.gate.fingerprint(self.current.info(), call)
+
+    def start(self, **options):
+        call = self.current.offered()
+        self.chat_service.approve(self.current, call.id, self.fingerprint(call), **options)
+        return call
+
+    def approve(self, **options):
+        call = self.start(**options)
+        self.settle()
+        return self.current.call(call.id)
+
+    def cancel(self, reason=""):
+        self.chat_service.cancel(self.current, self.current.offered().id, reason)
+        return self.settle()
+
+    def attach(self, name, data):
+        return self.chat_service.files.attach(self.current, name, io.BytesIO(data), len(data))
+
+    @property
+    def calls(self):
+        return [call for message in self.current.history() for call in message.calls]
+
+    @property
+    def last(self):
+        return self.current.history()[-1]
+
+    @property
+    def folder(self):
+        return self.chat_service.files.run_env(self.current).folder
