@@ -17,7 +17,7 @@ from playwright.sync_api import Browser
 
 from benchmarks.rig import Relay, Report, cpu_seconds, mebibytes, paced, serving
 from mayirun.messages import Text
-from mayirun.store.chats import ChatStore
+from mayirun.store.chat_repository import ChatRepository
 from mayirun.store.data_dir import DataDir
 from mayirun.store.database import Database
 from mayirun.store.search import Search
@@ -162,15 +162,15 @@ def chats(sizes: dict[str, int]) -> Callable[[Path], None]:
     def fill(folder: Path) -> None:
         data = DataDir(folder)
         with data.locked(), closing(Database(data.database)) as database:
-            store = ChatStore(database)
-            with store.transaction():
+            with database.transaction():
                 for number, (chat, size) in enumerate(sizes.items()):
-                    store.add_chat(OWNER, chat)
-                    store.update_chat(chat, title=f"Sales in week {number}")
+                    repo = ChatRepository(database, OWNER, chat)
+                    repo.create()
+                    repo.update(title=f"Sales in week {number}")
                     for turn in range(size // 2):
-                        store.append(chat, "user", (Text(f"How did shop{number} do on day {turn}?"),))
-                        store.append(chat, "assistant", (Text(f"Day {turn}, shop{number}.{answer}"),))
-            Search(database, store).catch_up()
+                        repo.append("user", Text(f"How did shop{number} do on day {turn}?"))
+                        repo.append("assistant", Text(f"Day {turn}, shop{number}.{answer}"))
+            Search(database).catch_up()
 
     return fill
 

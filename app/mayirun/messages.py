@@ -4,11 +4,18 @@ The store keeps these as JSON under their field names. A new field needs a defau
 removing one needs a migration.
 """
 
+import secrets
+import string
 from dataclasses import dataclass, field
 from typing import Literal
 
 Language = Literal["python", "javascript"]
 NoteKind = Literal["plain", "variables_lost", "inventory", "guide", "too_long", "branch", "branch_files"]
+
+
+def new_id(length: int = 9) -> str:
+    """Mistral's chat templates accept no other length for the id of a call."""
+    return "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(length))
 
 
 @dataclass(frozen=True)
@@ -156,6 +163,8 @@ class Message:
     parts: tuple[Part, ...] = ()
     calls: tuple[Call, ...] = ()
     file: File | None = None
+    model: str = ""
+    created: float = 0
 
     @property
     def text(self) -> str:

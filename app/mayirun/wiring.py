@@ -12,7 +12,7 @@ from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
 from mayirun.chat.inbox import Inbox
 from mayirun.chat.model_requests import ModelRequester
-from mayirun.chat.open_chat import ChatRegistry
+from mayirun.chat.registry import ChatRegistry
 from mayirun.chat.service import ChatService
 from mayirun.chat.turns import TurnRunner
 from mayirun.execution.executor import LocalExecutor
@@ -80,12 +80,12 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         executor = stack.enter_context(closing(make_executor(settings)))
         registry = ChatRegistry(ChatStore(database))
         user_data = UserData(
-            ToolLibrary(ToolStore(database), registry.redraw), data, partial(_database_limit, settings)
+            ToolLibrary(ToolStore(database), registry.notify_owner), data, partial(_database_limit, settings)
         )
         token = settings.token or data.token()
         sessions, approvals = Sessions(database, token), Approvals(database)
         people = People(database, sessions)
-        search = stack.enter_context(closing(Search(database, registry.store)))
+        search = stack.enter_context(closing(Search(database)))
         models, files = (
             ModelProfiles(servers, settings),
             ChatFiles(data, executor, Quota(data, people, settings), settings),
@@ -104,7 +104,7 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         )
         inbox = Inbox(registry, gate)
         chat_service.recover()
-        guests = Guests(people, chat_service, data)
+        guests = Guests(people, data, chat_service.stop_everything_of, registry.notify_everyone)
         yield Services(
             settings, chat_service, sessions, executor, servers, guests, inbox, approvals, search, token
         )

@@ -14,9 +14,10 @@ import httpx
 from benchmarks.answers.scoring import Task
 from mayirun import CodeInterpreter
 from mayirun.chat import states
-from mayirun.chat.open_chat import OpenChat, new_id
+from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
 from mayirun.chat.steps import ReplyStep
+from mayirun.chat.updates import read_state
 from mayirun.settings import Settings
 from mayirun.store.sessions import OWNER
 from mayirun.wiring import wire
@@ -54,13 +55,13 @@ def open_product(upstream: str, model: str, style: str) -> Iterator[ChatService]
 
 
 def product(chat_service: ChatService, task: Task) -> Attempt:
-    room, attempt = chat_service.registry.open(OWNER, new_id(16)), Attempt()
+    chat, attempt = chat_service.registry.open(OWNER), Attempt()
     if task.sheet:
-        chat_service.files.attach(room, task.sheet.name, io.BytesIO(task.sheet.data), len(task.sheet.data))
+        chat_service.files.attach(chat, task.sheet.name, io.BytesIO(task.sheet.data), len(task.sheet.data))
     for question in filter(None, (task.earlier, task.question)):
-        chat_service.send(room, question)
-        attempt.cards = _approve_all(chat_service, room)
-    history = room.history()
+        chat_service.send(chat, question)
+        attempt.cards = _approve_all(chat_service, chat)
+    history = chat.history()
     for message in history:
         attempt.transcript += [f"{message.role}: {message.text}"] if message.text else []
         for call in message.calls:
@@ -68,33 +69,33 @@ def product(chat_service: ChatService, task: Task) -> Attempt:
                 [*(output.text for output in call.result.outputs), *call.result.notes] if call.result else []
             )
             attempt.transcript += [f"{call.language}: {call.code}", f"{call.state}: {' '.join(said)}"]
-    if room.turn().state == "done" and history[-1].role == "assistant" and not history[-1].calls:
+    if chat.repo.turn().state == "done" and history[-1].role == "assistant" and not history[-1].calls:
         attempt.answer = history[-1].text
     return attempt
 
 
-def _approve_all(chat_service: ChatService, room: OpenChat) -> int:
+def _approve_all(chat_service: ChatService, chat: OpenChat) -> int:
     """Returns the number of cards. Like a person, it stops a reply that rambles and installs nothing."""
     cards = 0
     while True:
-        while states.is_busy(room.stored(set()).turn):
-            if isinstance(step := room.step, ReplyStep):
-                with room.lock:
+        while states.is_busy(read_state(chat, set()).turn):
+            if isinstance(step := chat.step, ReplyStep):
+                with chat.lock:
                     size = sum(map(len, [*step.text, *step.call]))
                 if size > MAX_CHARACTERS:
-                    chat_service.stop(room)
+                    chat_service.stop(chat)
             time.sleep(0.1)
-        if not (call := room.offered()):
-            if room.turn().state == "failed" and "empty reply" not in room.turn().notice:
-                raise RuntimeError(room.turn().notice)
+        if not (call := chat.repo.offered()):
+            if chat.repo.turn().state == "failed" and "empty reply" not in chat.repo.turn().notice:
+                raise RuntimeError(chat.repo.turn().notice)
             return cards
         cards += 1
         if cards > MAX_APPROVALS or not call.complete:
-            chat_service.stop(room)
+            chat_service.stop(chat)
         elif call.package:
-            chat_service.cancel(room, call.id)
+            chat_service.cancel(chat, call.id)
         else:
-            chat_service.approve(room, call.id, chat_service.gate.fingerprint(room.info(), call))
+            chat_service.approve(chat, call.id, chat_service.gate.decide(chat.repo.info(), call).fingerprint)
 
 
 def alone(upstream: str, model: str, task: Task) -> Attempt:

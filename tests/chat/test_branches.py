@@ -48,12 +48,12 @@ def test_an_edit_and_a_regeneration_keep_what_was_there(chat, model):
 def test_no_branch_runs_code_unasked_or_leaves_a_card_open(chat, model):
     model.forever = fence("open('mark.txt', 'w').close()")
     chat.send("a")
-    left = chat.current.offered()
+    left = chat.current.repo.offered()
     chat.chat_service.regenerate(chat.current, chat.last.id)
     chat.settle()
     edit(chat, "a", "b")
     chat.chat_service.switch(chat.current, left.message)
-    assert chat.current.offered() is None
+    assert chat.current.repo.offered() is None
     assert [call.state for call in chat.calls] == ["cancelled"]
     assert not (chat.folder / "mark.txt").exists()
 
@@ -95,7 +95,7 @@ def test_both_are_told_and_the_files_go_to_and_fro(chat, model):
     branches.restore_files(chat.current, chat.chat_service.files)
     assert files() == {"given.md": "given", "b": "2"}
     chat.chat_service.offer_replay(chat.current)
-    assert "'b'" in chat.current.offered().code and "remove" not in chat.current.offered().code
+    assert "'b'" in chat.current.repo.offered().code and "remove" not in chat.current.repo.offered().code
 
 
 def test_a_new_branch_hears_that_python_was_restarted(chat, model):

@@ -14,4 +14,4 @@ def test_a_run_that_only_waits_for_input_gives_way(open_chat, model, monkeypatch
     chat.switch("chat000000000002")
     chat.send()
     assert chat.approve().result.outputs[0].text == "42\n"
-    assert "another run needed its place" in wait_for(lambda: " ".join(idle.call(call.id).result.notes))
+    assert "another run needed its place" in wait_for(lambda: " ".join(idle.repo.call(call.id).result.notes))

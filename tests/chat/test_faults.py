@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from mayirun.chat import states
+from mayirun.chat.updates import read_state
 from mayirun.errors import Conflict, Refusal, TooLarge
 from tests.support.model import CRASH, Model, Pause, Status, fence
 from tests.support.server import free_port, wait_for
@@ -15,7 +16,7 @@ def test_stop_closes_the_connection(either, model, before):
     model.say([*before, endless])
     either.chat_service.send(either.current, "Tell a story.")
     assert endless.reached.wait(20)
-    wait_for(lambda: either.current.turn().state == ("streaming" if before else "queued"))
+    wait_for(lambda: either.current.repo.turn().state == ("streaming" if before else "queued"))
     either.chat_service.stop(either.current)
     assert endless.hung_up.wait(10)
     assert either.settle().state == "stopped"
@@ -34,7 +35,7 @@ def test_stop_ends_a_run_and_what_it_started_but_keeps_the_variables(chat, model
     wait_for(lambda: chat.current.step.progress.outputs)
     assert sleepers()
     chat.chat_service.stop(chat.current)
-    assert (chat.settle().state, chat.current.call(call.id).state, len(model.requests)) == (
+    assert (chat.settle().state, chat.current.repo.call(call.id).state, len(model.requests)) == (
         "stopped",
         "stopped",
         1,
@@ -99,7 +100,7 @@ def test_bad_messages_are_refused_and_leave_nothing(chat):
         chat.send("x" * 100_001)
     with pytest.raises(Refusal, match="Type a message"):
         chat.send(" \n")
-    assert chat.current.find_info() is None
+    assert chat.current.repo.find_info() is None
 
 
 def test_one_turn_at_a_time_and_a_chat_can_be_deleted_mid_reply(chat, model):
@@ -113,17 +114,22 @@ def test_one_turn_at_a_time_and_a_chat_can_be_deleted_mid_reply(chat, model):
         chat.chat_service.send(chat.current, "Second")
     chat.chat_service.delete(chat.current)
     assert endless.hung_up.wait(10)
-    assert (chat.current.find_info(), folder.exists()) == (None, False)
+    assert (chat.current.repo.find_info(), folder.exists()) == (None, False)
 
 
 def test_a_full_database_is_explained_and_the_chat_goes_on_afterwards(chat, model):
-    query = chat.current.store._rows
+    query = chat.current.registry.store.database.rows
     model.say("Hello.", ["word " * 20_000], "Back.")
     chat.send()
     query("PRAGMA max_page_count = 1")
     chat.chat_service.send(chat.current, "More")
     chat.settle()
-    assert "free some disk space" in chat.current.stored().turn.notice
+    assert (
+        "free some disk space"
+        in read_state(
+            chat.current,
+        ).turn.notice
+    )
     query("PRAGMA max_page_count = 100000")
     chat.chat_service.retry(chat.current)
     chat.settle()
@@ -146,14 +152,14 @@ def test_retry_after_stopping_at_a_card_asks_afresh(chat, model):
 
     chat.chat_service.offer(chat.current, "python", "print(2)")
     chat.chat_service.stop(chat.current)
-    assert not states.can_retry(chat.current.turn())
+    assert not states.can_retry(chat.current.repo.turn())
 
 
 def test_the_network_stays_off_if_its_card_cannot_be_opened(chat, model):
     model.say(fence("print(1)"), ["Well", Pause()])
     chat.send()
     call = chat.start()
-    wait_for(lambda: chat.current.turn().state == "streaming")
+    wait_for(lambda: chat.current.repo.turn().state == "streaming")
     with pytest.raises(Conflict, match="still working"):
         chat.chat_service.offer_again(chat.current, call.id, with_network=True)
-    assert not chat.current.info().network
+    assert not chat.current.repo.info().network

@@ -19,7 +19,7 @@ def marks(chat):
 def test_many_approvals_at_once_give_one_run(chat, model):
     model.say(fence(MARK), "Done.")
     chat.send()
-    call = chat.current.offered()
+    call = chat.current.repo.offered()
     assert marks(chat) == ""
     with ThreadPoolExecutor(8) as pool:
         tries = [
@@ -57,12 +57,12 @@ def test_every_other_way_to_a_run_also_stops_at_a_card(chat, model):
 def test_an_approval_is_bound_to_the_policy_that_was_shown(chat, model):
     model.say(fence(MARK))
     chat.send()
-    call = chat.current.offered()
+    call = chat.current.repo.offered()
     shown = chat.fingerprint(call)
     chat.chat_service.set_network(chat.current, True)
     with pytest.raises(Conflict, match="has changed"):
         chat.chat_service.approve(chat.current, call.id, shown)
-    assert chat.current.offered() == call
+    assert chat.current.repo.offered() == call
 
 
 def test_a_later_call_cannot_jump_the_line_or_borrow_an_approval(chat, model):
@@ -100,7 +100,7 @@ def test_an_edit_with_hidden_characters_is_shown_before_it_runs(chat, model):
     model.say(fence("print(1)"))
     chat.send()
     chat.approve(edited=MARK + " # \u202e")
-    assert (chat.current.offered().form, marks(chat)) == ("edit", "")
+    assert (chat.current.repo.offered().form, marks(chat)) == ("edit", "")
 
 
 def test_cut_off_code_runs_only_once_it_is_completed(chat, model):
@@ -134,7 +134,7 @@ def test_standing_approval_ends_with_the_network_on_and_never_covers_an_install(
     model.say(fence("print(1)"), fence("import no_such_module_here"), "Done.", fence(MARK))
     chat.send()
     chat.approve(standing=True)
-    assert chat.current.offered().package
+    assert chat.current.repo.offered().package
     chat.cancel()
     chat.chat_service.set_network(chat.current, True)
     assert chat.send().state == "awaiting"
@@ -151,7 +151,7 @@ def test_nothing_is_approved_in_advance_without_a_sandbox(open_chat, model):
     chat.close()
     chat = open_chat(sandbox="none")
     assert (chat.send().state, marks(chat)) == ("awaiting", "")
-    assert "No sandbox" in chat.chat_service.gate.policy(chat.current.info()).reach
+    assert "No sandbox" in chat.chat_service.gate.policy(chat.current.repo.info()).reach
 
 
 def test_a_repeated_call_is_noticed_and_control_returns(chat, model):
@@ -160,7 +160,7 @@ def test_a_repeated_call_is_noticed_and_control_returns(chat, model):
     chat.approve(standing=True)
     assert [call.state for call in chat.calls] == ["finished", "skipped", "skipped"]
     assert model.prompt.count("same code as last time") == 1
-    assert "keeps sending the same code" in chat.current.turn().notice
+    assert "keeps sending the same code" in chat.current.repo.turn().notice
 
 
 def test_steps_are_capped(open_chat, model):
@@ -169,7 +169,7 @@ def test_steps_are_capped(open_chat, model):
     chat.send()
     chat.approve(standing=True)
     assert [call.state for call in chat.calls] == ["finished"] * 3 + ["skipped"]
-    assert "max_steps" in chat.current.turn().notice
+    assert "max_steps" in chat.current.repo.turn().notice
 
 
 def test_calls_in_one_reply_are_capped(chat, model):

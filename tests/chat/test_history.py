@@ -4,7 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from mayirun.chat.open_chat import LONG_CHAT, ChatRegistry
+from mayirun.chat.open_chat import LONG_CHAT
+from mayirun.chat.registry import ChatRegistry
+from mayirun.chat.updates import read_state
 from mayirun.errors import Refusal
 from mayirun.messages import Text
 from mayirun.store.chats import ChatStore
@@ -17,23 +19,22 @@ def chat(tmp_path):
     with closing(Database(tmp_path / "chats.db")) as database:
         chat = ChatRegistry(ChatStore(database)).open(OWNER, "longerchat")
         with chat.change():
-            chat.create()
+            chat.repo.create()
             for number in range(LONG_CHAT):
-                chat.append("user", Text(str(number)))
+                chat.repo.append("user", Text(str(number)))
         yield chat
 
 
 def rewrite(chat, message):
-    chat.store.save_parts(message.id, (Text("changed"),))
-    chat.touch(message.id)
+    chat.repo.save_parts(message.id, (Text("changed"),))
 
 
 def test_changes_show_in_a_long_history(chat):
     first, *_, last = chat.history()
     with chat.change():
         rewrite(chat, first)
-    chat.store.save_parts(last.id, (Text("still streaming"),))
-    assert chat.history() == chat.store.history(chat.info())
+    chat.repo.save_parts(last.id, (Text("still streaming"),), notify=False)
+    assert chat.history() == chat.repo.messages(chat.repo.branch())
 
 
 def test_a_change_that_fails_leaves_no_trace(chat):
@@ -48,9 +49,9 @@ def test_a_change_that_fails_leaves_no_trace(chat):
 def test_a_viewer_is_not_sent_a_changed_message_of_another_branch(chat):
     first, second, *_ = chat.history()
     with chat.change():
-        chat.update(head=first.id)
-        beside = chat.append("user", Text("instead"))
-    assert [message.id for message in chat.stored({first.id, second.id, beside}).messages] == [
+        chat.repo.update(head=first.id)
+        beside = chat.repo.append("user", Text("instead"))
+    assert [message.id for message in read_state(chat, {first.id, second.id, beside}).messages] == [
         first.id,
         beside,
     ]

@@ -13,9 +13,9 @@ from tests.support.server import wait_for
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
 
-def warm(chat, room=None):
+def warm(chat, other=None):
     requester = chat.chat_service.turns.requester
-    requester.warm(room or chat.current, "tiny:latest")
+    requester.warm(other or chat.current, "tiny:latest")
     wait_for(lambda: requester.warmer._line is None)
 
 

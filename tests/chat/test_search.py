@@ -44,7 +44,7 @@ def test_one_chat_full_of_matches_hides_no_other(chat):
     for name, count in (("chat000000000001", 1), ("chat000000000002", 2 * BATCH)):
         chat.switch(name)
         with chat.current.change():
-            chat.current.create()
+            chat.current.repo.create()
             for _ in range(count):
-                chat.current.append("user", Text("needle"))
+                chat.current.repo.append("user", Text("needle"))
     assert len(titles(chat, "needle")) == 2

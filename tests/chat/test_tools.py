@@ -141,8 +141,8 @@ def test_an_approval_is_bound_to_the_revision_and_the_run_keeps_it(chat, model):
     save(chat, outer="() => getTool('inner')()", inner="() => 'approved'", other="() => 0")
     model.say(fence("prompt('Ready?'); getTool('outer')()", "run-js"), "Done.")
     chat.send()
-    call = chat.current.offered()
-    assert [tool.name for tool in chat.chat_service.gate.tools_named(chat.current.info(), call)] == [
+    call = chat.current.repo.offered()
+    assert [tool.name for tool in chat.chat_service.gate.decide(chat.current.repo.info(), call).tools] == [
         "outer",
         "inner",
     ]
@@ -164,7 +164,7 @@ def test_an_edit_that_names_another_tool_is_shown_first(chat, model):
     model.say(fence("log(1)", "run-js"))
     chat.send()
     chat.approve(edited="getTool('wipe')()")
-    assert chat.current.offered().code == "getTool('wipe')()"
+    assert chat.current.repo.offered().code == "getTool('wipe')()"
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_stop_ends_a_slow_query(chat, model):
     wait_for(lambda: chat.current.step.progress.outputs)
     chat.chat_service.stop(chat.current)
     chat.settle()
-    assert chat.current.call(call.id).state == "stopped"
+    assert chat.current.repo.call(call.id).state == "stopped"
 
 
 def test_the_inventory_keeps_to_its_budget_and_the_guide_waits_for_its_topic(chat, model):

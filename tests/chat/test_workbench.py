@@ -163,7 +163,7 @@ def test_undo_restores_the_folder_keeps_later_uploads_and_tells_the_model(chat, 
         "b.md": "two\n",
         "d.md": "mine\n",
     }
-    assert chat.current.call(later.id).result.undone
+    assert chat.current.repo.call(later.id).result.undone
     with pytest.raises(Conflict):
         undo_run(chat.current, chat.chat_service.files, call.id)
     assert shown(run(chat, model, "open('a.md').read()")) == "'one\\n'"
@@ -190,7 +190,7 @@ def test_files_cannot_change_under_a_run(chat, model):
 
 def test_a_declined_install_leaves_the_error_for_the_model(chat, model):
     run(chat, model, "import sklearn")
-    assert (chat.current.offered().package, len(model.requests)) == ("scikit-learn", 1)
+    assert (chat.current.repo.offered().package, len(model.requests)) == ("scikit-learn", 1)
     chat.cancel()
     assert "No module named 'sklearn'" in model.told
     assert "chose not to install scikit-learn" in model.told

@@ -73,7 +73,7 @@ def test_imported_code_needs_an_approval_whatever_the_file_claims(chat, model, s
     chat.restart()
     chat.switch(imported)
 
-    stored, (call,) = chat.current.info(), chat.calls
+    stored, (call,) = chat.current.repo.info(), chat.calls
     assert (stored.network, stored.standing_approval, stored.shared, stored.worker) == (False, False, "", "")
     assert (call.state, call.policy) == (("finished", "imported") if state == "finished" else ("skipped", ""))
     assert (call.result.snapshot, call.result.wanted_network) == ("", False)
@@ -117,7 +117,7 @@ def test_imported_code_needs_an_approval_whatever_the_file_claims(chat, model, s
 def test_a_bad_file_is_refused_and_leaves_nothing(chat, tmp_path, content, reason):
     with pytest.raises(Refusal, match=reason):
         bring_in(chat, content if isinstance(content, bytes) else changed(*content))
-    assert chat.current.store.recent(OWNER, 10) == []
+    assert chat.chat_service.registry.store.recent(OWNER, 10) == []
     assert [path for path in (tmp_path / "data/users").rglob("*") if path.is_file()] == []
 
 

@@ -19,7 +19,7 @@ def test_a_fence_halts_the_model_and_its_output_goes_back(either, model):
     assert [m["role"] for m in model.requests[1]["messages"]] == ["system", "user", "assistant", "user"]
     assert model.told.startswith("Output:\n57\n")
     assert "12." not in model.prompt
-    assert (either.last.text, either.current.turn().state) == ("It is 57.", "done")
+    assert (either.last.text, either.current.repo.turn().state) == ("It is 57.", "done")
 
 
 @pytest.mark.parametrize("call", ["```python\nprint(1)\n```", fence("print(1)")])
@@ -27,7 +27,7 @@ def test_a_server_that_goes_quiet_after_a_call_is_not_waited_for(chat, model, ca
     quiet = Pause()
     model.say([call, quiet])
     chat.send()
-    assert (chat.current.offered().code, chat.current.offered().complete) == ("print(1)", True)
+    assert (chat.current.repo.offered().code, chat.current.repo.offered().complete) == ("print(1)", True)
     assert quiet.hung_up.wait(10)
 
 
@@ -40,7 +40,7 @@ def test_native_calls_are_each_approved_and_answered_by_tool_messages(either, mo
     assert either.last.thinking == "Two runs."
 
     either.approve()
-    assert (len(model.requests), either.current.offered().language) == (1, "javascript")
+    assert (len(model.requests), either.current.repo.offered().language) == (1, "javascript")
     either.approve()
     *_, asked, first, second = model.requests[1]["messages"]
     assert [call["function"]["name"] for call in asked["tool_calls"]] == ["code_interpreter", "run_js"]
@@ -104,7 +104,7 @@ def test_a_plain_fence_is_only_markdown_for_a_model_with_tools(chat, model):
 def test_just_show_it_lets_the_reply_go_on_with_more_examples(chat, model):
     model.say(fence("open('mark', 'w')"), "Or:\n" + fence("x = 2") + "That is all.")
     chat.send()
-    chat.chat_service.just_show(chat.current, chat.current.offered().id)
+    chat.chat_service.just_show(chat.current, chat.current.repo.offered().id)
     assert chat.settle().state == "done"
     assert "not run" in model.told
     assert chat.last.text.endswith("That is all.")
@@ -126,7 +126,7 @@ def test_only_the_reply_is_scanned(chat, model):
     chat.send(call + "\n" + fence("print(1)", "run-python"))
     chat.approve()
     assert call in model.told
-    assert ([c.code for c in chat.calls], chat.current.turn().state) == (
+    assert ([c.code for c in chat.calls], chat.current.repo.turn().state) == (
         ["print(open('notes.md').read())"],
         "done",
     )

@@ -28,8 +28,8 @@ def test_old_exchanges_are_left_out_and_both_sides_are_told(either, model):
     assert "5182" not in model.prompt
     assert "earlier messages were left out" in last[1]["content"]
     assert "DataFrame `costs`" in last[1]["content"]
-    chat = either.current.info()
-    assert either.current.message(chat.window_start).text == FILLER
+    chat = either.current.repo.info()
+    assert either.current.repo.message(chat.window_start).text == FILLER
     assert chat.window == 4096 > chat.window_used > 1000
     # The start of the prompt moves seldom, so the server's cache is mostly of use.
     assert len({request["messages"][1]["content"] for request in model.requests}) <= 4
@@ -56,7 +56,7 @@ def test_a_window_that_the_server_names_is_learnt(open_chat, model):
     error = {"type": "exceed_context_size_error", "message": "the request exceeds the available context size"}
     model.say(Status(400, {"error": error | {"n_ctx": 2048}}), "Hi.")
     chat.send()
-    assert (chat.last.text, chat.current.info().window) == ("Hi.", 2048)
+    assert (chat.last.text, chat.current.repo.info().window) == ("Hi.", 2048)
 
 
 def test_a_request_that_cannot_fit_is_refused_kept_and_does_not_block_the_next(chat, model):

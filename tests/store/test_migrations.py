@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from mayirun.errors import Refusal
-from mayirun.store.chats import ChatStore
+from mayirun.store.chat_repository import ChatRepository
 from mayirun.store.database import Database
 from mayirun.store.migrations import MIGRATIONS, migrate
 
@@ -12,7 +12,7 @@ from mayirun.store.migrations import MIGRATIONS, migrate
 @pytest.fixture
 def path(tmp_path):
     with closing(Database(tmp_path / "app.db")) as database:
-        ChatStore(database).add_chat(1, "kept")
+        ChatRepository(database, 1, "kept").create()
     return tmp_path / "app.db"
 
 
@@ -55,6 +55,6 @@ def test_a_damaged_file_is_named(tmp_path):
 
 def test_a_chat_has_one_active_turn(path):
     with closing(Database(path)) as database:
-        ChatStore(database).add_turn("kept", quiet=False)
+        ChatRepository(database, 1, "kept").add_turn(quiet=False)
         with pytest.raises(sqlite3.IntegrityError):
-            ChatStore(database).add_turn("kept", quiet=False)
+            ChatRepository(database, 1, "kept").add_turn(quiet=False)

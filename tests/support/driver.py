@@ -4,6 +4,7 @@ import io
 from contextlib import ExitStack
 
 from mayirun.chat import states
+from mayirun.chat.updates import read_state
 from mayirun.store.sessions import OWNER
 from mayirun.wiring import wire
 from tests.support.server import wait_for
@@ -30,28 +31,28 @@ class Driver:
         self.current = self.chat_service.registry.open(OWNER, chat)
 
     def settle(self):
-        wait_for(lambda: not states.is_busy(self.current.stored(set()).turn), 60)
-        return self.current.turn()
+        wait_for(lambda: not states.is_busy(read_state(self.current, set()).turn), 60)
+        return self.current.repo.turn()
 
     def send(self, text="Go on."):
         self.chat_service.send(self.current, text)
         return self.settle()
 
     def fingerprint(self, call):
-        return self.chat_service.gate.fingerprint(self.current.info(), call)
+        return self.chat_service.gate.decide(self.current.repo.info(), call).fingerprint
 
     def start(self, **options):
-        call = self.current.offered()
+        call = self.current.repo.offered()
         self.chat_service.approve(self.current, call.id, self.fingerprint(call), **options)
         return call
 
     def approve(self, **options):
         call = self.start(**options)
         self.settle()
-        return self.current.call(call.id)
+        return self.current.repo.call(call.id)
 
     def cancel(self, reason=""):
-        self.chat_service.cancel(self.current, self.current.offered().id, reason)
+        self.chat_service.cancel(self.current, self.current.repo.offered().id, reason)
         return self.settle()
 
     def attach(self, name, data):

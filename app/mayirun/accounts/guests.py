@@ -1,12 +1,10 @@
 """Letting people in, and putting them out."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
-from mayirun.chat.gate import hidden_characters
-from mayirun.chat.service import WIND_DOWN_SECONDS, ChatService
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
+from mayirun.invisible_text import has_hidden_characters
 from mayirun.store.data_dir import DataDir
 from mayirun.store.people import Credential, People, Person
 from mayirun.store.sessions import OWNER
@@ -23,8 +21,9 @@ SPENT = "This link has expired, been used up or been withdrawn; ask for a new on
 @dataclass(frozen=True)
 class Guests:
     people: People
-    chat_service: ChatService
     data: DataDir
+    stop_everything_of: Callable[[int], None]
+    rules_changed: Callable[[], None]  # Waiting cards show who may approve them.
 
     # Passes
 
@@ -100,22 +99,7 @@ class Guests:
         """Their replies, runs, cards and workers end now. Their chats stay until they are erased."""
         self.people.remove(self.guest(person).id)
         disconnect()
-        registry = self.chat_service.registry
-        chats = [
-            registry.open(person, info.id)
-            for info in registry.store.chats_with_active_turn()
-            if info.owner == person
-        ]
-        steps = [step for chat in chats if (step := chat.step)]
-        for chat in chats:
-            self.chat_service.stop(chat)
-        for step in steps:
-            step.over.wait(WIND_DOWN_SECONDS)
-        # A run that ended just then may have left a card behind.
-        for chat in chats:
-            with suppress(NotFound):
-                self.chat_service.stop(chat)
-        self.chat_service.files.retire_workers(person)
+        self.stop_everything_of(person)
 
     def erase(self, person: int) -> None:
         if not self.guest(person).removed:
@@ -125,16 +109,13 @@ class Guests:
 
     def let_guests_approve(self, allowed: bool) -> None:
         self.people.let_guests_approve(allowed)
-        registry = self.chat_service.registry
-        waiting = [registry.open(info.owner, info.id) for info in registry.store.chats_with_active_turn()]
-        for chat in {*waiting, *registry.chats()}:
-            chat.redraw()
+        self.rules_changed()
 
 
 def _name(text: str, what: str, default: str) -> str:
     text = " ".join(text.split())
     if len(text) > MAX_NAME:
         raise TooLarge(f"A {what} has at most {MAX_NAME} characters; shorten it.")
-    if next(hidden_characters(text.replace("\u200c", "").replace("\u200d", "")), None) is not None:
+    if has_hidden_characters(text.replace("\u200c", "").replace("\u200d", "")):
         raise Refusal(f"That {what} holds an invisible character; type it again.")
     return text or default

@@ -19,11 +19,10 @@ RESTORED = "The files were put back as this branch had them. Variables, tools an
 
 
 def go_to(chat: OpenChat, head: int | None) -> list[Note]:
-    """Inside `room.change()`. Returns what must be said on arriving."""
-    chat.update(head=head, window_start=0)
-    chat.touch_all()
-    info, branch = chat.info(), set(chat.store.branch(chat.info()))
-    ran = chat.store.approved_calls(chat.id)
+    """Inside `chat.change()`. Returns what must be said on arriving."""
+    chat.repo.update(head=head, window_start=0)
+    info, branch = chat.repo.info(), set(chat.repo.branch())
+    ran = chat.repo.calls_that_ran()
     own, later = _split([call for call in ran if _snapshots(call)], branch)
     restored_elsewhere = own is not None and info.restored > own.message and info.restored not in branch
     if info.restored in branch:
@@ -33,7 +32,7 @@ def go_to(chat: OpenChat, head: int | None) -> list[Note]:
     if info.worker and later_python:
         notes.append(Note(VARIABLES, "branch"))
     elif own_python and not info.worker:
-        since = chat.store.messages(chat.id, [number for number in branch if number > own_python.message])
+        since = chat.repo.messages([number for number in branch if number > own_python.message])
         said = (
             note
             for message in since
@@ -49,21 +48,21 @@ def go_to(chat: OpenChat, head: int | None) -> list[Note]:
 
 def fork_of(chat: OpenChat, message: Message) -> Message:
     """Where a message's alternatives part from it: at the note that was written for it, if there is one."""
-    before = chat.store.message(chat.id, message.parent) if message.parent else None
+    before = chat.repo.message(message.parent) if message.parent else None
     return before if before and is_preface(before) else message
 
 
 def alternatives(chat: OpenChat, message: Message) -> list[int]:
     """The messages that stand in its place on other branches, and itself; oldest first."""
-    if is_preface(message) and chat.store.children(chat.id, message.id):
+    if is_preface(message) and chat.repo.children(message.id):
         return [message.id]
-    forks = chat.store.children(chat.id, fork_of(chat, message).parent)
+    forks = chat.repo.children(fork_of(chat, message).parent)
     if forks == [message.id]:
         return forks
     return sorted(
         number
-        for fork in chat.store.messages(chat.id, forks)
-        for number in (is_preface(fork) and chat.store.children(chat.id, fork.id)) or [fork.id]
+        for fork in chat.repo.messages(forks)
+        for number in (is_preface(fork) and chat.repo.children(fork.id)) or [fork.id]
     )
 
 
@@ -74,22 +73,22 @@ def is_preface(message: Message) -> bool:
 
 def switch(chat: OpenChat, message: int) -> None:
     """To the newest reply below a message."""
-    tip = chat.message(chat.store.newest_below(chat.id, chat.message(message).id))
+    tip = chat.repo.message(chat.repo.newest_below(chat.repo.message(message).id))
     notes = go_to(chat, tip.id)
     for viewer in chat.viewers:
         viewer.since = message  # The arrows that were just used stay on the page.
     # To and fro must not pile up notes. No model has read this one yet.
-    if is_preface(tip) and chat.info().restored < tip.id:
-        chat.store.save_parts(tip.id, tuple(notes) or tip.parts)
+    if is_preface(tip) and chat.repo.info().restored < tip.id:
+        chat.repo.save_parts(tip.id, tuple(notes) or tip.parts)
     elif notes:
-        chat.append("app", *notes)
+        chat.repo.append("app", *notes)
 
 
 def restore_files(chat: OpenChat, files: ChatFiles) -> None:
     """As this branch's last run left them. What was attached since then is kept."""
     with files.between_runs(chat, alone=True):
-        ran = [call for call in chat.store.approved_calls(chat.id) if _snapshots(call)]
-        own, later = _split(ran, set(chat.store.branch(chat.info())))
+        ran = [call for call in chat.repo.calls_that_ran() if _snapshots(call)]
+        own, later = _split(ran, set(chat.repo.branch()))
         # Going back through the other branches' runs brings back the attachments that they changed.
         steps = [(result.snapshot, result.head) for call in reversed(later) if (result := _snapshots(call))]
         if own and (result := _snapshots(own)) and result.after:
@@ -102,8 +101,8 @@ def restore_files(chat: OpenChat, files: ChatFiles) -> None:
             )
         moved = [name for step in steps for name in put_back(chat, files, *step)]
         with chat.change():
-            chat.update(restored=chat.append("app", Note(RESTORED + renamed(moved))))
-            chat.touch_all()
+            chat.repo.update(restored=chat.repo.append("app", Note(RESTORED + renamed(moved))))
+            chat.viewers.mark_changed(None)  # Earlier notes no longer offer it.
 
 
 def _snapshots(call: Call) -> Result | None:

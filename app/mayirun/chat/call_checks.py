@@ -31,12 +31,12 @@ def screen(
     repeats = 0
     for call, proposal in calls:
         if proposal.problem:
-            chat.settle(call, "unreadable", Result(notes=(proposal.problem,)))
+            chat.repo.save_result(call, "unreadable", Result(notes=(proposal.problem,)))
         elif (call.language, call.code.strip()) in seen:
-            chat.settle(call, "skipped", Result(notes=(REPEATED,)))
+            chat.repo.save_result(call, "skipped", Result(notes=(REPEATED,)))
             repeats += 1
         elif may_send_back and (fault := _fault(chat, call)):
-            chat.settle(call, "skipped", Result(notes=(FAULTY, fault)))
+            chat.repo.save_result(call, "skipped", Result(notes=(FAULTY, fault)))
         else:
             seen = set()
     if told_before and repeats == len(calls):

@@ -72,11 +72,11 @@ class ChatFiles:
         parent, site = self._data.folders(chat.owner), self._data.site(chat.owner)
         try:
             with chat.lock:
-                if not chat.info().folder:
+                if not chat.repo.info().folder:
                     name = self._executor.new_folder(parent, site).name
                     with chat.change():
-                        chat.update(folder=name)
-                info = chat.info()
+                        chat.repo.update(folder=name)
+                info = chat.repo.info()
             (parent / info.folder).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise Refusal(f"This chat's folder cannot be made: {safe_paths.cause(error)}") from error
@@ -96,7 +96,7 @@ class ChatFiles:
         self.snapshots(chat).prune(2 * self._settings.disk_limit * MB)
 
     def tables(self, chat: OpenChat, but: str = "") -> tuple[TableSource, ...]:
-        latest = {file.name: file for file in chat.store.files(chat.id).values()}
+        latest = {file.name: file for file in chat.repo.files().values()}
         return tuple(_source(file) for file in latest.values() if file.tables and file.name != but)
 
     def delete(self, info: ChatInfo) -> None:
@@ -109,7 +109,7 @@ class ChatFiles:
     # Python's variables
 
     def retire_worker(self, chat: OpenChat) -> None:
-        if path := self.path(chat.info()):
+        if path := self.path(chat.repo.info()):
             self._executor.retire(path)
 
     def retire_workers(self, owner: int) -> None:
@@ -118,12 +118,12 @@ class ChatFiles:
     def check_variables(self, chat: OpenChat) -> None:
         """Tell person and model, once, if the worker that ran the earlier steps is gone."""
         with chat.change():
-            info = chat.info()
+            info = chat.repo.info()
             path = self.path(info)
             if path and info.worker and self._executor.worker_id(path) != info.worker:
-                chat.update(worker="")
+                chat.repo.update(worker="")
                 text = "Python was restarted, so variables from earlier runs are gone. Files are kept."
-                chat.note(Note(text, "variables_lost"))
+                chat.repo.append("app", Note(text, "variables_lost"))
 
     # The person's actions
 
@@ -134,13 +134,9 @@ class ChatFiles:
                 "attach a part of it, or raise upload_limit."
             )
 
-    def reserve_space(self, owner: int, size: int) -> None:
-        """Before `size` bytes are written for this person."""
-        self.quota.reserve(owner, size)
-
     def attach(self, chat: OpenChat, name: str, stream: BinaryIO, size: int) -> File:
         self.check_size(size)
-        self.reserve_space(chat.owner, size)
+        self.quota.reserve(chat.owner, size)
         try:
             return self._attach(chat, name, stream, size)
         finally:
@@ -148,9 +144,9 @@ class ChatFiles:
 
     def _attach(self, chat: OpenChat, name: str, stream: BinaryIO, size: int) -> File:
         with chat.change():
-            chat.create()
+            chat.repo.create()
         with self.between_runs(chat):
-            if len(chat.store.files(chat.id)) >= MAX_ATTACHMENTS:
+            if len(chat.repo.files()) >= MAX_ATTACHMENTS:
                 raise TooLarge(
                     f"A chat takes at most {MAX_ATTACHMENTS} files; attach a zip, or start a new chat."
                 )
@@ -172,21 +168,22 @@ class ChatFiles:
             return file
 
     def reread(self, chat: OpenChat, message: int, options: ReadOptions) -> None:
-        file = chat.message(message).file
+        file = chat.repo.message(message).file
         if file is None or not file.variable:
             raise NotFound("That message has no table; reload the page.")
         with self.between_runs(chat):
             self._read(chat, message, replace(file, options=options))
             with chat.change():
-                if chat.info().head != message:
-                    chat.note(
-                        Note(f"{file.name} was read again with other settings, which replaced its table.")
+                if chat.repo.info().head != message:
+                    chat.repo.append(
+                        "app",
+                        Note(f"{file.name} was read again with other settings, which replaced its table."),
                     )
 
     def finish_reading(self, chat: OpenChat) -> None:
         """Read the tables that a crash or a full disk left unread."""
         with chat.lock:
-            files = {} if chat.files_busy else chat.store.files(chat.id)
+            files = {} if chat.files_busy else chat.repo.files()
         for message, file in files.items():
             if file.variable and not (file.tables or file.problem):
                 with self.between_runs(chat):
@@ -203,8 +200,7 @@ class ChatFiles:
         except Refusal as refusal:
             file = replace(file, tables=(), problem=str(refusal))
         with chat.change():
-            chat.store.save_file(chat.info().id, message, file)
-            chat.touch(message)
+            chat.repo.save_file(message, file)
         return file
 
     @contextmanager
@@ -223,13 +219,13 @@ class ChatFiles:
 
 def _announce(chat: OpenChat, entry: Entry) -> tuple[int, File]:
     with chat.change():
-        others = [file for file in chat.store.files(chat.id).values() if file.name != entry.path]
+        others = [file for file in chat.repo.files().values() if file.name != entry.path]
         taken = {table.variable for file in others for table in file.tables} | {f.variable for f in others}
         file = File(entry.path, entry.size, variable_for(entry.path, taken))
-        message = chat.append("app")
-        chat.store.save_file(chat.id, message, file)
-        chat.update(title=chat.info().title or entry.path)
-        chat.touch_list()
+        message = chat.repo.append("app")
+        chat.repo.save_file(message, file)
+        chat.repo.update(title=chat.repo.info().title or entry.path)
+        chat.update_sidebar()
     return message, file
 
 

@@ -1,10 +1,7 @@
-"""The one gate. `claim` is the only way for a call to start running."""
+"""The one gate. `decide` holds every rule of approval, and `claim` is the only way for a call to start running."""
 
 import hashlib
 import json
-import re
-import unicodedata
-from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 
 from mayirun.accounts.quota import Quota
@@ -19,18 +16,7 @@ from mayirun.userdata.tools import ToolLibrary, named_in
 
 MAX_CODE = 100_000  # characters
 MAX_GUEST_RUNS = 2  # at once
-_NOT_PLAIN = re.compile(r"[^\t\n -~]")
-# Letters and marks by category, yet they draw nothing.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0d\uffa0\U000e0100-\U000e01ef]"
-)
-
-
-def hidden_characters(text: str) -> Iterator[int]:
-    """The places of characters that a reader would miss or misread: control, bidi, zero-width, odd spaces."""
-    for match in _NOT_PLAIN.finditer(text):
-        if unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0]):
-            yield match.start()
+_BY_MODEL = ("native", "fence", "example", "tag", "markup")
 
 
 @dataclass(frozen=True)
@@ -40,12 +26,17 @@ class Policy:
     sandbox: str
     confined: bool
     network: bool
-    revision: int  # Of the owner's tool library.
+    revision: int  # Of the tool library.
+    is_guests: bool
 
     @property
     def sealed(self) -> bool:
-        """Only such a run can be approved in advance."""
         return self.confined and not self.network
+
+    @property
+    def local_imports(self) -> bool:
+        """Libraries try optional imports, so a guest's `pyarrow.py` could run under the owner's approval."""
+        return self.sealed or not self.is_guests
 
     @property
     def label(self) -> str:
@@ -72,6 +63,18 @@ class Policy:
         )
 
 
+@dataclass(frozen=True)
+class Decision:
+    """Who may approve a call, and what it may then touch."""
+
+    policy: Policy
+    needs_owner: bool  # The person whose chat it is may not.
+    offers_standing: bool  # Its approval may be extended to the rest of the chat.
+    in_advance: bool  # It runs unasked under such an approval, or under --yes.
+    tools: list[Tool]  # Saved code that its card must show too.
+    fingerprint: str  # Names exactly what its card shows. An approval must quote it.
+
+
 class Gate:
     def __init__(
         self, executor: LocalExecutor, library: ToolLibrary, people: People, log: Approvals, quota: Quota
@@ -79,59 +82,40 @@ class Gate:
         self._executor, self._library = executor, library
         self._people, self._log, self._quota = people, log, quota
 
-    def needs_owner(self, info: ChatInfo, call: Call) -> bool:
-        """A guest may approve at most a sandboxed run with no network and no install."""
-        return info.owner != OWNER and (
-            bool(call.package) or not self.policy(info).sealed or not self._people.guests_approve()
+    def policy(self, info: ChatInfo) -> Policy:
+        sandbox, revision = self._executor.sandbox, self._library.revision(info.owner)
+        return Policy(sandbox.name, sandbox.confined, info.network, revision, info.owner != OWNER)
+
+    def decide(self, info: ChatInfo, call: Call) -> Decision:
+        policy = self.policy(info)
+        # A guest may approve at most a sandboxed run with no network and no install.
+        needs_owner = policy.is_guests and (
+            bool(call.package) or not policy.sealed or not self._people.guests_approve()
         )
+        offers_standing = policy.sealed and not needs_owner
+        in_advance = offers_standing and call.form in _BY_MODEL and call.complete
+        saved = self._library.tools(info.owner, policy.revision) if call.language == "javascript" else {}
+        shown = json.dumps([call.id, call.language, call.code, call.package, astuple(policy)])
+        fingerprint = hashlib.sha256(shown.encode()).hexdigest()
+        return Decision(
+            policy, needs_owner, offers_standing, in_advance, named_in(call.code, saved), fingerprint
+        )
+
+    def runs_unasked(self, info: ChatInfo, call: Call) -> bool:
+        """Under "approve the rest of this chat". At a limit the card waits, so that `claim` can say why."""
+        if not (info.standing_approval and self.decide(info, call).in_advance):
+            return False
+        return self._quota.has_space(info.owner) and not self._is_at_run_limit(info.owner)
 
     def check_welcome(self, person: int) -> None:
         """A request may have been let in a moment before its sender was removed."""
         if not self._people.is_welcome(person):
             raise Forbidden("You have been removed from this mayirun; ask its owner.")
 
-    def policy(self, info: ChatInfo) -> Policy:
-        sandbox = self._executor.sandbox
-        return Policy(sandbox.name, sandbox.confined, info.network, self._library.revision(info.owner))
-
-    def tools_named(self, info: ChatInfo, call: Call) -> list[Tool]:
-        """Saved code that a card must show too."""
-        return named_in(call.code, self._library.tools(info.owner)) if call.language == "javascript" else []
-
-    def fingerprint(self, info: ChatInfo, call: Call) -> str:
-        """Names exactly what a card shows. An approval must quote it."""
-        shown = [call.id, call.language, call.code, call.package, astuple(self.policy(info))]
-        return hashlib.sha256(json.dumps(shown).encode()).hexdigest()
-
-    def offered(self, chat: OpenChat, call_id: str) -> Call:
-        call = chat.call(call_id)
-        if call.state != "waiting":
-            raise Conflict("This card has already been answered.")
-        if call != chat.offered():
-            raise Conflict("Another card comes first; answer that one.")
-        return call
-
-    def check(self, chat: OpenChat, call: Call, fingerprint: str) -> None:
-        if fingerprint != self.fingerprint(chat.info(), call):
-            raise Conflict(
-                "What this code may touch, or a saved tool, has changed since the card was shown; read it again."
-            )
-
-    def is_covered(self, chat: OpenChat, call: Call) -> bool:
-        """Whether "approve the rest of this chat" applies: only to the model's own whole, sealed runs."""
-        info = chat.info()
-        by_model = call.form in ("native", "fence", "example", "tag", "markup")
-        if not (info.standing_approval and self.policy(info).sealed and by_model and call.complete):
-            return False
-        within_limits = self._quota.has_space(chat.owner) and not self._is_at_run_limit(chat.owner)
-        return within_limits and not self.needs_owner(info, call)
-
-    def _is_at_run_limit(self, person: int) -> bool:
-        return person != OWNER and self._log.running(person) >= MAX_GUEST_RUNS
-
     def claim(self, chat: OpenChat, call: Call, approver: int, standing: bool = False) -> Policy:
         self.check_welcome(chat.owner)
-        if approver != OWNER and self.needs_owner(chat.info(), call):
+        decision = self.decide(chat.repo.info(), call)
+        if decision.needs_owner and approver != OWNER:
             raise Forbidden("Only the owner can approve this run; it is in their inbox.")
         if self._is_at_run_limit(chat.owner):
             raise Busy(f"A guest may have {MAX_GUEST_RUNS} runs at once; approve again when one has ended.")
@@ -142,8 +126,9 @@ class Gate:
             )
         if chat.files_busy:
             raise Conflict("The chat's files are being changed; approve again in a moment.")
-        policy = self.policy(chat.info())
-        if not chat.store.claim_call(call.id, policy.label, approver, standing):
+        if not chat.repo.claim_call(call, decision.policy.label, approver, standing):
             raise Conflict("This card has already been answered.")
-        chat.touch(call.message)
-        return policy
+        return decision.policy
+
+    def _is_at_run_limit(self, person: int) -> bool:
+        return person != OWNER and self._log.running(person) >= MAX_GUEST_RUNS

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mayirun.chat.gate import Gate
-from mayirun.chat.open_chat import ChatRegistry, OpenChat
+from mayirun.chat.open_chat import OpenChat
+from mayirun.chat.registry import ChatRegistry
 from mayirun.store.sessions import OWNER
 
 
@@ -13,7 +14,7 @@ class Inbox:
     def __init__(self, registry: ChatRegistry, gate: Gate) -> None:
         self._registry, self._gate = registry, gate
         self._lock = threading.Lock()
-        self._cards: dict[OpenChat, str] = {}  # With the fingerprint of each room's card.
+        self._cards: dict[OpenChat, str] = {}  # With the fingerprint of each chat's card.
         self._readers: set[threading.Event] = set()
         registry.observers.append(self._look_at)
 
@@ -37,9 +38,9 @@ class Inbox:
     def _look_at(self, chat: OpenChat) -> None:
         if chat.owner == OWNER:
             return
-        call = chat.offered()
-        needs_owner = call and self._gate.needs_owner(chat.info(), call)
-        fingerprint = self._gate.fingerprint(chat.info(), call) if call and needs_owner else None
+        call = chat.repo.offered()
+        decision = self._gate.decide(chat.repo.info(), call) if call else None
+        fingerprint = decision.fingerprint if decision and decision.needs_owner else None
         with self._lock:
             if self._cards.get(chat) == fingerprint:
                 return

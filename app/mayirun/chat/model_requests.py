@@ -63,7 +63,9 @@ class ModelRequester:
             if not admitted:
                 return ModelResponse(None)
             is_cold = self.warmer.is_cold and not self.servers.is_built_in
-            chat.tell(step, "Loading the model and reading the prompt" if is_cold else "Reading the prompt")
+            _set_status(
+                chat, step, "Loading the model and reading the prompt" if is_cold else "Reading the prompt"
+            )
             self.warmer.used(chat.owner)
             for _ in range(MAX_ATTEMPTS - 1):
                 asked, profile = self._attempt(chat, step)
@@ -72,10 +74,10 @@ class ModelRequester:
             return self._attempt(chat, step)[0]
 
     def answered(self, chat: OpenChat) -> None:
-        self.warmer.used(chat.owner, _prefix(chat.info()))
+        self.warmer.used(chat.owner, _prefix(chat.repo.info()))
 
     def warm(self, chat: OpenChat, model: str) -> None:
-        info = chat.find_info() or ChatInfo(chat.id, chat.owner)
+        info = chat.repo.find_info() or ChatInfo(chat.id, chat.owner)
         info = replace(info, model=model or info.model)
 
         def request() -> Request:
@@ -93,14 +95,16 @@ class ModelRequester:
             return step.ending is not None
 
         def queued(place: int) -> None:
-            chat.tell(step, "Queued: you are next" if place == 1 else f"Queued: number {place} in line")
+            _set_status(
+                chat, step, "Queued: you are next" if place == 1 else f"Queued: number {place} in line"
+            )
 
-        self.servers.await_ready(stopped, lambda status: chat.tell(step, status))
+        self.servers.await_ready(stopped, lambda status: _set_status(chat, step, status))
         with self.queue.slot(Ticket(chat.owner, stopped, step.wake), queued) as admitted:
             yield admitted
 
     def _attempt(self, chat: OpenChat, step: ReplyStep) -> tuple[ModelResponse, Profile]:
-        info = chat.info()
+        info = chat.repo.info()
         profile, history = self._profile(info), chat.history()
         try:
             request, fitted = self._request(info, history, profile, step.again)
@@ -108,19 +112,20 @@ class ModelRequester:
             self.models.forget_overflow(profile.model)
             with chat.change():
                 if chat.history()[-1].role == "user":
-                    chat.note(
-                        Note("This message was left out: it does not fit the model's window.", "too_long")
+                    chat.repo.append(
+                        "app",
+                        Note("This message was left out: it does not fit the model's window.", "too_long"),
                     )
             raise
         with chat.change():
-            chat.update(
+            chat.repo.update(
                 model=profile.model,
                 window=profile.window,
                 window_used=fitted.tokens,
                 window_start=fitted.start,
             )
             _mark_unseen(chat, history, request)
-            wants_examples = any(call.state == "shown" for call in chat.calls_of_turn())
+            wants_examples = any(call.state == "shown" for call in chat.repo.calls_of_turn())
         reply = Reply(chat, step, profile.model, profile.style == "fence" and not wants_examples)
         try:
             reply.receive(_Paced(self.servers, chat, step), request, self.settings.model_timeout)
@@ -183,8 +188,12 @@ def _mark_unseen(chat: OpenChat, history: list[Message], request: Request) -> No
     if sent < len(images) and not any(UNSEEN in note.text for note in images[0].notes):
         count = f"{len(images) - sent} of these images" if len(images) > 1 else "this image"
         limits = f"It must take images, and gets the newest few of up to {MAX_PICTURE // MB} MB."
-        chat.store.save_parts(images[0].id, (*images[0].parts, Note(f"{UNSEEN} {count}. {limits}")))
-        chat.touch(images[0].id)
+        chat.repo.save_parts(images[0].id, (*images[0].parts, Note(f"{UNSEEN} {count}. {limits}")))
+
+
+def _set_status(chat: OpenChat, step: ReplyStep, status: str) -> None:
+    step.status = status
+    chat.viewers.wake()
 
 
 def _prefix(info: ChatInfo) -> object:
@@ -212,10 +221,10 @@ class _Paced:
                 now = time.monotonic()
                 if not count:
                     first = told = now
-                    self._chat.tell(self._step, "Writing")
+                    _set_status(self._chat, self._step, "Writing")
                 elif now - first >= MIN_TIMED and not isinstance(chunk, Finish):
                     self._step.speed = count / (now - first)
                     if now - told >= 1:
                         told = now
-                        self._chat.tell(self._step, f"{self._step.speed:,.0f} tokens/s")
+                        _set_status(self._chat, self._step, f"{self._step.speed:,.0f} tokens/s")
                 yield chunk

@@ -23,9 +23,9 @@ def rename(chat: OpenChat, title: str) -> None:
     if not title:
         raise Refusal("Type a name for the chat.")
     with chat.change():
-        chat.info()
-        chat.update(title=title)
-        chat.touch_list()
+        chat.repo.info()
+        chat.repo.update(title=title)
+        chat.update_sidebar()
 
 
 def configure(chat: OpenChat, instructions: str, temperature: str, window: str) -> None:
@@ -38,9 +38,9 @@ def configure(chat: OpenChat, instructions: str, temperature: str, window: str) 
         "window_choice": int(_number(window, "The window size", MIN_WINDOW, MAX_WINDOW) or 0),
     }
     with chat.change():
-        chat.create()
-        chat.update(**values)
-        chat.touch_list()
+        chat.repo.create()
+        chat.repo.update(**values)
+        chat.update_sidebar()
 
 
 def _number(text: str, what: str, least: int, most: int) -> float | None:
@@ -57,10 +57,10 @@ def _number(text: str, what: str, least: int, most: int) -> float | None:
 def share(chat: OpenChat, on: bool) -> None:
     """Switching it off and on again gives a new link."""
     with chat.change():
-        chat.update(shared=(chat.info().shared or secrets.token_urlsafe(24)) if on else "")
+        chat.repo.update(shared=(chat.repo.info().shared or secrets.token_urlsafe(24)) if on else "")
 
 
 def revoke_standing_approval(chat: OpenChat) -> None:
     with chat.change():
-        chat.info()
-        chat.update(standing_approval=False)
+        chat.repo.info()
+        chat.repo.update(standing_approval=False)

@@ -136,7 +136,7 @@ class Reply:
                     self._hear(item)
                 heard = time.monotonic()
             if self.size != saved_size and time.monotonic() - saved_at >= SAVE_SECONDS:
-                self.chat.store.save_parts(self.step.message, self.parts())
+                self.chat.repo.save_parts(self.step.message, self.parts(), notify=False)
                 saved_at, saved_size = time.monotonic(), self.size
 
     def _hear(self, chunk: Chunk) -> None:
@@ -146,8 +146,8 @@ class Reply:
         with self.chat.lock:
             if not self.step.message:
                 with self.chat.change():
-                    message = self.chat.append("assistant", model=self.model)
-                    self.chat.move("streaming")
+                    message = self.chat.repo.append("assistant", model=self.model)
+                    self.chat.set_state("streaming")
                 self.step.message = message
             match chunk:
                 case Content(text):
@@ -159,7 +159,7 @@ class Reply:
                 case NativeCall(name, arguments):
                     self.size += len(arguments)
                     self._propose(_native(name, arguments))
-            self.chat.tick()
+            self.chat.viewers.wake()
 
     def _take(self, found: list[events.Event]) -> None:
         step = self.step

@@ -11,7 +11,6 @@ from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Job, Outcome, Progress
 from mayirun.messages import Result
-from mayirun.store.sessions import OWNER
 from mayirun.userdata.user_data import UserData
 
 MAX_CHANGES = 200  # listed on one card
@@ -22,17 +21,19 @@ def run(
     chat: OpenChat, step: RunStep, executor: LocalExecutor, files: ChatFiles, user_data: UserData
 ) -> tuple[Outcome, Result]:
     call = step.call
-    so_far = Result(head=chat.info().head or 0)
+    so_far = Result(head=chat.repo.info().head or 0)
     save_at = 0.0
 
     def report(progress: Progress) -> None:
         nonlocal save_at
         step.progress = progress
-        chat.tick()
+        chat.viewers.wake()
         if time.monotonic() >= save_at:
             save_at = time.monotonic() + SAVE_SECONDS
             with suppress(Refusal):  # A full disk is reported when the run ends.
-                chat.store.settle_call(call.id, "running", replace(so_far, outputs=progress.outputs))
+                chat.repo.save_result(
+                    call, "running", replace(so_far, outputs=progress.outputs), notify=False
+                )
 
     run_env, record = files.run_env(chat), files.record(chat, call.id)
     if call.package:
@@ -49,18 +50,21 @@ def run(
         # The run goes on: it may be the one that clears out the folder.
         so_far = noted(so_far, f"This run cannot be undone. {refusal}")
     # Stored first, so that the run can be undone even if the server dies during it.
-    chat.store.settle_call(call.id, "running", so_far)
-    run_requests = user_data.run_requests(chat.owner, step.revision, lambda: step.control.stopped)
+    chat.repo.save_result(call, "running", so_far, notify=False)
+    run_requests = user_data.run_requests(chat.owner, step.policy.revision, lambda: step.control.stopped)
     try:
-        # Libraries try optional imports, so a guest's `pyarrow.py` could run under the owner's approval.
-        trusted = chat.owner == OWNER or (executor.sandbox.confined and not run_env.network)
-        job = Job(call.language, call.code, run_env, record, files.tables(chat), run_requests.serve, trusted)
+        job = Job(
+            call.language,
+            call.code,
+            run_env,
+            record,
+            files.tables(chat),
+            run_requests.serve,
+            step.policy.local_imports,
+        )
         outcome = executor.run(job, step.control, report)
     finally:
         dealings = run_requests.close()
-    if step.control.stopped and outcome.state == "failed":
-        # Stop also ends a query, and the code may fail on that before the interrupt reaches it.
-        outcome = replace(outcome, state="stopped")
     return outcome, with_changes(chat, files, _completed(so_far, outcome, *dealings))
 
 

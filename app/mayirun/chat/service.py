@@ -1,18 +1,20 @@
 """What a person can do in a chat. The web app and the terminal both come through here."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from mayirun.chat import branches, runs, states
 from mayirun.chat.files import ChatFiles
-from mayirun.chat.gate import MAX_CODE, Gate, hidden_characters
-from mayirun.chat.open_chat import ChatRegistry, OpenChat, new_id
+from mayirun.chat.gate import MAX_CODE, Gate
+from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.options import MAX_NAME, checked
+from mayirun.chat.registry import ChatRegistry
 from mayirun.chat.steps import RunStep
-from mayirun.chat.turns import CALL_ID_LENGTH, TurnRunner
-from mayirun.errors import Conflict, Forbidden, Refusal
-from mayirun.messages import Call, Form, Language, Note, Result, Role, Text
+from mayirun.chat.turns import TurnRunner
+from mayirun.errors import Conflict, Forbidden, NotFound, Refusal
+from mayirun.invisible_text import has_hidden_characters
+from mayirun.messages import Call, Form, Language, Note, Result, Role, Text, new_id
 from mayirun.models.profiles import ModelProfiles
 from mayirun.prompting import inventory
 from mayirun.userdata.user_data import UserData
@@ -42,47 +44,40 @@ class ChatService:
             raise Refusal("Type a message first.")
         stock = inventory.inventory(self.user_data, chat.owner)
         with chat.change():
-            chat.create()
-        with self._idle(chat):
-            if chat.offered():  # Writing on is an answer to the card too.
-                self.turns.end(chat, "stopped")
+            chat.repo.create()
+        with self._idle(chat, close_card=True):
             self.files.check_variables(chat)
             notices = self._branch_beside(chat, instead_of, "user") if instead_of else []
             if _is_untitled(chat):
-                chat.update(title=_title(text))
+                chat.repo.update(title=_title(text))
             if notes := [*notices, *inventory.news(chat.history(), stock, text)]:
-                chat.append("app", *notes)
-            chat.append("user", Text(text))
-            chat.touch_list()
+                chat.repo.append("app", *notes)
+            chat.repo.append("user", Text(text))
+            chat.update_sidebar()
             self._begin(chat, model)
 
     def regenerate(self, chat: OpenChat, message: int, model: str = "") -> None:
-        with self._idle(chat):
-            if chat.offered():
-                self.turns.end(chat, "stopped")
+        with self._idle(chat, close_card=True):
             if notes := self._branch_beside(chat, message, "assistant"):
-                chat.append("app", *notes)
+                chat.repo.append("app", *notes)
             self.files.check_variables(chat)
             self._begin(chat, model, again=True)
 
     def switch(self, chat: OpenChat, message: int) -> None:
-        with self._idle(chat):
-            if chat.offered():
-                self.turns.end(chat, "stopped")
+        with self._idle(chat, close_card=True):
             branches.switch(chat, message)
             # The last turn's notice, and its Retry, belong to the branch that was left.
-            chat.store.add_turn(chat.id, quiet=True)
-            chat.move("done")
+            chat.repo.add_turn(quiet=True, state="done")
 
     def _branch_beside(self, chat: OpenChat, number: int, role: Role) -> list[Note]:
-        message = chat.message(number)
+        message = chat.repo.message(number)
         if message.role != role:
             raise Refusal("Only your own messages can be edited, and only replies can be regenerated.")
         return branches.go_to(chat, branches.fork_of(chat, message).parent)
 
     def retry(self, chat: OpenChat, model: str = "") -> None:
         with self._idle(chat):
-            turn = chat.turn()
+            turn = chat.repo.turn()
             if not (turn and states.can_retry(turn)):
                 raise Conflict("There is nothing to retry; send a message.")
             last = chat.history()[-1]
@@ -92,8 +87,7 @@ class ChatService:
             )
             if came_to_nothing or any(note.kind == "too_long" for note in last.notes):
                 # It stays in the store, on a branch of its own.
-                chat.update(head=last.parent)
-                chat.touch_all()
+                chat.repo.update(head=last.parent)
             self.files.check_variables(chat)
             self._begin(chat, model)
 
@@ -101,25 +95,27 @@ class ChatService:
         with chat.change():
             if chat.step:
                 chat.step.end("stopped")
-            elif chat.offered() and _is_unrun_offer(chat):
+            elif chat.repo.offered() and _is_unrun_offer(chat):
                 self.turns.end(chat, "stopped")
-            elif states.is_active(chat.turn()):
+            elif states.is_active(chat.repo.turn()):
                 self.turns.halt(chat, "stopped")
 
     def _begin(self, chat: OpenChat, model: str, again: bool = False) -> None:
         if model:
-            chat.update(model=checked(model, "model's name", MAX_NAME, "pick one from the list"))
-        chat.store.add_turn(chat.id, quiet=False)
+            chat.repo.update(model=checked(model, "model's name", MAX_NAME, "pick one from the list"))
+        chat.repo.add_turn(quiet=False)
         self.turns.advance(chat, again)
 
     @contextmanager
-    def _idle(self, chat: OpenChat) -> Iterator[None]:
-        """A change that needs the model and the runtimes to be at rest."""
+    def _idle(self, chat: OpenChat, close_card: bool = False) -> Iterator[None]:
+        """A change that needs the model and the worker to be at rest."""
         with chat.change():
-            chat.info()
+            chat.repo.info()
             _check_idle(chat)
-            if states.is_busy(chat.turn()):
+            if states.is_busy(chat.repo.turn()):
                 self.turns.end(chat, "failed", chat.unsaved_failure)
+            if close_card and chat.repo.offered():  # Going on with the chat is an answer to the card too.
+                self.turns.end(chat, "stopped")
             yield
 
     # Answering a card
@@ -136,45 +132,48 @@ class ChatService:
     ) -> None:
         """`by` is the approver, if that is not the person whose chat it is."""
         with chat.change():
-            call = self.gate.offered(chat, call_id)
-            self.gate.check(chat, call, fingerprint)
-            if standing:
-                if not self.gate.policy(chat.info()).sealed:
-                    raise Refusal("Runs are approved in advance only in a sandbox with the network off.")
-                if self.gate.needs_owner(chat.info(), call):
-                    raise Forbidden("The owner approves each of these runs.")
-                chat.update(standing_approval=True)
-            if edited is not None and (code := _code(edited)) != call.code.rstrip():
-                chat.settle(call, "edited", Result())
-                seen = self.gate.tools_named(chat.info(), call)
-                call = replace(
-                    call, id=new_id(CALL_ID_LENGTH), code=code, form="edit", complete=True, package=""
+            call = _offered(chat, call_id)
+            decision = self.gate.decide(chat.repo.info(), call)
+            if fingerprint != decision.fingerprint:
+                raise Conflict(
+                    "What this code may touch, or a saved tool, has changed since the card was shown; read it again."
                 )
-                chat.add_call(call)
+            if standing:
+                if decision.policy.sealed and decision.needs_owner:
+                    raise Forbidden("The owner approves each of these runs.")
+                if not decision.offers_standing:
+                    raise Refusal("Runs are approved in advance only in a sandbox with the network off.")
+                chat.repo.update(standing_approval=True)
+            if edited is not None and (code := _code(edited)) != call.code.rstrip():
+                chat.repo.save_result(call, "edited", Result())
+                call = replace(call, id=new_id(), code=code, form="edit", complete=True, package="")
+                chat.repo.add_call(call)
                 # An editor shows neither hidden characters nor saved tools, so such code gets a card first.
-                unseen = [tool for tool in self.gate.tools_named(chat.info(), call) if tool not in seen]
-                hiding = next(hidden_characters(code), None) is not None
-                if unseen or hiding or self.gate.needs_owner(chat.info(), call):
+                revised = self.gate.decide(chat.repo.info(), call)
+                unseen = [tool for tool in revised.tools if tool not in decision.tools]
+                if unseen or has_hidden_characters(code) or revised.needs_owner:
                     return
             self.turns.start_run(chat, call, by or chat.owner)
 
     def cancel(self, chat: OpenChat, call_id: str, reason: str = "", by_owner: bool = False) -> None:
         reason = checked(reason, "reason", MAX_REASON, "shorten it").strip()
         with chat.change():
-            call = self.gate.offered(chat, call_id)
+            call = _offered(chat, call_id)
             declined = (f"The owner of this mayirun declined it{': ' + reason if reason else '.'}",)
-            chat.settle(call, "cancelled", Result(notes=declined) if by_owner else Result(reason=reason))
-            if not chat.waiting() and _is_unrun_offer(chat):
-                chat.move("done")
+            chat.repo.save_result(
+                call, "cancelled", Result(notes=declined) if by_owner else Result(reason=reason)
+            )
+            if not chat.repo.waiting() and _is_unrun_offer(chat):
+                chat.set_state("done")
             else:
                 self.turns.advance(chat)
 
     def just_show(self, chat: OpenChat, call_id: str) -> None:
         with chat.change():
-            call = self.gate.offered(chat, call_id)
+            call = _offered(chat, call_id)
             if call.form != "example":
                 raise Conflict("The model asked for this code to run; approve or cancel it.")
-            chat.settle(call, "shown", Result())
+            chat.repo.save_result(call, "shown", Result())
             self.turns.advance(chat)
 
     def answer_input(self, chat: OpenChat, call_id: str, text: str) -> None:
@@ -190,26 +189,23 @@ class ChatService:
     ) -> None:
         code = _code(code)
         with self._idle(chat):
-            offered = chat.offered()
+            offered = chat.repo.offered()
             if offered and offered.form == form and (offered.language, offered.code) == (language, code):
                 return
-            if not offered:
-                chat.store.add_turn(chat.id, quiet)
-            turn = chat.turn()
-            assert turn
-            chat.add_call(Call(new_id(CALL_ID_LENGTH), chat.append("app"), turn.id, 0, language, code, form))
+            turn = offered.turn if offered else chat.repo.add_turn(quiet)
+            chat.repo.add_call(Call(new_id(), chat.repo.append("app"), turn, 0, language, code, form))
             self.turns.advance(chat)
 
     def offer_alone(self, chat: OpenChat, title: str, code: str) -> None:
         """A new chat that holds one JavaScript card, on which no model comments."""
         with chat.change():
-            chat.create()
-            chat.update(title=title)
-            chat.touch_list()
+            chat.repo.create()
+            chat.repo.update(title=title)
+            chat.update_sidebar()
             self.offer(chat, "javascript", code, quiet=True)
 
     def offer_again(self, chat: OpenChat, call_id: str, *, with_network: bool = False) -> None:
-        call = chat.call(call_id)
+        call = chat.repo.call(call_id)
         if not call.complete or call.state == "unreadable":
             raise Refusal("This code is not whole, so it cannot run; ask the model for it again.")
         with chat.lock:
@@ -217,19 +213,19 @@ class ChatService:
                 _check_idle(chat)
                 self.set_network(chat, True)
             # Where the model has never been asked, as in a tool's own chat, it is not asked now.
-            self.offer(chat, call.language, call.code, quiet=not chat.info().model)
+            self.offer(chat, call.language, call.code, quiet=not chat.repo.info().model)
 
     def offer_replay(self, chat: OpenChat) -> None:
         """One card that holds every Python step that succeeded, to bring their variables back."""
-        branch = set(chat.store.branch(chat.info()))
+        branch = set(chat.repo.branch())
         steps = [
             call.code
-            for call in chat.store.approved_calls(chat.info().id)
+            for call in chat.repo.calls_that_ran()
             if call.language == "python"
             and call.message in branch
             and call.state == "finished"
             and not (call.result and call.result.undone)
-            and chat.message(call.message).calls[0].form != "replay"
+            and chat.repo.message(call.message).calls[0].form != "replay"
         ]
         if not steps:
             raise Refusal("No earlier Python step succeeded, so there is nothing to run again.")
@@ -248,11 +244,13 @@ class ChatService:
             if isinstance(chat.step, RunStep) or chat.files_busy:
                 raise Conflict("The network cannot be switched during a run; wait for it, or press Stop.")
             with chat.change():
-                if chat.create().network == on:
+                if chat.repo.create().network == on:
                     return
-                chat.update(network=on, standing_approval=False)
-                chat.note(Note(f"The network is now {'on' if on else 'off'} for this chat's code."))
-                chat.touch_list()
+                chat.repo.update(network=on, standing_approval=False)
+                chat.repo.append(
+                    "app", Note(f"The network is now {'on' if on else 'off'} for this chat's code.")
+                )
+                chat.update_sidebar()
             # A sandbox is built with or without the network.
             self.files.retire_worker(chat)
             self.files.check_variables(chat)
@@ -266,25 +264,35 @@ class ChatService:
         with self._idle(chat):
             if chat.files_busy:
                 raise Conflict("A file is still being attached; delete the chat when that is done.")
-            info = chat.info()
-            chat.store.delete_chat(info.id)
-            chat.touch_all()
-            chat.touch_list()
+            info = chat.repo.info()
+            chat.repo.delete()
+            chat.update_sidebar()
         self.files.delete(info)
+
+    def stop_everything_of(self, person: int) -> None:
+        """Their replies, runs, cards and workers end now."""
+        chats = [chat for chat in self.registry.with_active_turn() if chat.owner == person]
+        steps = [step for chat in chats if (step := chat.step)]
+        for chat in chats:
+            self.stop(chat)
+        for step in steps:
+            step.over.wait(WIND_DOWN_SECONDS)
+        # A run that ended just then may have left a card behind.
+        for chat in chats:
+            with suppress(NotFound):
+                self.stop(chat)
+        self.files.retire_workers(person)
 
     # Start and end of the process
 
     def recover(self) -> None:
         """After a crash, what was under way is marked as interrupted. Nothing starts again by itself."""
-        for info in self.registry.store.chats_with_active_turn():
-            chat = self.registry.open(info.owner, info.id)
-            for call in chat.calls_of_turn():
+        for chat in self.registry.with_active_turn():
+            for call in chat.repo.calls_of_turn():
                 if call.state == "running" and call.result:
-                    chat.store.settle_call(
-                        call.id, "running", runs.with_changes(chat, self.files, call.result)
-                    )
+                    chat.repo.save_result(call, "running", runs.with_changes(chat, self.files, call.result))
             with chat.change():
-                if states.is_busy(chat.turn()):
+                if states.is_busy(chat.repo.turn()):
                     self.turns.halt(chat, "interrupted")
                 else:
                     self.files.check_variables(chat)
@@ -305,6 +313,15 @@ def _check_idle(chat: OpenChat) -> None:
         raise Conflict("This chat is still working on the last request; wait for it, or press Stop.")
 
 
+def _offered(chat: OpenChat, call_id: str) -> Call:
+    call = chat.repo.call(call_id)
+    if call.state != "waiting":
+        raise Conflict("This card has already been answered.")
+    if call != chat.repo.offered():
+        raise Conflict("Another card comes first; answer that one.")
+    return call
+
+
 def _code(code: str) -> str:
     code = checked(code, "code", MAX_CODE, "run it in parts").lstrip("\n").rstrip()
     if not code:
@@ -314,13 +331,16 @@ def _code(code: str) -> str:
 
 def _is_unrun_offer(chat: OpenChat) -> bool:
     """Whether the turn holds only cards that the person opened and never ran: nothing for the model to answer."""
-    return all(chat.message(call.message).role == "app" and not call.policy for call in chat.calls_of_turn())
+    return all(
+        chat.repo.message(call.message).role == "app" and not call.policy
+        for call in chat.repo.calls_of_turn()
+    )
 
 
 def _is_untitled(chat: OpenChat) -> bool:
     """A file's name stands in as the title until the first message."""
-    title = chat.info().title
-    return not title or any(file.name == title for file in chat.store.files(chat.id).values())
+    title = chat.repo.info().title
+    return not title or any(file.name == title for file in chat.repo.files().values())
 
 
 def _title(text: str) -> str:

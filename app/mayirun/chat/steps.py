@@ -3,12 +3,15 @@
 import threading
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from mayirun.execution.control import RunControl
 from mayirun.execution.jobs import Progress
 from mayirun.messages import Call
 from mayirun.models.protocol import CancelHandle, Chunk
+
+if TYPE_CHECKING:
+    from mayirun.chat.gate import Policy
 
 Ending = Literal["stopped", "interrupted"]
 
@@ -58,10 +61,10 @@ class ReplyStep(Step):
 
 
 class RunStep(Step):
-    def __init__(self, call: Call, revision: int) -> None:
+    def __init__(self, call: Call, policy: "Policy") -> None:
         super().__init__()
         self.call = call
-        self.revision = revision  # Of the tool library, as approved.
+        self.policy = policy  # As approved.
         self.control = RunControl()
         self.progress = Progress()
 

@@ -15,12 +15,13 @@ from mayirun.chat import call_checks, miscopied_numbers, runs, states
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
 from mayirun.chat.model_requests import ModelRequester
-from mayirun.chat.open_chat import OpenChat, new_id
+from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.reply import Reply
 from mayirun.chat.steps import Ending, ReplyStep, RunStep, Step
+from mayirun.chat.updates import read_state
 from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
-from mayirun.messages import Call, Note, Part, Result, Text, TurnState
+from mayirun.messages import Call, Note, Part, Result, Text, TurnState, new_id
 from mayirun.settings import Settings
 from mayirun.store.search import Search
 from mayirun.userdata.user_data import UserData
@@ -29,7 +30,6 @@ from mayirun.workspace import safe_paths
 log = logging.getLogger(__name__)
 S = TypeVar("S", bound=Step)
 
-CALL_ID_LENGTH = 9  # Mistral's chat templates accept no other.
 BROKE_OFF = "The reply broke off here."
 NOTICES = {"stopped": "Stopped.", "interrupted": "This was interrupted when mayirun stopped."}
 
@@ -47,46 +47,46 @@ class TurnRunner:
     ) -> None:
         self._settings, self.requester, self._search = settings, requester, search
         self._executor, self._gate, self._files, self._user_data = executor, gate, files, user_data
-        # What a step had made when the disk refused it. Being here also keeps the room, and so its notice.
+        # What a step had made when the disk refused it. Being here also keeps the chat open, and so its notice.
         self._unsaved: dict[OpenChat, Callable[[], None]] = {}
 
-    # Inside `room.change()`
+    # Inside `chat.change()`
 
     def advance(self, chat: OpenChat, again: bool = False) -> None:
-        turn = chat.turn()
+        turn = chat.repo.turn()
         assert turn
-        if waiting := chat.waiting():
-            chat.move("awaiting")
-            if self._gate.is_covered(chat, waiting[0]) and not chat.files_busy:
+        if waiting := chat.repo.waiting():
+            chat.set_state("awaiting")
+            if self._gate.runs_unasked(chat.repo.info(), waiting[0]) and not chat.files_busy:
                 self.start_run(chat, waiting[0], chat.owner, standing=True)
         elif turn.quiet:
-            chat.move("done")
+            chat.set_state("done")
         else:
             self._gate.check_welcome(chat.owner)
-            chat.move("queued")
+            chat.set_state("queued")
             self._start(chat, ReplyStep(again), self._write)
 
     def start_run(self, chat: OpenChat, call: Call, approver: int, standing: bool = False) -> None:
         policy = self._gate.claim(chat, call, approver, standing)
-        chat.move("running")
+        chat.set_state("running")
         if call.language == "python":
             self._files.check_variables(chat)
-        self._start(chat, RunStep(call, policy.revision), self._run)
+        self._start(chat, RunStep(call, policy), self._run)
 
     def end(self, chat: OpenChat, state: TurnState, notice: str = "") -> None:
         """End the turn early, leaving no call without a result."""
         if save := self._unsaved.get(chat):
             save()
-            chat.afterwards(lambda: self._forget_unsaved(chat))
-        for call in chat.calls_of_turn():
+            chat.after_commit(lambda: self._forget_unsaved(chat))
+        for call in chat.repo.calls_of_turn():
             if call.state == "running":
                 note = "The run was cut short and will not start again by itself."
-                chat.settle(call, "interrupted", runs.noted(call.result or Result(), note))
+                chat.repo.save_result(call, "interrupted", runs.noted(call.result or Result(), note))
             elif call.state == "waiting":
-                chat.settle(
+                chat.repo.save_result(
                     call, "cancelled" if state == "stopped" else "skipped", Result(notes=_not_run(state))
                 )
-        chat.move(state, notice)
+        chat.set_state(state, notice)
 
     def halt(self, chat: OpenChat, ending: Ending) -> None:
         self.end(chat, ending, NOTICES[ending])
@@ -118,7 +118,7 @@ class TurnRunner:
             chat.step = step
             threading.Thread(target=guarded, name=type(step).__name__, daemon=True).start()
 
-        chat.afterwards(begin)
+        chat.after_commit(begin)
 
     def _fail(self, chat: OpenChat, step: Step, notice: str) -> None:
         with chat.lock:
@@ -127,7 +127,7 @@ class TurnRunner:
             chat.step = None
             try:
                 with chat.change():
-                    if not states.is_busy(chat.turn()):
+                    if not states.is_busy(chat.repo.turn()):
                         return
                     if step.ending:
                         self.halt(chat, step.ending)
@@ -137,7 +137,7 @@ class TurnRunner:
                 log.error("A turn failed, and that could not be saved: %s", refusal)
                 chat.unsaved_failure = str(refusal)
                 self._unsaved.setdefault(chat, lambda: None)
-                chat.redraw()
+                chat.registry.notify(chat)
 
     @contextmanager
     def _saving(self, chat: OpenChat, step: Step, rescue: Callable[[], None]) -> Iterator[None]:
@@ -156,7 +156,7 @@ class TurnRunner:
         """Other chats' too, since a run that seems to go on counts against its owner's limit."""
         for chat in list(self._unsaved):
             with chat.change():
-                if not chat.find_info():
+                if not chat.repo.find_info():
                     self._forget_unsaved(chat)
                 elif chat in self._unsaved and not chat.step:
                     self.end(chat, "failed", chat.unsaved_failure)
@@ -189,22 +189,21 @@ class TurnRunner:
 
     def _count(self, chat: OpenChat, reply: Reply, estimated: int) -> None:
         if reply.step.speed:
-            chat.update(speed=reply.step.speed)
+            chat.repo.update(speed=reply.step.speed)
         if reply.finish and reply.finish.prompt_tokens:
-            chat.update(window_used=reply.finish.prompt_tokens + reply.finish.completion_tokens)
+            chat.repo.update(window_used=reply.finish.prompt_tokens + reply.finish.completion_tokens)
         else:
-            chat.update(window_used=estimated + reply.size // 3)
+            chat.repo.update(window_used=estimated + reply.size // 3)
 
     def _keep(self, chat: OpenChat, reply: Reply, remark: str = "") -> list[Call]:
         """Store a reply as it stands, with its calls."""
-        message, turn = reply.step.message, chat.turn()
+        message, turn = reply.step.message, chat.repo.turn()
         if not (message and turn):
             return []
-        chat.store.save_parts(message, (*_checked_parts(chat, reply), *([Note(remark)] if remark else [])))
-        chat.touch(message)
+        chat.repo.save_parts(message, (*_checked_parts(chat, reply), *([Note(remark)] if remark else [])))
         calls = [
             Call(
-                new_id(CALL_ID_LENGTH),
+                new_id(),
                 message,
                 turn.id,
                 position,
@@ -216,11 +215,11 @@ class TurnRunner:
             for position, p in enumerate(reply.proposals)
         ]
         for call in calls:
-            chat.add_call(call)
+            chat.repo.add_call(call)
         return calls
 
     def _conclude(self, chat: OpenChat, reply: Reply, may_be_empty: bool) -> None:
-        earlier = chat.calls_of_turn()
+        earlier = chat.repo.calls_of_turn()
         ending = reply.step.ending
         calls = self._keep(chat, reply, f"The reply was {ending} here." if ending else "")
         chat.step = None
@@ -233,9 +232,9 @@ class TurnRunner:
             else:
                 self.advance(chat)
         elif reply.notes or reply.step.draft().text.strip() or may_be_empty:
-            chat.move("done", "The model did not finish its reply." if reply.notes else "")
+            chat.set_state("done", "The model did not finish its reply." if reply.notes else "")
         else:
-            chat.move("failed", "The model gave an empty reply; retry, or pick another model.")
+            chat.set_state("failed", "The model gave an empty reply; retry, or pick another model.")
 
     def _run(self, chat: OpenChat, step: RunStep) -> None:
         call = step.call
@@ -245,9 +244,9 @@ class TurnRunner:
 
         def settle() -> None:
             interrupted = step.ending == "interrupted" and outcome.state == "stopped"
-            chat.settle(call, "interrupted" if interrupted else outcome.state, result)
+            chat.repo.save_result(call, "interrupted" if interrupted else outcome.state, result)
             if outcome.worker:
-                chat.update(worker=outcome.worker)
+                chat.repo.update(worker=outcome.worker)
                 self._files.check_variables(chat)
 
         with self._saving(chat, step, settle):
@@ -258,17 +257,19 @@ class TurnRunner:
                 return
             package = outcome.missing_package
             if package and all(
-                other.package != package or other.state == "edited" for other in chat.calls_of_turn()
+                other.package != package or other.state == "edited" for other in chat.repo.calls_of_turn()
             ):
-                chat.add_call(replace(call, id=new_id(CALL_ID_LENGTH), form="install", package=package))
+                chat.repo.add_call(replace(call, id=new_id(), form="install", package=package))
             self.advance(chat)
 
 
 def _checked_parts(chat: OpenChat, reply: Reply) -> list[Part]:
     """An answer to a run, with the figures that it miscopied."""
-    if reply.proposals or not chat.info().folder:
+    if reply.proposals or not chat.repo.info().folder:
         return list(reply.parts())
-    recent = chat.stored().messages
+    recent = read_state(
+        chat,
+    ).messages
     return [
         replace(part, slips=miscopied_numbers.find(part.text, recent)) if isinstance(part, Text) else part
         for part in reply.parts()

@@ -13,17 +13,17 @@ MAX_NAMED = 10
 def undo_run(chat: OpenChat, files: ChatFiles, call_id: str) -> None:
     """Later runs are undone first, newest to oldest, which also brings back later uploads that they changed."""
     with files.between_runs(chat, alone=True):
-        target = chat.call(call_id).result
+        target = chat.repo.call(call_id).result
         if not (target and target.snapshot) or target.undone:
             raise Conflict("This run has nothing left to undo.")
         if not files.snapshots(chat).has(target.snapshot):
             raise Refusal(
                 "This run is too far back to undo: its files were dropped to stay within disk_limit."
             )
-        ran = chat.store.approved_calls(chat.id)
+        ran = chat.repo.calls_that_ran()
         paths: list[str] = []
         moved: list[str] = []
-        branch = set(chat.store.branch(chat.info()))
+        branch = set(chat.repo.branch())
         for call in reversed(ran[[call.id for call in ran].index(call_id) :]):
             if call.result and call.result.snapshot and not call.result.undone:
                 moved += put_back(chat, files, call.result.snapshot, call.result.head)
@@ -31,29 +31,29 @@ def undo_run(chat: OpenChat, files: ChatFiles, call_id: str) -> None:
                 if call.message not in branch:  # Its own branch can still have its files restored.
                     continue
                 with chat.change():
-                    chat.settle(call, call.state, replace(call.result, undone=True))
+                    chat.repo.save_result(call, call.state, replace(call.result, undone=True))
 
         names = sorted(set(paths))
         listed = ", ".join(names[:MAX_NAMED]) + (" and more" if len(names) > MAX_NAMED else "")
         text = f"Undo put the files back as they were before the run ({listed or 'all of them'})."
         with chat.change():
-            chat.update(
-                restored=chat.append("app", Note(f"{text}{renamed(moved)} Variables were not changed."))
+            chat.repo.update(
+                restored=chat.repo.append("app", Note(f"{text}{renamed(moved)} Variables were not changed."))
             )
 
 
 def put_back(chat: OpenChat, files: ChatFiles, snapshot: str, head: int) -> list[str]:
     """Files attached after message `head` are kept. Returns the new names of those that were in the way."""
-    snapshots, folder = files.snapshots(chat), files.folder(chat.info())
+    snapshots, folder = files.snapshots(chat), files.folder(chat.repo.info())
     assert folder
-    attached = {file.name for message, file in chat.store.files(chat.id).items() if message > head}
+    attached = {file.name for message, file in chat.repo.files().items() if message > head}
     moved = []
     for change in snapshots.changes(snapshot, snapshots.take()) if attached else ():
         if change.kind == "changed" and change.path in attached and change.digest:
             with folder.open(change.path) as newer:
                 copy = folder.save(change.path, newer, change.size)
             with chat.change():  # As an attachment in its own right, it outlasts later restorations too.
-                chat.store.save_file(chat.id, chat.append("app"), File(copy.path, copy.size))
+                chat.repo.save_file(chat.repo.append("app"), File(copy.path, copy.size))
             moved.append(copy.path)
     snapshots.restore(snapshot, keep={*attached, *moved})
     return moved

@@ -1,4 +1,4 @@
-"""`mayirun ask`: one turn in the terminal, on the chat's own engine, in a data folder that is thrown away."""
+"""`mayirun ask`: one turn in the terminal, through the chat's own service, in a data folder that is thrown away."""
 
 import os
 import signal
@@ -13,11 +13,12 @@ from pathlib import Path
 import click
 
 from mayirun.chat import states
-from mayirun.chat.gate import hidden_characters
-from mayirun.chat.open_chat import CHAT_ID_LENGTH, ChatState, OpenChat, new_id
+from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
+from mayirun.chat.updates import ChatState, next_update
 from mayirun.cli.model_download import get_ready
 from mayirun.errors import Conflict, Refusal
+from mayirun.invisible_text import hidden_characters
 from mayirun.messages import Call, Message, Output
 from mayirun.settings import Settings
 from mayirun.store.sessions import OWNER
@@ -34,7 +35,7 @@ def answer(settings: Settings, question: str, files: Sequence[Path], yes: bool) 
         with wire(replace(settings, data_dir=scratch), os.environ) as services:
             get_ready(services.servers, yes)
             chat_service = services.chat_service
-            chat = chat_service.registry.open(OWNER, new_id(CHAT_ID_LENGTH))
+            chat = chat_service.registry.open(OWNER)
             chat_service.files.prepare(OWNER)
             for path in files:
                 _attach(chat_service, chat, path)
@@ -82,11 +83,11 @@ class Terminal:
 
     def converse(self, question: str) -> None:
         wake = threading.Event()
-        with self._chat.watched(wake) as viewer:
+        with self._chat.viewers.subscribe(wake) as viewer:
             self._chat_service.send(self._chat, question)
             while True:
                 wake.wait()
-                view = self._chat.look(viewer)
+                view = next_update(self._chat, viewer)
                 if stored := view.stored:
                     for message in stored.messages:
                         self._report(message)
@@ -133,9 +134,9 @@ class Terminal:
             self._printed[call.id] = text
 
     def _decide(self, stored: ChatState, call: Call) -> None:
-        gate = self._chat_service.gate
-        policy = gate.policy(stored.info)
-        tools = [(f"saved tool {tool.name}", tool.code) for tool in gate.tools_named(stored.info, call)]
+        decision = self._chat_service.gate.decide(stored.info, call)
+        policy = decision.policy
+        tools = [(f"saved tool {tool.name}", tool.code) for tool in decision.tools]
         for title, code in [(call.language, call.code), *tools]:
             _tell(f"--- {title} ---")
             _tell("\n".join(f"| {line}" for line in _visible(code, strict=True).split("\n")))
@@ -144,7 +145,7 @@ class Terminal:
             raise Refusal(
                 "The model's code was cut off, so it cannot run; ask again, or raise context_window."
             )
-        if not (self._yes and policy.sealed and not call.package):
+        if not (self._yes and decision.in_advance):
             install = (
                 f"Install {call.package} from the package index and run this again" if call.package else ""
             )
@@ -154,14 +155,14 @@ class Terminal:
                 _tell("")
                 fix = (
                     "pass --yes"
-                    if policy.sealed
+                    if decision.in_advance
                     else "--yes covers only sandboxed runs (see `mayirun doctor`)"
                 )
                 raise Refusal(f"Nobody is there to approve the code; run this in a terminal, or {fix}.")
             if reply.strip().lower() not in ("y", "yes"):
                 self._chat_service.cancel(self._chat, call.id)
                 return
-        self._chat_service.approve(self._chat, call.id, gate.fingerprint(stored.info, call))
+        self._chat_service.approve(self._chat, call.id, decision.fingerprint)
 
     def _input(self, call: Call, prompt: str) -> None:
         _tell(prompt or "Input:", " ")

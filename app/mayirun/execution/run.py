@@ -143,7 +143,8 @@ class Run:
             self._output.note(note)
         if lacked := {"memory": memory_note, "disk": disk_note}.get(_text(done, "lacked")):
             self._output.note(lacked(self._limits))
-        outcome = self.outcome(ending.state)
+        # Stop also ends a query, and the code may fail on that before the interrupt reaches it.
+        outcome = self.outcome("stopped" if failed and self._control.stopped else ending.state)
         cut_off = self._job.language == "javascript" or self._starter.choice().status.confined
         offline = cut_off and not self._job.run_env.network
         saved = done["saved"][: 4 * MAX_DISPLAYS] if isinstance(done.get("saved"), list) else []

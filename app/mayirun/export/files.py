@@ -21,7 +21,7 @@ def image_type(name: str) -> str:
 class ExportFiles:
     def __init__(self, chat: OpenChat, files: ChatFiles, limit: int) -> None:
         self._chat, self._files, self._space = chat, files, limit
-        self._folder = files.folder(chat.info())
+        self._folder = files.folder(chat.repo.info())
         self.left_out: list[str] = []
 
     def paths(self, first: Sequence[str], most: int) -> list[str]:

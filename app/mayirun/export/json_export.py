@@ -9,10 +9,9 @@ from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import TooLarge
 from mayirun.export.files import ExportFiles
-from mayirun.messages import Call, Result, RunState
+from mayirun.messages import Call, Message, Result, RunState
 from mayirun.settings import MB
 from mayirun.store import codec
-from mayirun.store.message_trees import TreeNode, read_tree
 
 KEY, VERSION = "mayirun_chat", 1
 MAX_BYTES = 50 * MB
@@ -41,11 +40,11 @@ def settled(call: Call) -> Call:
 
 def as_json(chat: OpenChat, files: ChatFiles) -> bytes:
     with chat.lock:
-        info, nodes = chat.info(), read_tree(chat.store, chat.id)
+        info, nodes = chat.repo.info(), chat.repo.messages()
     export_files = ExportFiles(chat, files, MAX_DATA)
     # Where not all fits, images come first, then attachments.
     messages = [_message(node, export_files) for node in nodes]
-    paths = export_files.paths([node.message.file.name for node in nodes if node.message.file], MAX_FILES)
+    paths = export_files.paths([node.file.name for node in nodes if node.file], MAX_FILES)
     contents = {path: _encoded(data) for path in paths if (data := export_files.file(path)) is not None}
     document = {
         KEY: VERSION,
@@ -62,14 +61,13 @@ def as_json(chat: OpenChat, files: ChatFiles) -> bytes:
     return data
 
 
-def _message(node: TreeNode, export_files: ExportFiles) -> dict[str, Any]:
-    message = node.message
+def _message(message: Message, export_files: ExportFiles) -> dict[str, Any]:
     return {
         "id": message.id,
         "parent": message.parent,
         "role": message.role,
-        "model": node.model,
-        "created": node.created,
+        "model": message.model,
+        "created": message.created,
         "parts": json.loads(codec.dump_parts(message.parts)),
         "calls": [_call(settled(call), export_files) for call in message.calls],
         "file": message.file and asdict(message.file),

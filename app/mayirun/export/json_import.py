@@ -6,13 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from mayirun.chat.open_chat import CHAT_ID_LENGTH, OpenChat, new_id
+from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
 from mayirun.errors import Refusal
 from mayirun.export import json_export, json_reader
 from mayirun.export.shapes import misfit
-from mayirun.messages import Note
-from mayirun.store.message_trees import write_tree
+from mayirun.messages import Note, new_id
 from mayirun.workspace import safe_paths
 
 IMPORTED = (
@@ -24,7 +23,7 @@ _ONE_AT_A_TIME = threading.Lock()  # Parsing takes several times the file's size
 
 
 def import_chat(chat_service: ChatService, owner: int, data: bytes) -> OpenChat:
-    chat, files = chat_service.registry.open(owner, new_id(CHAT_ID_LENGTH)), chat_service.files
+    chat, files = chat_service.registry.open(owner), chat_service.files
     with _ONE_AT_A_TIME:
         imported = json_reader.read(data)
         info = replace(imported.info, id=chat.id, owner=owner, folder=new_id(32))
@@ -34,17 +33,17 @@ def import_chat(chat_service: ChatService, owner: int, data: bytes) -> OpenChat:
         places[folder] = imported.files
         files.check_size(max(map(len, imported.files.values()), default=0))
         names = [name for contents in places.values() for name in contents]
-        files.reserve_space(owner, len(data) + BLOCK * sum(1 + name.count("/") for name in names))
+        files.quota.reserve(owner, len(data) + BLOCK * sum(1 + name.count("/") for name in names))
         try:
             for place, contents in places.items():
                 _write(place, contents)
             with chat.change():
-                chat.create()
+                chat.repo.create()
                 settings = {name: getattr(info, name) for name in json_export.CHAT_FIELDS if name != "head"}
-                chat.update(folder=info.folder, **settings)
-                write_tree(chat.store, chat.id, imported.nodes, info.head)
-                chat.note(Note(IMPORTED + _missing(imported.left_out)))
-                chat.touch_list()
+                chat.repo.update(folder=info.folder, **settings)
+                chat.repo.import_messages(imported.messages, info.head)
+                chat.repo.append("app", Note(IMPORTED + _missing(imported.left_out)))
+                chat.update_sidebar()
         except BaseException:
             files.delete(info)
             raise

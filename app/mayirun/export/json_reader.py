@@ -9,15 +9,12 @@ from typing import Any
 
 from mayirun.chat import options
 from mayirun.chat.files import MAX_ATTACHMENTS
-from mayirun.chat.open_chat import new_id
-from mayirun.chat.turns import CALL_ID_LENGTH
 from mayirun.errors import Refusal, TooLarge
 from mayirun.export import json_export
 from mayirun.export.files import IMAGE_TYPES
 from mayirun.export.shapes import checked, listed, mapping, misfit, record
-from mayirun.messages import Call, ChatInfo, File, Message, Note, Part, Result, Text, Thinking
+from mayirun.messages import Call, ChatInfo, File, Message, Note, Part, Result, Text, Thinking, new_id
 from mayirun.settings import MB
-from mayirun.store.message_trees import TreeNode
 from mayirun.workspace import safe_paths
 from mayirun.workspace.folder import MAX_DEPTH, MAX_NAME_BYTES
 
@@ -30,7 +27,7 @@ _IMAGE_NAME = re.compile(rf"image-[0-9]{{1,6}}\.({'|'.join(IMAGE_TYPES)})")
 @dataclass(frozen=True)
 class ImportedChat:
     info: ChatInfo
-    nodes: list[TreeNode]
+    messages: list[Message]
     files: dict[str, bytes]
     images: dict[str, dict[str, bytes]]  # By call, then by name.
     left_out: list[str]
@@ -56,10 +53,10 @@ def read(data: bytes) -> ImportedChat:
         if message.parent is not None and message.parent not in ids:
             raise misfit(f"{where}.parent", "the id of an earlier message, or null")
         ids.add(message.id)
-        imported.nodes.append(record(TreeNode, value, where, message=message))
+        imported.messages.append(message)
     if imported.info.head not in (ids or {None}):
         raise misfit("chat.head", "the id of a message")
-    if sum(1 for node in imported.nodes if node.message.file) > MAX_ATTACHMENTS:
+    if sum(1 for message in imported.messages if message.file) > MAX_ATTACHMENTS:
         raise misfit("messages", f"a list with at most {MAX_ATTACHMENTS} attachments")
     return imported
 
@@ -169,7 +166,7 @@ def _call(value: Any, where: str, imported: ImportedChat, digests: set[str]) -> 
             each if each.digest in digests else replace(each, digest="") for each in result.changes
         ),
     )
-    call = record(Call, value, where, id=new_id(CALL_ID_LENGTH), message=0, turn=0, policy="", result=result)
+    call = record(Call, value, where, id=new_id(), message=0, turn=0, policy="", result=result)
     if call.state not in json_export.RAN:
         return json_export.settled(call)
     imported.images[call.id] = {each.image: images[each.image] for each in result.outputs if each.image}

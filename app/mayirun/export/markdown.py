@@ -28,7 +28,7 @@ _FENCE = re.compile(r"^( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
 
 def as_markdown(chat: OpenChat, files: ChatFiles) -> bytes:
     export_files = ExportFiles(chat, files, MAX_DATA)
-    blocks = [f"# {literal(chat.info().title or 'Chat')}"]
+    blocks = [f"# {literal(chat.repo.info().title or 'Chat')}"]
     for message in chat.history():
         blocks += said(message)
         for call in map(settled, message.calls):

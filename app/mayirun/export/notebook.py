@@ -66,7 +66,7 @@ class _Writer:
         self._other_files()
         missing = ", ".join(self._export_files.left_out)
         warning = missing and f"Left out, as too large or no longer kept: {missing}."
-        title = f"# {markdown.literal(self._chat.info().title or 'Chat')}"
+        title = f"# {markdown.literal(self._chat.repo.info().title or 'Chat')}"
         setup = _code_cell(self._bundle.cell(), {"jupyter": {"source_hidden": True}})
         return [_text_cell([title, INTRODUCTION, markdown.literal(warning)]), setup, *self._cells, *story]
 

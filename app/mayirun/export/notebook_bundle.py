@@ -4,7 +4,6 @@ import base64
 import hashlib
 import io
 import json
-import re
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -14,8 +13,7 @@ from mayirun.userdata.database import quoted
 from mayirun.userdata.user_data import UserData
 
 PACKAGE = "chat_setup"
-_HERE = Path(__file__).parent
-_WORKER = _HERE.parent / "worker"
+_WORKER = Path(__file__).parents[1] / "worker"
 _SETUP = """\
 # Unpacks this chat's files and mayirun's table reader. BUNDLE is a zip archive in base64.
 def _set_up(BUNDLE):
@@ -66,9 +64,8 @@ class NotebookBundle:
 
     def cell(self) -> str:
         packed = io.BytesIO()
-        runtime = (_HERE / "notebook_runtime.py").read_text(encoding="utf-8")
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr(f"{PACKAGE}/__init__.py", re.sub(r"mayirun\.worker\.?", ".", runtime))
+            archive.writestr(f"{PACKAGE}/__init__.py", "from .notebook_runtime import NotebookRuntime")
             for path in (*_WORKER.glob("[a-z]*.py"), *_WORKER.glob("tables/*.py")):
                 archive.writestr(f"{PACKAGE}/{path.relative_to(_WORKER)}", path.read_bytes())
             for name, content in self._data.items():

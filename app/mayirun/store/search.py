@@ -7,7 +7,7 @@ import re
 import threading
 from dataclasses import dataclass
 
-from mayirun.store.chats import ChatStore
+from mayirun.store.chat_repository import ChatRepository
 from mayirun.store.database import Database
 
 MAX_TERMS = 12
@@ -28,8 +28,8 @@ class Hit:
 
 
 class Search:
-    def __init__(self, database: Database, store: ChatStore) -> None:
-        self._rows, self._transaction, self._store = database.rows, database.transaction, store
+    def __init__(self, database: Database) -> None:
+        self._database, self._rows = database, database.rows
         self._lock = threading.Lock()
         self._closed = False
 
@@ -46,14 +46,15 @@ class Search:
 
     def _index_some(self) -> bool:
         """A few at a time, so that nobody else waits long for the database."""
-        with self._transaction():
+        with self._database.transaction():
             rows = self._rows(
                 "SELECT message, chat, owner FROM unindexed CROSS JOIN messages ON messages.id = message"
                 " CROSS JOIN chats ON chats.id = chat LIMIT 50"
             )
             for row in rows:
-                message = self._store.message(row["chat"], row["message"])
-                assert message
+                (message,) = ChatRepository(self._database, row["owner"], row["chat"]).messages(
+                    [row["message"]]
+                )
                 texts = [message.text, message.file.name if message.file else ""]
                 for call in message.calls:
                     texts += [

@@ -18,9 +18,9 @@ def chat_service() -> ChatService:
     return services().chat_service
 
 
-def own_chat(chat: str) -> OpenChat:
-    """Always the signed-in user's room: another person's chat of the same id looks as if it did not exist."""
-    return chat_service().registry.open(g.user, chat)
+def own_chat(chat_id: str = "") -> OpenChat:
+    """Always the signed-in user's: another person's chat of the same id looks as if it did not exist."""
+    return chat_service().registry.open(g.user, chat_id)
 
 
 def watched_chat() -> OpenChat:

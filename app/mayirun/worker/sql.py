@@ -18,18 +18,18 @@ def make_sql(request: Request) -> Callable[..., list[dict[str, Any]]]:
         """Run SQL on the database that all your chats share. `params` fill its ? or :name marks."""
         bound: Any
         if isinstance(params, Mapping):
-            bound = {str(name): _encode(value) for name, value in params.items()}
+            bound = {str(name): encode_value(value) for name, value in params.items()}
         elif isinstance(params, (str, bytes)) or not hasattr(params, "__iter__"):
-            bound = [] if params is None else [_encode(params)]
+            bound = [] if params is None else [encode_value(params)]
         else:
-            bound = [_encode(value) for value in params]
+            bound = [encode_value(value) for value in params]
         result = request("sql", {"query": query, "params": bound})
-        return [dict(zip(result["columns"], map(_decode, row))) for row in result["rows"]]
+        return [dict(zip(result["columns"], map(decode_value, row))) for row in result["rows"]]
 
     return sql
 
 
-def _encode(value: Any) -> Any:
+def encode_value(value: Any) -> Any:
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if type(value).__module__ == "numpy":
@@ -49,7 +49,7 @@ def _encode(value: Any) -> Any:
     raise TypeError(f"A {type(value).__name__} cannot be stored; pass a number, text, bytes, a date or None.")
 
 
-def _decode(value: Any) -> Any:
+def decode_value(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if "bytes" in value:

@@ -8,7 +8,7 @@ import nh3
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
-from mayirun.chat.gate import hidden_characters
+from mayirun.invisible_text import has_hidden_characters
 from mayirun.store.search import END, START
 from mayirun.userdata.csv_export import plain
 from mayirun.userdata.tools import computes_a_name
@@ -69,5 +69,5 @@ def install(environment: Environment) -> None:
     environment.tests.update(
         computing_a_name=computes_a_name,
         image=is_image,
-        hiding=lambda code: next(hidden_characters(code), None) is not None,
+        hiding=has_hidden_characters,
     )

@@ -12,7 +12,7 @@ from pygments import token as kinds
 from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 
-from mayirun.chat.gate import hidden_characters
+from mayirun.invisible_text import hidden_characters
 
 MAX_COLOURED = 20_000  # characters; lexers are slow, and some are quadratic on odd input
 MAX_COLOURED_LINE = 1_000

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 
 from markupsafe import Markup, escape
 
-from mayirun.chat import states
-from mayirun.chat.open_chat import PAGE, ChatState, OpenChat, View
+from mayirun.chat import branches, states
+from mayirun.chat.open_chat import PAGE, OpenChat
 from mayirun.chat.steps import Draft
+from mayirun.chat.updates import ChatState, Update, read_state
 from mayirun.execution.jobs import Progress
 from mayirun.messages import Call, Message
+from mayirun.prompting.wording import output_budget
 from mayirun.store.sessions import OWNER
 from mayirun.web.context import chat_service, macros
 from mayirun.web.render.chat_context import Audience, ChatContext
@@ -28,6 +30,7 @@ class PageUpdater:
         self._regions: dict[str, str] = {}
         self._newest = 0  # The id of the last message on the page.
         self._stream: tuple[int, GrowingText, GrowingMarkdown, GrowingText] | None = None
+        self._writing = 0  # The id of the reply that is being written.
         self.flowing = False
 
     def whole(self, stored: ChatState) -> dict[str, Markup]:
@@ -38,34 +41,35 @@ class PageUpdater:
 
     def up_to(self, message: int) -> str:
         """The page of messages that ends with this one."""
-        stored = self.chat.stored(set())
-        messages = self.chat.store.messages(
-            self.chat.id, self.chat.store.branch(self.chat.info(), PAGE, message)
-        )
+        stored = read_state(self.chat, set())
+        messages = self.chat.repo.messages(self.chat.repo.branch(PAGE, message))
         return self._page(messages, self._set_context(stored))
 
-    def update(self, view: View) -> Iterator[str]:
+    def frames(self, update: Update) -> Iterator[str]:
         """Each frame is to be sent before the next is made: a reply's last words do not wait for its full render."""
-        self.flowing = bool(view.draft and (view.draft.text or view.draft.thinking or view.draft.call))
-        return filter(None, self._frames(view))
+        self.flowing = bool(
+            update.draft and (update.draft.text or update.draft.thinking or update.draft.call)
+        )
+        self._writing = update.draft.message if update.draft else 0
+        return filter(None, self._all_frames(update))
 
-    def _frames(self, view: View) -> Iterator[str]:
-        if view.stored and not view.draft:
-            yield self._last_words(view.stored)
-        frame = self._stored(view.stored) if view.stored else ""
-        if self._mine and view.chats_changed:
+    def _all_frames(self, update: Update) -> Iterator[str]:
+        if update.stored and not update.draft:
+            yield self._last_words(update.stored)
+        frame = self._stored(update.stored) if update.stored else ""
+        if self._mine and update.chats_changed:
             frame += self._region("chats", chat_list(self.chat.owner, self.chat.id))
         if self._mine and self.chat.owner == OWNER:
             frame += self._region("waiting-cards", inbox_count())
-        if view.draft:
+        if update.draft:
             yield frame
-            yield self._begin_draft(view.draft)
-            growth = self._growth(view.draft) + self._region("pace", escape(view.status), "innerHTML")
+            yield self._begin_draft(update.draft)
+            growth = self._growth(update.draft) + self._region("pace", escape(update.status), "innerHTML")
             yield growth and GROWING + growth
         else:
-            yield frame + self._region("pace", escape(view.status))
-        if view.progress:
-            yield self._progress(*view.progress)
+            yield frame + self._region("pace", escape(update.status))
+        if update.progress:
+            yield self._progress(*update.progress)
 
     def _set_context(self, stored: ChatState) -> ChatContext:
         audience: Audience = "self" if self._mine else "watcher"
@@ -74,18 +78,30 @@ class PageUpdater:
 
     def _page(self, messages: list[Message], context: ChatContext) -> str:
         before = messages[0].parent if messages else None
-        return (str(macros("message.html").earlier(before, context)) if before else "") + self._thread(
-            messages, context
-        )
+        earlier = str(macros("message.html").earlier(before, context)) if before else ""
+        return earlier + "".join(self._message(message, context) for message in messages)
 
-    def _thread(self, messages: list[Message], context: ChatContext) -> str:
-        return "".join(macros("message.html").message(message, context) for message in messages)
+    def _message(self, message: Message, context: ChatContext) -> str:
+        budget = output_budget(context.info.window, message.calls)
+        shortened = [
+            call.id
+            for call in message.calls
+            if context.info.window and call.result and sum(len(o.text) for o in call.result.outputs) > budget
+        ]
+        others = branches.alternatives(self.chat, message) if self._mine else []
+        return str(
+            macros("message.html").message(message, context, others, shortened, message.id == self._writing)
+        )
 
     def _surroundings(self, stored: ChatState, context: ChatContext) -> dict[str, str]:
         composer, turn = macros("composer.html"), stored.turn
+        # A regeneration that came to nothing has no message to put arrows on.
+        replies = (
+            self.chat.repo.children(stored.info.head) if turn and turn.notice and stored.info.head else []
+        )
         regions = {
             "title": escape(stored.info.title),
-            "status": composer.status(context, turn, states.can_retry(turn)),
+            "status": composer.status(context, turn, states.can_retry(turn), max(replies, default=0)),
         }
         if not self._mine:
             return regions
@@ -102,7 +118,9 @@ class PageUpdater:
     def _stored(self, stored: ChatState) -> str:
         before, context = self._context, self._set_context(stored)
         if not stored.whole and before and before.info.window_start != context.info.window_start:
-            stored = self.chat.stored()
+            stored = read_state(
+                self.chat,
+            )
             context = self._set_context(stored)
         if before is None and not stored.whole:  # The page came with this very revision.
             self._newest = stored.info.head or 0
@@ -112,9 +130,9 @@ class PageUpdater:
             self._newest, self._stream = 0, None
         else:
             parts = [
-                partial("thread", "beforeend", self._thread([message], context))
+                partial("thread", "beforeend", self._message(message, context))
                 if message.id > self._newest
-                else partial(f"m{message.id}", "outerMorph", self._thread([message], context))
+                else partial(f"m{message.id}", "outerMorph", self._message(message, context))
                 for message in stored.messages
             ]
         self._newest = max([self._newest, *(message.id for message in stored.messages)])

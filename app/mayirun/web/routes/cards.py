@@ -71,7 +71,7 @@ def replay(chat_id: str) -> Response:
 @signed_in
 def run_block(chat_id: str, message: int, block: int) -> Response:
     """The code comes from the stored reply, never from the page."""
-    stored = own_chat(chat_id).message(message)
+    stored = own_chat(chat_id).repo.message(message)
     blocks = markdown.runnable_blocks(stored.text) if stored.role == "assistant" else []
     if block >= len(blocks):
         raise NotFound("That code block no longer exists; reload the page.")

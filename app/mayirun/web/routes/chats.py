@@ -3,10 +3,12 @@
 from flask import Blueprint, Response, g, render_template, request
 
 from mayirun.chat import options
-from mayirun.chat.open_chat import CHAT_ID_LENGTH, GONE, OpenChat, new_id
+from mayirun.chat.open_chat import OpenChat
+from mayirun.chat.updates import read_state
 from mayirun.errors import NotFound
 from mayirun.messages import ChatInfo
 from mayirun.settings import MB
+from mayirun.store.chat_repository import GONE
 from mayirun.web import links
 from mayirun.web.auth.access import public, signed_in
 from mayirun.web.context import accepted, chat_service, connections, macros, own_chat, services
@@ -30,13 +32,13 @@ def health() -> Response:
 def new_chat() -> str:
     """The id is chosen now, so that the socket is open before the first message creates the chat."""
     chat_service().files.prepare(g.user)
-    return _page(own_chat(new_id(CHAT_ID_LENGTH)))
+    return _page(own_chat())
 
 
 @routes.get("/c/<id:chat_id>")
 @signed_in
 def page(chat_id: str) -> str:
-    if not own_chat(chat_id).find_info():
+    if not own_chat(chat_id).repo.find_info():
         raise NotFound(GONE)
     return _page(own_chat(chat_id))
 
@@ -44,9 +46,8 @@ def page(chat_id: str) -> str:
 def _page(chat: OpenChat) -> str:
     """`at` names a message to show, as a search result does."""
     at = request.args.get("at", 0, type=int) % 10**15
-    stored = chat.stored(since=at)
-    shown = {message.id for message in stored.messages}
-    elsewhere = at not in shown and at not in chat.store.branch(stored.info) if at else False
+    stored = read_state(chat, since=at)
+    elsewhere = at and stored.messages and at not in chat.repo.branch() and chat.repo.messages([at])
     settings = services().settings
     return render_template(
         "chat.html",
@@ -56,7 +57,7 @@ def _page(chat: OpenChat) -> str:
         model=stored.info.model or settings.model,
         upload_limit=settings.upload_limit * MB,
         at=at,
-        elsewhere=elsewhere and chat.store.message(chat.id, at) if stored.messages else None,
+        elsewhere=bool(elsewhere),
         **sidebar_values("chat", chat.id),
     )
 
@@ -91,7 +92,7 @@ def warm(chat_id: str) -> Response:
 @routes.get("/c/<id:chat_id>/options")
 @signed_in
 def show_options(chat_id: str) -> str:
-    found = own_chat(chat_id).find_info() or ChatInfo(chat_id, g.user)
+    found = own_chat(chat_id).repo.find_info() or ChatInfo(chat_id, g.user)
     return str(macros("options.html").options(found, links.for_others(f"/w/{found.shared}")))
 
 
@@ -109,7 +110,7 @@ def set_options(chat_id: str) -> Response:
 def share(chat_id: str) -> str:
     options.share(own_chat(chat_id), request.args.get("on") == "true")
     connections().recheck(g.user)
-    found = own_chat(chat_id).info()
+    found = own_chat(chat_id).repo.info()
     return str(macros("options.html").sharing(found, links.for_others(f"/w/{found.shared}")))
 
 

@@ -21,7 +21,7 @@ def export(chat_id: str, kind: str) -> Response:
     from mayirun.export import json_export, markdown, notebook
 
     chat = own_chat(chat_id)
-    name = "-".join(re.findall(r"\w+", chat.info().title))[:60] or "chat"
+    name = "-".join(re.findall(r"\w+", chat.repo.info().title))[:60] or "chat"
     if kind == "md":
         data = markdown.as_markdown(chat, chat_service().files)
     elif kind == "json":

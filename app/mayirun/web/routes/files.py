@@ -33,7 +33,7 @@ def is_image(name: str) -> bool:
 
 
 def from_folder(chat: OpenChat, path: str) -> Response:
-    folder = chat_service().files.folder(chat.info())
+    folder = chat_service().files.folder(chat.repo.info())
     if folder is None:
         raise NotFound("This chat has no files.")
     return _serve(folder.open(path), path)
@@ -111,10 +111,10 @@ def current(chat_id: str, path: str) -> Response:
 @routes.get("/calls/<id:call>/changes/<number:index>")
 @signed_in
 def as_written(chat_id: str, call: str, index: int) -> Response:
-    return from_snapshot(own_chat(chat_id), change_of(own_chat(chat_id).call(call), index))
+    return from_snapshot(own_chat(chat_id), change_of(own_chat(chat_id).repo.call(call), index))
 
 
 @routes.get("/calls/<id:call>/record/<name>")
 @signed_in
 def record(chat_id: str, call: str, name: str) -> Response:
-    return from_record(own_chat(chat_id), own_chat(chat_id).call(call), name)
+    return from_record(own_chat(chat_id), own_chat(chat_id).repo.call(call), name)

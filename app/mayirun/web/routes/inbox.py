@@ -52,13 +52,16 @@ def _oldest() -> list[tuple[OpenChat, str]]:
 def _card(chat: OpenChat, fingerprint: str) -> str:
     """Nothing if it has changed meanwhile, which brings another update."""
     with chat.lock:
-        chat_id, call, person = chat.find_info(), chat.offered(), services().guests.people.person(chat.owner)
+        chat_id, call, person = (
+            chat.repo.find_info(),
+            chat.repo.offered(),
+            services().guests.people.person(chat.owner),
+        )
         if not (chat_id and call and person):
             return ""
         context = ChatContext.of(chat, chat_id, call, f"/inbox/{chat_id.id}", "inbox")
-    return (
-        str(macros("card.html").request(call, context, person)) if context.fingerprint == fingerprint else ""
-    )
+    is_same = context.decision and context.decision.fingerprint == fingerprint
+    return str(macros("card.html").request(call, context, person)) if is_same else ""
 
 
 def _asking(chat_id: str) -> OpenChat:

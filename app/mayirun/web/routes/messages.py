@@ -13,7 +13,7 @@ routes = Blueprint("branches", __name__, url_prefix="/c/<id:chat_id>")
 @routes.get("/messages/<number:message>/text")
 @signed_in
 def text(chat_id: str, message: int) -> Response:
-    found = own_chat(chat_id).message(message)
+    found = own_chat(chat_id).repo.message(message)
     calls = [fenced(call) for call in found.calls if call.state != "edited"]
     return Response(lines(found.text, *calls, gap="\n\n"), mimetype="text/plain")
 

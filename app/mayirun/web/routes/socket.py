@@ -12,6 +12,7 @@ from flask import Blueprint, g, request
 from flask_sock import Sock
 from simple_websocket import ConnectionClosed, Server
 
+from mayirun.chat.updates import next_update
 from mayirun.errors import Busy
 from mayirun.web.auth.access import owner_only, signed_in, watcher
 from mayirun.web.auth.connections import OpenConnection
@@ -56,8 +57,11 @@ Sock().route("/inbox/socket", bp=routes)(inbox_socket)
 @contextmanager
 def _updater(ws: Server, updater: PageUpdater) -> Iterator[FrameSource]:
     revision, since = request.args.get("revision", ""), request.args.get("at", 0, type=int)
-    with updater.chat.watched(ws.event, revision, since) as viewer:
-        yield lambda: (updater.update(updater.chat.look(viewer)), viewer.changed if updater.flowing else None)
+    with updater.chat.viewers.subscribe(ws.event, revision, since) as viewer:
+        yield lambda: (
+            updater.frames(next_update(updater.chat, viewer)),
+            viewer.changed if updater.flowing else None,
+        )
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from flask import Blueprint, Response, g, redirect, render_template, request
 from werkzeug.wrappers import Response as BaseResponse
 
-from mayirun.chat.open_chat import CHAT_ID_LENGTH, new_id
 from mayirun.errors import Conflict, NotFound
 from mayirun.messages import Tool
 from mayirun.userdata import tool_export, tool_form
@@ -93,7 +92,7 @@ def roll_back(version: int) -> BaseResponse:
 @signed_in
 def run(name: str) -> BaseResponse:
     """Only opens a card, in a chat of its own."""
-    tool, chat = _current(name), own_chat(new_id(CHAT_ID_LENGTH))
+    tool, chat = _current(name), own_chat()
     chat_service().offer_alone(chat, f"Run {tool.name}", tool_form.block(tool, request.form.getlist("value")))
     return _go_to(f"/c/{chat.id}")
 

@@ -2,6 +2,7 @@
 
 from flask import Blueprint, Response, render_template
 
+from mayirun.chat.updates import read_state
 from mayirun.errors import NotFound
 from mayirun.messages import Call
 from mayirun.web.auth.access import watcher
@@ -21,11 +22,11 @@ def _check(is_shown: bool) -> None:
 
 def _branch() -> list[int]:
     chat = watched_chat()
-    return chat.store.branch(chat.info())
+    return chat.repo.branch()
 
 
 def _call(call: str) -> Call:
-    found = watched_chat().call(call)
+    found = watched_chat().repo.call(call)
     _check(found.message in _branch())
     return found
 
@@ -33,7 +34,9 @@ def _call(call: str) -> Call:
 @routes.get("")
 @watcher
 def page(secret: str) -> str:
-    stored = watched_chat().stored()
+    stored = read_state(
+        watched_chat(),
+    )
     regions = PageUpdater(watched_chat(), secret).whole(stored)
     return render_template(
         "watch.html", chat=stored.info, url=f"/w/{secret}", revision=stored.revision, regions=regions
@@ -51,7 +54,7 @@ def earlier(secret: str, message: int) -> str:
 @watcher
 def attached(secret: str, path: str) -> Response:
     chat, branch = watched_chat(), set(_branch())
-    names = {file.name for message, file in chat.store.files(chat.id).items() if message in branch}
+    names = {file.name for message, file in chat.repo.files().items() if message in branch}
     _check(path in names and files.is_image(path))
     return files.from_folder(chat, path)
 

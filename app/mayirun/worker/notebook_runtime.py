@@ -1,6 +1,6 @@
 """What an exported notebook has in place of mayirun. It runs in the notebook's kernel, never in the server.
 
-`bundle.py` packs this file with the worker's own table reader, so that a messy file gives the same DataFrame.
+`export/notebook_bundle.py` packs it with the table reader, so that a messy file gives the same DataFrame.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mayirun.worker import attachments, auto_imports
-from mayirun.worker.sql import _decode, _encode, make_sql
+from . import attachments, auto_imports
+from .sql import decode_value, encode_value, make_sql
 
 HOME = Path.cwd()
 
@@ -107,15 +107,15 @@ class NotebookRuntime:
         """Make one table of the person's database."""
         table = json.loads(self._bundle.read(member))
         self._database.execute(table["create"])
-        self._database.executemany(table["insert"], [list(map(_decode, row)) for row in table["rows"]])
+        self._database.executemany(table["insert"], [list(map(decode_value, row)) for row in table["rows"]])
 
     def _query(self, _: str, request: dict[str, Any]) -> dict[str, Any]:
         query, given = request["query"], request["params"]
         values: Sequence[Any] | dict[str, Any]
         if isinstance(given, dict):
-            values = {name.lstrip(":@$"): _decode(value) for name, value in given.items()}
+            values = {name.lstrip(":@$"): decode_value(value) for name, value in given.items()}
         else:
-            values = list(map(_decode, given))
+            values = list(map(decode_value, given))
         cursor, statement = self._database.cursor(), ""
         for piece in query.rstrip("; \n").split(";"):
             statement += f"{piece};"
@@ -125,7 +125,7 @@ class NotebookRuntime:
         # What is left ends in a comment. Alone, that would replace the last statement's rows with none.
         if any(line.strip() and not line.lstrip().startswith("--") for line in statement.splitlines()):
             cursor.execute(statement, values)
-        rows = [list(map(_encode, row)) for row in cursor]
+        rows = [list(map(encode_value, row)) for row in cursor]
         return {"columns": [column[0] for column in cursor.description or ()], "rows": rows}
 
     def _inside(self, path: str) -> Path:
