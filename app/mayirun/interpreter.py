@@ -108,7 +108,9 @@ class CodeInterpreter:
             notes.append(STATE_LOST)
         if outcome.worker:  # If this run ended the worker, its own notes say so.
             self._worker = self._executor.worker_id(self._run_env.folder)
-        return _report(*_streams(outcome), list(dict.fromkeys([*outcome.notes, *notes])))
+        return _report(
+            *_streams(outcome), list(dict.fromkeys([*(note.text for note in outcome.notes), *notes]))
+        )
 
 
 def _open(

@@ -7,10 +7,44 @@ removing one needs a migration.
 import secrets
 import string
 from dataclasses import dataclass, field
-from typing import Literal
+from pathlib import PurePosixPath
+from typing import Any, Literal
 
 Language = Literal["python", "javascript"]
-NoteKind = Literal["plain", "variables_lost", "inventory", "guide", "too_long", "branch", "branch_files"]
+OutputKind = Literal["stdout", "stderr", "input", "password", "value", "display", "error", "omitted"]
+ColumnType = Literal["text", "integer", "number", "date", "datetime", "time", "boolean"]
+NoteKind = Literal[
+    "plain",
+    # In a message.
+    "variables_lost",
+    "inventory",  # The saved tools and tables, for the model.
+    "guide",  # How to make tools, for the model.
+    "too_long",
+    "unseen_image",
+    "undo",
+    "imported",
+    "branch",  # The variables are another branch's.
+    "branch_files",  # And so are the files.
+    "branch_restart",  # This branch's variables are gone.
+    # In a call's result.
+    "hint",  # How to correct the code.
+    "sent_back",  # It was plainly faulty, so the person was not asked.
+    "repeated",
+]
+
+TOOL_NAMES: dict[Language, str] = {"python": "code_interpreter", "javascript": "run_js"}
+IMAGE_TYPES = {
+    "png": "image/png",
+    "jpg": "image/jpeg",
+    "jpeg": "image/jpeg",
+    "gif": "image/gif",
+    "webp": "image/webp",
+}
+
+
+def image_type(name: str) -> str:
+    """Empty unless the file is an image that models and browsers both take."""
+    return IMAGE_TYPES.get(PurePosixPath(name).suffix.lower()[1:], "")
 
 
 def new_id(length: int = 9) -> str:
@@ -22,21 +56,47 @@ def new_id(length: int = 9) -> str:
 class Text:
     text: str
     slips: tuple[tuple[str, str], ...] = ()  # Figures that it miscopied, each with what the run printed.
+    type: Literal["text"] = "text"
 
 
 @dataclass(frozen=True)
 class Thinking:
     text: str
+    type: Literal["thinking"] = "thinking"
 
 
 @dataclass(frozen=True)
 class Output:
-    """One thing that a run showed. `text` is always enough for the model."""
+    """One thing that a run showed, as a MIME bundle.
 
-    kind: Literal["stdout", "stderr", "input", "value", "display", "error", "omitted"]
-    text: str
-    html: str = ""  # Untrusted: sanitise before showing.
-    image: str = ""  # A file name in the run's record folder.
+    text/plain is always there, and is enough for the model. text/html is untrusted: sanitise it before showing it.
+    An image's value is the name of a file in the run's record folder.
+    """
+
+    kind: OutputKind
+    data: dict[str, str]
+
+    @classmethod
+    def plain(cls, kind: OutputKind, text: str) -> "Output":
+        return cls(kind, {"text/plain": text})
+
+    def with_text(self, text: str) -> "Output":
+        return Output(self.kind, self.data | {"text/plain": text})
+
+    @property
+    def text(self) -> str:
+        return self.data["text/plain"]
+
+    @property
+    def html(self) -> str:
+        return self.data.get("text/html", "")
+
+    @property
+    def image(self) -> str:
+        return next((name for kind, name in self.data.items() if kind.startswith("image/")), "")
+
+    def __hash__(self) -> int:
+        return hash((self.kind, *self.data.values()))
 
 
 @dataclass(frozen=True)
@@ -53,7 +113,7 @@ class Change:
 @dataclass(frozen=True)
 class Column:
     name: str
-    type: str  # "text", "integer", "number", "date", "datetime", "time" or "boolean"
+    type: ColumnType
     missing: int = 0
     values: tuple[str, ...] = ()  # Every distinct value of a text column that has only a few.
 
@@ -96,6 +156,12 @@ class File:
     tables: tuple[Table, ...] = ()
     problem: str = ""  # Why no table could be read from it.
 
+    @property
+    def guessed(self) -> dict[str, Any]:
+        """How it was last read. Later readings repeat that, even if a newer release would guess otherwise."""
+        table = self.tables[0] if self.tables else None
+        return {"size": self.size, "encoding": table.encoding, "separator": table.separator} if table else {}
+
 
 @dataclass(frozen=True)
 class Note:
@@ -103,6 +169,7 @@ class Note:
 
     text: str
     kind: NoteKind = "plain"
+    type: Literal["note"] = "note"
 
 
 @dataclass(frozen=True)
@@ -110,7 +177,7 @@ class Result:
     """How a call ended. Every call gets one, whether or not it ran."""
 
     outputs: tuple[Output, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     reason: str = ""  # The person's own words, on Cancel.
     seconds: float = 0
     log_size: int = 0
@@ -122,6 +189,9 @@ class Result:
     undone: bool = False
     wanted_network: bool = False
 
+    def has_note(self, kind: NoteKind) -> bool:
+        return any(note.kind == kind for note in self.notes)
+
 
 RunState = Literal["finished", "failed", "timed_out", "stopped", "interrupted"]
 CallState = Literal["waiting", "running", "cancelled", "edited", "shown", "skipped", "unreadable"] | RunState
@@ -131,21 +201,37 @@ CallState = Literal["waiting", "running", "cancelled", "edited", "shown", "skipp
 Form = Literal["native", "fence", "example", "tag", "markup", "edit", "install", "button", "replay"]
 
 
+class ToolUse:
+    """What the two tools that run code have in common."""
+
+    tool: str
+    arguments: dict[str, Any]
+
+    @property
+    def language(self) -> Language:
+        return "javascript" if self.tool == TOOL_NAMES["javascript"] else "python"
+
+    @property
+    def code(self) -> str:
+        return str(self.arguments["code"])
+
+
 @dataclass(frozen=True)
-class Call:
-    """A request to run code. Only `state`, `policy` and `result` ever change."""
+class Call(ToolUse):
+    """A request to use a tool. Only `state`, `approved`, `policy` and `result` ever change."""
 
     id: str
     message: int
     turn: int
     position: int  # Within its message. An edit or install shares the position of the call it follows.
-    language: Language
-    code: str
+    tool: str
+    arguments: dict[str, Any] = field(hash=False)
     form: Form
     state: CallState = "waiting"
     complete: bool = True  # False when the reply ended in the middle of it.
     package: str = ""  # To install before the code runs.
-    policy: str = ""  # What it was allowed to touch, once approved.
+    approved: bool = False
+    policy: str = ""  # For display: what it was allowed to touch.
     result: Result | None = None
 
 

@@ -65,9 +65,7 @@ def product(chat_service: ChatService, task: Task) -> Attempt:
     for message in history:
         attempt.transcript += [f"{message.role}: {message.text}"] if message.text else []
         for call in message.calls:
-            said = (
-                [*(output.text for output in call.result.outputs), *call.result.notes] if call.result else []
-            )
+            said = [shown.text for shown in (*call.result.outputs, *call.result.notes)] if call.result else []
             attempt.transcript += [f"{call.language}: {call.code}", f"{call.state}: {' '.join(said)}"]
     if chat.repo.turn().state == "done" and history[-1].role == "assistant" and not history[-1].calls:
         attempt.answer = history[-1].text

@@ -1,4 +1,5 @@
 from mayirun.execution import pool
+from tests.execution.harness import notes
 from tests.support.model import fence
 from tests.support.server import wait_for
 
@@ -14,4 +15,4 @@ def test_a_run_that_only_waits_for_input_gives_way(open_chat, model, monkeypatch
     chat.switch("chat000000000002")
     chat.send()
     assert chat.approve().result.outputs[0].text == "42\n"
-    assert "another run needed its place" in wait_for(lambda: " ".join(idle.repo.call(call.id).result.notes))
+    assert "another run needed its place" in wait_for(lambda: notes(idle.repo.call(call.id).result))

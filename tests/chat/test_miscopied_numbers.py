@@ -9,7 +9,15 @@ FACTORIAL = "10333147966386144929666651337523200000000"
 
 def find(answer, printed, question="How much?"):
     call = Call(
-        "id", 2, 1, 0, "python", "run()", "fence", "finished", result=Result((Output("stdout", printed),))
+        "id",
+        2,
+        1,
+        0,
+        "code_interpreter",
+        {"code": "run()"},
+        "fence",
+        "finished",
+        result=Result((Output.plain("stdout", printed),)),
     )
     return miscopied_numbers.find(
         answer, [Message(1, None, "user", (Text(question),)), Message(2, 1, "assistant", calls=(call,))]

@@ -72,7 +72,7 @@ def text(outcome, *kinds):
 
 
 def notes(outcome):
-    return " ".join(outcome.notes)
+    return " ".join(note.text for note in outcome.notes)
 
 
 def wait_until(condition, seconds=30):

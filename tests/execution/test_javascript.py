@@ -124,5 +124,5 @@ def test_requests_and_prompts_use_the_same_protocol(chat):
 def test_without_deno_only_javascript_is_refused(chat, monkeypatch):
     monkeypatch.setitem(sys.modules, "deno", None)
     outcome = chat.js("1")
-    assert outcome.state == "failed" and outcome.notes == (chat.executor.problem("javascript"),)
+    assert outcome.state == "failed" and notes(outcome) == chat.executor.problem("javascript")
     assert "pip install" in notes(outcome) and chat.executor.problem("python") == ""

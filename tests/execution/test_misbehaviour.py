@@ -29,7 +29,7 @@ def forge(**fields):
         ("forge(type='done', junk=[[]] * 10**6)", "too many values"),
         ("forge(type='done', ok=True, run=0)", "no current run"),
         ("forge(type='ready')", "unknown type"),
-        ("forge(type='display', text=5)", "valid `text`"),
+        ("forge(type='display', data={'text/plain': 5})", "valid `text/plain`"),
         ("forge(type='request', name='x', arguments=[])", "valid `arguments`"),
         ("while True: forge(type='request', name='big', arguments={})", "without reading the replies"),
         ("os.closerange(3, 99)", "closed its channel"),

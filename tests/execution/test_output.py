@@ -16,7 +16,7 @@ def test_text_is_the_same_at_every_split(seed):
         transcript.write("stdout", rest[:size])
         rest = rest[size:]
     transcript.close()
-    assert transcript.outputs() == (Output("stdout", "é🌲red\n100%\ndone"),)
+    assert transcript.outputs() == (Output.plain("stdout", "é🌲red\n100%\ndone"),)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -39,11 +39,11 @@ def test_a_long_progress_bar_leaves_one_line_and_no_log(tmp_path):
     for step in range(10_001):
         transcript.write("stderr", f"\r{'#' * 40} {step}".encode())
     assert transcript.close() == 0 and not list(tmp_path.iterdir())
-    assert transcript.outputs() == (Output("stderr", f"{'#' * 40} 10000"),)
+    assert transcript.outputs() == (Output.plain("stderr", f"{'#' * 40} 10000"),)
 
 
 def test_a_log_that_cannot_be_written_is_a_note(tmp_path):
     (tmp_path / "file").touch()
     transcript = OutputBuffer(tmp_path / "file/record", 10)
     transcript.write("stdout", b"x" * 10**6)
-    assert transcript.close() == 0 and "could not be saved" in transcript.notes[0]
+    assert transcript.close() == 0 and "could not be saved" in transcript.notes[0].text

@@ -22,7 +22,7 @@ def answering(*answers):
 def test_variables_persist_and_the_last_expression_is_shown(chat):
     first = chat.run("rate = 17")
     second = chat.run("rate * 3")
-    assert (first.outputs, second.outputs) == ((), (Output("value", "51"),))
+    assert (first.outputs, second.outputs) == ((), (Output.plain("value", "51"),))
     assert first.worker == second.worker == chat.worker != ""
     assert (second.notes, second.log_size, chat.record.exists()) == ((), 0, False)
 
@@ -128,7 +128,9 @@ def test_a_flood_gives_head_tail_and_a_full_log(chat):
     head, gap, tail = outcome.outputs
     log = (chat.record / "log.txt").read_text()
     assert head.text.startswith("row 0\n") and tail.text.endswith("row 249999\n")
-    assert gap == Output("omitted", f"[{len(log) - len(head.text) - len(tail.text):,} characters omitted]")
+    assert gap == Output.plain(
+        "omitted", f"[{len(log) - len(head.text) - len(tail.text):,} characters omitted]"
+    )
     assert "row 200000\n" in log and outcome.log_size == len(log)
     assert max(len(text(progress)) for progress in chat.reports) < 16_500
     assert len(chat.reports) <= outcome.seconds / 0.05 + 2
@@ -158,7 +160,7 @@ def test_broken_streams_are_whole_again_in_the_next_run(chat, code):
 
 def test_input_is_asked_and_recorded(chat):
     outcome = chat.run('n = input("Crates? "); print(int(n) * 6)', on_report=answering("7"))
-    assert outcome.outputs == (Output("input", "Crates? 7"), Output("stdout", "42\n"))
+    assert outcome.outputs == (Output.plain("input", "Crates? 7"), Output.plain("stdout", "42\n"))
     assert [prompt for prompt, _ in itertools.groupby(p.prompt for p in chat.reports)] == ["Crates? ", None]
 
 
@@ -253,7 +255,7 @@ def test_an_environment_without_libraries_runs_code(new_chat, tmp_path):
 def test_a_bad_interpreter_is_named_and_javascript_still_runs(new_chat, path):
     chat = new_chat(python=Path(path))
     outcome = chat.run("1")
-    assert outcome.state == "failed" and outcome.notes == (chat.executor.problem("python"),)
+    assert outcome.state == "failed" and notes(outcome) == chat.executor.problem("python")
     assert "--python" in notes(outcome) and chat.executor.problem("javascript") == ""
 
 

@@ -102,7 +102,7 @@ def test_imported_code_needs_an_approval_whatever_the_file_claims(chat, model, s
         ((["chat", "temperature"], float("nan")), "chat.temperature"),
         ((["messages", 0, "parent"], 4), "earlier message"),
         ((["messages", 1, "id"], 1), "different from every other"),
-        ((["messages", 1, "role"], "system"), "one of user, assistant, app"),
+        ((["messages", 1, "role"], "system"), "messages.1.role.*'user', 'assistant' or 'app'"),
         ((["messages", 0, "file", "name"], "../../mayirun.db"), "inside the chat's folder"),
         ((["messages", 0, "file", "variable"], "a; b"), "a Python name"),
         ((["messages", 2, "calls", 0, "form"], "install"), "after the call"),

@@ -5,7 +5,14 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
+from mayirun.backup.restore import restore_backup
 from mayirun.chat.undo import undo_run
+from mayirun.export.json_import import import_chat
+from mayirun.messages import Output
+from mayirun.store.data_dir import DataDir
+from mayirun.store.sessions import OWNER
 from tests.support.people import Member, Owner
 from tests.support.server import wait_for
 
@@ -36,6 +43,43 @@ def test_format_1(open_chat, model, tmp_path):
 
     model.say("Done.")
     assert chat.approve().result.outputs[0].text == "[{'route': 'river', 'km': 4.2}]\n"
+
+
+@pytest.mark.parametrize("source", ["data", "backup.zip", "chat.json"])
+@pytest.mark.parametrize("version", ["format-2-full"])
+def test_every_kind_of_record_is_kept(open_chat, model, tmp_path, version, source):
+    kept = CASES / version / source
+    if source == "data":
+        shutil.copytree(kept, tmp_path / "data")
+    elif source == "backup.zip":
+        restore_backup(DataDir(tmp_path / "data"), kept)
+    chat = open_chat()
+    if source == "chat.json":
+        chat.current = import_chat(chat.chat_service, OWNER, kept.read_bytes())
+
+    kinds = [note.kind for message in chat.current.history() for note in message.notes]
+    assert kinds == ["unseen_image", "undo", "branch_restart", *["imported"] * (source == "chat.json")]
+    shown, failed, faulty, ran, repeated, undone, script, secret, last = chat.calls
+    assert [[note.kind for note in call.result.notes] for call in (failed, faulty, ran, repeated)] == [
+        *(["hint"], ["sent_back", "hint"], [], ["repeated"]),
+    ]
+    assert [call for call in chat.calls if not call.approved] == [faulty, repeated, last]
+    assert (script.tool, script.arguments) == ("run_js", {"code": "console.log(6 * 7)"})
+    assert (undone.tool, undone.result.undone) == ("code_interpreter", True)
+    assert secret.result.outputs == (Output.plain("password", "Word? (hidden)"),)
+    image, printed, table = shown.result.outputs
+    assert (printed.data, set(table.data)) == ({"text/plain": "雪\n"}, {"text/plain", "text/html"})
+    record = chat.chat_service.files.record(chat.current, shown.id)
+    assert (record / image.data["image/png"]).read_bytes().startswith(b"\x89PNG")
+    logged = chat.services.approvals.newest(OWNER, 10)
+    ran_here = [] if source == "chat.json" else [secret, script, undone, ran, failed, shown]
+    assert [(entry.tool, entry.code) for entry in logged] == [(call.tool, call.code) for call in ran_here]
+
+    model.say("Done.")
+    if source == "chat.json":
+        chat.chat_service.offer_again(chat.current, last.id)
+    assert chat.approve().result.outputs[0].text == "['Zürich', 'Genève']\n"  # Saved as Mac Roman.
+    assert chat.services.approvals.newest(OWNER, 1)[0].code == last.code
 
 
 def test_format_2(start, model, tmp_path):

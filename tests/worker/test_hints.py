@@ -3,8 +3,8 @@
 import pytest
 
 from mayirun.execution.jobs import TableSource
-from mayirun.execution.missing import worker_notes
-from mayirun.messages import Output
+from mayirun.execution.run import worker_notes
+from mayirun.messages import Note, Output
 from tests.execution.harness import notes, text
 
 SALES = (TableSource("sales.csv", "sales"),)
@@ -48,7 +48,7 @@ def test_a_name_that_may_be_the_codes_own_is_not_supplied(fresh, code):
 )
 def test_a_final_assignment_is_shown_if_it_could_be_an_answer(fresh, code, shown):
     outcome = fresh.run(code)
-    assert (outcome.state, outcome.outputs) == ("finished", (Output("value", shown),) if shown else ())
+    assert (outcome.state, outcome.outputs) == ("finished", (Output.plain("value", shown),) if shown else ())
 
 
 def test_a_final_assignment_is_not_shown_after_other_output_or_a_password(fresh):
@@ -61,7 +61,7 @@ def test_a_final_assignment_is_not_shown_after_other_output_or_a_password(fresh)
 
 
 def test_a_function_that_was_never_called_is_named(fresh):
-    assert fresh.run("def area(r):\n    return r * r").notes == ("area() was defined but not called.",)
+    assert fresh.run("def area(r):\n    return r * r").notes == (Note("area() was defined but not called."),)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_function_that_was_never_called_is_named(fresh):
 def test_a_usual_mistake_gets_a_hint(chat, code, hint):
     (chat.folder / "sales.csv").write_bytes(MESSY.encode("cp1252"))
     (note,) = chat.run(code, tables=SALES).notes
-    assert note.startswith("Hint: ") and hint in note
+    assert note.kind == "hint" and note.text.startswith("Hint: ") and hint in note.text
 
 
 def test_sound_code_gets_no_hint(fresh):

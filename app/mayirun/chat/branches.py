@@ -16,6 +16,7 @@ VARIABLES = "Code has run on another branch of this chat, and Python's variables
 RESTARTED = "Python was restarted, so the variables of this branch's earlier runs are gone."
 FILES = "The files are as another branch of this chat left them."
 RESTORED = "The files were put back as this branch had them. Variables, tools and the database were not."
+_PREFACES = {"branch", "branch_files", "branch_restart", "inventory", "guide"}
 
 
 def go_to(chat: OpenChat, head: int | None) -> list[Note]:
@@ -39,8 +40,8 @@ def go_to(chat: OpenChat, head: int | None) -> list[Note]:
             if message.id != head or not is_preface(message)
             for note in message.notes
         )
-        if not any(note.kind == "variables_lost" or note.text == RESTARTED for note in said):
-            notes.append(Note(RESTARTED, "branch"))
+        if not any(note.kind in ("variables_lost", "branch_restart") for note in said):
+            notes.append(Note(RESTARTED, "branch_restart"))
     if later or restored_elsewhere:
         notes.append(Note(FILES, "branch_files"))
     return notes
@@ -68,7 +69,7 @@ def alternatives(chat: OpenChat, message: Message) -> list[int]:
 
 def is_preface(message: Message) -> bool:
     kinds = {note.kind for note in message.notes}
-    return message.role == "app" and bool(kinds) and kinds <= {"branch", "branch_files", "inventory", "guide"}
+    return message.role == "app" and bool(kinds) and kinds <= _PREFACES
 
 
 def switch(chat: OpenChat, message: int) -> None:

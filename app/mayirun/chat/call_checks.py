@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.reply import Proposal
-from mayirun.messages import Call, Result
+from mayirun.messages import Call, Note, Result
 from mayirun.prompting import code_checks
 from mayirun.settings import Settings
 
-REPEATED = "Not run: this is the same code as last time."
-FAULTY = "Not run: it was sent back to the model."
+REPEATED = Note("Not run: this is the same code as last time.", "repeated")
+SENT_BACK = Note("Not run: it was sent back to the model.", "sent_back")
 
 
-def screen(
+def check_calls(
     chat: OpenChat, calls: Sequence[tuple[Call, Proposal]], earlier: Sequence[Call], settings: Settings
 ) -> str:
     """Settles such calls. Returns why control goes back to the person, or nothing if the turn goes on."""
@@ -23,20 +23,20 @@ def screen(
     seen = {
         (call.language, call.code.strip())
         for call in previous[-1:]
-        if call.policy or (call.state == "skipped" and not _was_sent_back(call))
+        if call.approved or (call.state == "skipped" and not _was_sent_back(call))
     }
-    told_before = any(call.result and REPEATED in call.result.notes for call in earlier)
+    told_before = any(call.result and call.result.has_note("repeated") for call in earlier)
     # Only once in a turn, so that a model which insists is heard. Another Python may have another syntax.
     may_send_back = len(calls) == 1 and not settings.python and not any(map(_was_sent_back, earlier))
     repeats = 0
     for call, proposal in calls:
         if proposal.problem:
-            chat.repo.save_result(call, "unreadable", Result(notes=(proposal.problem,)))
+            chat.repo.save_result(call, "unreadable", Result(notes=(Note(proposal.problem),)))
         elif (call.language, call.code.strip()) in seen:
             chat.repo.save_result(call, "skipped", Result(notes=(REPEATED,)))
             repeats += 1
         elif may_send_back and (fault := _fault(chat, call)):
-            chat.repo.save_result(call, "skipped", Result(notes=(FAULTY, fault)))
+            chat.repo.save_result(call, "skipped", Result(notes=(SENT_BACK, Note(f"Hint: {fault}", "hint"))))
         else:
             seen = set()
     if told_before and repeats == len(calls):
@@ -45,7 +45,7 @@ def screen(
 
 
 def _was_sent_back(call: Call) -> bool:
-    return bool(call.result and FAULTY in call.result.notes)
+    return bool(call.result and call.result.has_note("sent_back"))
 
 
 def _fault(chat: OpenChat, call: Call) -> str:

@@ -172,7 +172,7 @@ class ChatFiles:
         if file is None or not file.variable:
             raise NotFound("That message has no table; reload the page.")
         with self.between_runs(chat):
-            self._read(chat, message, replace(file, options=options))
+            self._read(chat, message, replace(file, options=options, tables=()))
             with chat.change():
                 if chat.repo.info().head != message:
                     chat.repo.append(
@@ -230,4 +230,4 @@ def _announce(chat: OpenChat, entry: Entry) -> tuple[int, File]:
 
 
 def _source(file: File) -> TableSource:
-    return TableSource(file.name, file.variable, file.options)
+    return TableSource(file.name, file.variable, file.options, file.guessed)

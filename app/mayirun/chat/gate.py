@@ -95,7 +95,7 @@ class Gate:
         offers_standing = policy.sealed and not needs_owner
         in_advance = offers_standing and call.form in _BY_MODEL and call.complete
         saved = self._library.tools(info.owner, policy.revision) if call.language == "javascript" else {}
-        shown = json.dumps([call.id, call.language, call.code, call.package, astuple(policy)])
+        shown = json.dumps([call.id, call.tool, call.arguments, call.package, astuple(policy)])
         fingerprint = hashlib.sha256(shown.encode()).hexdigest()
         return Decision(
             policy, needs_owner, offers_standing, in_advance, named_in(call.code, saved), fingerprint

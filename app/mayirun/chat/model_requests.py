@@ -6,14 +6,13 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from pathlib import PurePosixPath
 
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.reply import Reply
 from mayirun.chat.steps import ReplyStep
 from mayirun.errors import Refusal, TooLarge
-from mayirun.messages import ChatInfo, File, Message, Note
+from mayirun.messages import ChatInfo, File, Message, Note, image_type
 from mayirun.models.gathering import gathering
 from mayirun.models.profiles import ModelProfiles, Profile
 from mayirun.models.protocol import (
@@ -28,7 +27,7 @@ from mayirun.models.protocol import (
 from mayirun.models.queue import ModelQueue, Ticket
 from mayirun.models.servers import ModelServers
 from mayirun.models.warmup import ModelWarmer
-from mayirun.prompting import prompt, window, wording
+from mayirun.prompting import prompt, window
 from mayirun.settings import MB, Settings
 from mayirun.store.sessions import OWNER
 
@@ -37,8 +36,6 @@ MIN_TIMED = 0.25  # seconds; a shorter reply may have come in one piece
 MAX_PICTURE = 10 * MB
 # A model that was asked at temperature 0 would give the very same reply again.
 REGENERATE_TEMPERATURE = 0.7
-UNSEEN = "The model was not shown"
-_PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 
 
 @dataclass(frozen=True)
@@ -171,24 +168,27 @@ class ModelRequester:
         return Request(profile.model, fitted.messages, tools, options, size, info.id), fitted
 
     def _picture(self, info: ChatInfo, file: File) -> str:
-        kind, folder = _PICTURES.get(PurePosixPath(file.name).suffix.lower()), self.files.folder(info)
+        kind, folder = image_type(file.name), self.files.folder(info)
         if kind and folder:
             with suppress(Refusal), folder.open(file.name) as image:
                 if 0 < len(data := image.read(MAX_PICTURE + 1)) <= MAX_PICTURE:
-                    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+                    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
         return ""
 
 
 def _mark_unseen(chat: OpenChat, history: list[Message], request: Request) -> None:
     """Tell the person of images that came with their request and that the model does not get."""
     newest = takewhile(lambda message: message.role != "assistant", reversed(history))
-    images = [message for message in newest if message.file and wording.is_image(message.file)]
+    images = [message for message in newest if message.file and image_type(message.file.name)]
     content = request.messages[-1]["content"] if images else ""
     sent = 0 if isinstance(content, str) else sum(part["type"] == "image_url" for part in content)
-    if sent < len(images) and not any(UNSEEN in note.text for note in images[0].notes):
+    if sent < len(images) and not any(note.kind == "unseen_image" for note in images[0].notes):
         count = f"{len(images) - sent} of these images" if len(images) > 1 else "this image"
         limits = f"It must take images, and gets the newest few of up to {MAX_PICTURE // MB} MB."
-        chat.repo.save_parts(images[0].id, (*images[0].parts, Note(f"{UNSEEN} {count}. {limits}")))
+        chat.repo.save_parts(
+            images[0].id,
+            (*images[0].parts, Note(f"The model was not shown {count}. {limits}", "unseen_image")),
+        )
 
 
 def _set_status(chat: OpenChat, step: ReplyStep, status: str) -> None:

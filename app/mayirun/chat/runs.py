@@ -10,7 +10,7 @@ from mayirun.chat.steps import RunStep
 from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Job, Outcome, Progress
-from mayirun.messages import Result
+from mayirun.messages import Note, Result
 from mayirun.userdata.user_data import UserData
 
 MAX_CHANGES = 200  # listed on one card
@@ -64,8 +64,8 @@ def run(
         )
         outcome = executor.run(job, step.control, report)
     finally:
-        dealings = run_requests.close()
-    return outcome, with_changes(chat, files, _completed(so_far, outcome, *dealings))
+        notes = run_requests.close()
+    return outcome, with_changes(chat, files, _completed(so_far, outcome, *notes))
 
 
 def with_changes(chat: OpenChat, files: ChatFiles, result: Result) -> Result:
@@ -91,12 +91,13 @@ def with_changes(chat: OpenChat, files: ChatFiles, result: Result) -> Result:
 
 
 def noted(result: Result, *notes: str) -> Result:
-    return replace(result, notes=(*result.notes, *notes))
+    return replace(result, notes=(*result.notes, *map(Note, notes)))
 
 
 def _completed(result: Result, outcome: Outcome, *notes: str) -> Result:
     return replace(
-        noted(result, *outcome.notes, *notes),
+        result,
+        notes=(*result.notes, *outcome.notes, *map(Note, notes)),
         outputs=outcome.outputs,
         seconds=outcome.seconds,
         log_size=outcome.log_size,

@@ -14,7 +14,7 @@ from mayirun.chat.steps import RunStep
 from mayirun.chat.turns import TurnRunner
 from mayirun.errors import Conflict, Forbidden, NotFound, Refusal
 from mayirun.invisible_text import has_hidden_characters
-from mayirun.messages import Call, Form, Language, Note, Result, Role, Text, new_id
+from mayirun.messages import TOOL_NAMES, Call, Form, Language, Note, Result, Role, Text, new_id
 from mayirun.models.profiles import ModelProfiles
 from mayirun.prompting import inventory
 from mayirun.userdata.user_data import UserData
@@ -83,7 +83,7 @@ class ChatService:
             last = chat.history()[-1]
             answered = turn.state == "failed" and any(call.complete for call in last.calls)
             came_to_nothing = (
-                last.role == "assistant" and not answered and not any(c.policy for c in last.calls)
+                last.role == "assistant" and not answered and not any(c.approved for c in last.calls)
             )
             if came_to_nothing or any(note.kind == "too_long" for note in last.notes):
                 # It stays in the store, on a branch of its own.
@@ -146,7 +146,9 @@ class ChatService:
                 chat.repo.update(standing_approval=True)
             if edited is not None and (code := _code(edited)) != call.code.rstrip():
                 chat.repo.save_result(call, "edited", Result())
-                call = replace(call, id=new_id(), code=code, form="edit", complete=True, package="")
+                call = replace(
+                    call, id=new_id(), arguments={"code": code}, form="edit", complete=True, package=""
+                )
                 chat.repo.add_call(call)
                 # An editor shows neither hidden characters nor saved tools, so such code gets a card first.
                 revised = self.gate.decide(chat.repo.info(), call)
@@ -159,7 +161,7 @@ class ChatService:
         reason = checked(reason, "reason", MAX_REASON, "shorten it").strip()
         with chat.change():
             call = _offered(chat, call_id)
-            declined = (f"The owner of this mayirun declined it{': ' + reason if reason else '.'}",)
+            declined = (Note(f"The owner of this mayirun declined it{': ' + reason if reason else '.'}"),)
             chat.repo.save_result(
                 call, "cancelled", Result(notes=declined) if by_owner else Result(reason=reason)
             )
@@ -193,7 +195,9 @@ class ChatService:
             if offered and offered.form == form and (offered.language, offered.code) == (language, code):
                 return
             turn = offered.turn if offered else chat.repo.add_turn(quiet)
-            chat.repo.add_call(Call(new_id(), chat.repo.append("app"), turn, 0, language, code, form))
+            chat.repo.add_call(
+                Call(new_id(), chat.repo.append("app"), turn, 0, TOOL_NAMES[language], {"code": code}, form)
+            )
             self.turns.advance(chat)
 
     def offer_alone(self, chat: OpenChat, title: str, code: str) -> None:
@@ -332,7 +336,7 @@ def _code(code: str) -> str:
 def _is_unrun_offer(chat: OpenChat) -> bool:
     """Whether the turn holds only cards that the person opened and never ran: nothing for the model to answer."""
     return all(
-        chat.repo.message(call.message).role == "app" and not call.policy
+        chat.repo.message(call.message).role == "app" and not call.approved
         for call in chat.repo.calls_of_turn()
     )
 

@@ -21,7 +21,7 @@ from mayirun.chat.steps import Ending, ReplyStep, RunStep, Step
 from mayirun.chat.updates import read_state
 from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
-from mayirun.messages import Call, Note, Part, Result, Text, TurnState, new_id
+from mayirun.messages import TOOL_NAMES, Call, Note, Part, Result, Text, TurnState, new_id
 from mayirun.settings import Settings
 from mayirun.store.search import Search
 from mayirun.userdata.user_data import UserData
@@ -82,9 +82,11 @@ class TurnRunner:
             if call.state == "running":
                 note = "The run was cut short and will not start again by itself."
                 chat.repo.save_result(call, "interrupted", runs.noted(call.result or Result(), note))
+            elif call.state == "waiting" and state == "stopped":
+                chat.repo.save_result(call, "cancelled", Result())
             elif call.state == "waiting":
                 chat.repo.save_result(
-                    call, "cancelled" if state == "stopped" else "skipped", Result(notes=_not_run(state))
+                    call, "skipped", Result(notes=(Note("Not run: the turn ended first."),))
                 )
         chat.set_state(state, notice)
 
@@ -206,13 +208,13 @@ class TurnRunner:
                 new_id(),
                 message,
                 turn.id,
-                position,
-                p.language,
-                p.code,
+                at,
+                TOOL_NAMES[p.language],
+                {"code": p.code},
                 p.form,
                 complete=p.complete,
             )
-            for position, p in enumerate(reply.proposals)
+            for at, p in enumerate(reply.proposals)
         ]
         for call in calls:
             chat.repo.add_call(call)
@@ -227,7 +229,7 @@ class TurnRunner:
             self.halt(chat, ending)
         elif calls:
             proposed = list(zip(calls, reply.proposals, strict=True))
-            if notice := call_checks.screen(chat, proposed, earlier, self._settings):
+            if notice := call_checks.check_calls(chat, proposed, earlier, self._settings):
                 self.end(chat, "done", notice)
             else:
                 self.advance(chat)
@@ -274,7 +276,3 @@ def _checked_parts(chat: OpenChat, reply: Reply) -> list[Part]:
         replace(part, slips=miscopied_numbers.find(part.text, recent)) if isinstance(part, Text) else part
         for part in reply.parts()
     ]
-
-
-def _not_run(state: TurnState) -> tuple[str, ...]:
-    return () if state == "stopped" else ("Not run: the turn ended first.",)

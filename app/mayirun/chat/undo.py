@@ -36,10 +36,9 @@ def undo_run(chat: OpenChat, files: ChatFiles, call_id: str) -> None:
         names = sorted(set(paths))
         listed = ", ".join(names[:MAX_NAMED]) + (" and more" if len(names) > MAX_NAMED else "")
         text = f"Undo put the files back as they were before the run ({listed or 'all of them'})."
+        note = Note(f"{text}{renamed(moved)} Variables were not changed.", "undo")
         with chat.change():
-            chat.repo.update(
-                restored=chat.repo.append("app", Note(f"{text}{renamed(moved)} Variables were not changed."))
-            )
+            chat.repo.update(restored=chat.repo.append("app", note))
 
 
 def put_back(chat: OpenChat, files: ChatFiles, snapshot: str, head: int) -> list[str]:

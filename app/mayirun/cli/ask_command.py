@@ -114,7 +114,8 @@ class Terminal:
             if call.result and self._is_new(call.id):
                 self._print_output(call, call.result.outputs, final=True)
                 changes = [f"{c.kind.capitalize()} {c.path} (not kept)." for c in call.result.changes]
-                for line in filter(None, [_ENDINGS.get(call.state), *call.result.notes, *changes]):
+                notes = [note.text for note in call.result.notes]
+                for line in filter(None, [_ENDINGS.get(call.state), *notes, *changes]):
                     _tell(line)
         for note in message.notes:
             if note.kind != "guide" and self._is_new((message.id, note)):

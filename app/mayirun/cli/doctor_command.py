@@ -106,7 +106,9 @@ def _runtime(executor: LocalExecutor, language: Language) -> str:
             Job(language, PROBES[language], run_env, root / "record"), RunControl(), lambda _: None
         )
         executor.retire(run_env.folder)
-    said = " ".join([*(output.text.strip() for output in outcome.outputs), *outcome.notes])
+    said = " ".join(
+        [*(output.text.strip() for output in outcome.outputs), *(note.text for note in outcome.notes)]
+    )
     if outcome.state != "finished":
         raise Refusal(f"A test run did not finish. {said}")
     return said

@@ -75,10 +75,12 @@ class Installation:
         return self.outcome("finished", f"Installed {', '.join(wanted)}.")
 
     def outcome(self, state: State, note: str = "") -> Outcome:
+        if note:
+            self._output.note(note)
         log_size = self._output.close()
         self._reporter.flush()
-        notes = (*self._output.notes, *([note] if note else []))
-        return Outcome(state, self._output.outputs(), time.monotonic() - self._started, notes, "", log_size)
+        seconds = time.monotonic() - self._started
+        return Outcome(state, self._output.outputs(), seconds, tuple(self._output.notes), "", log_size)
 
     def _resolve(
         self, package: str, python: PythonInstallation, present: dict[str, str], work: Path

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from mayirun.messages import Language, Output, ReadOptions
+from mayirun.messages import Language, Note, Output, ReadOptions
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class TableSource:
     file: str
     variable: str  # A workbook with several sheets gives `variable_sheet` for each.
     options: ReadOptions = field(default_factory=ReadOptions)
+    guessed: dict[str, Any] = field(default_factory=dict, compare=False)  # As in `File.guessed`.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Outcome:
     state: Literal["finished", "failed", "timed_out", "stopped"]
     outputs: tuple[Output, ...]
     seconds: float
-    notes: tuple[str, ...] = ()  # Sentences for person and model alike: a limit was hit, input was awaited.
+    notes: tuple[Note, ...] = ()  # Such as that a limit was hit, or that input was awaited.
     worker: str = ""  # The id of the Python worker that ran it, whether or not it is still alive.
     log_size: int = 0  # Bytes in `record / "log.txt"`; 0 when `outputs` holds everything.
     missing_package: str = ""  # The name to install, when the run failed on an import.

@@ -1,13 +1,10 @@
-"""Reads a run for what would let it succeed: a package, the network, or the worker's own advice."""
+"""Reads a run for what would let it succeed: a package, or the network."""
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from mayirun.messages import Output
-
-MAX_NOTES = 6
-MAX_NOTE = 600  # characters
 
 # Import names that differ from the name to install. The plain name often belongs to someone else.
 PACKAGES = {
@@ -79,9 +76,3 @@ def package_for(module: str) -> str:
 def lacked_network(outputs: Iterable[Output], *, failed: bool) -> bool:
     """Also true of a run that caught the error and printed it, as models' code tends to."""
     return any(_NO_NETWORK.search(o.text) or (failed and _REFUSED.search(o.text)) for o in outputs)
-
-
-def worker_notes(done: Mapping[str, object]) -> list[str]:
-    """What the worker did for the code, and its hints. Like all that it says, this is untrusted."""
-    notes = listed[:MAX_NOTES] if isinstance(listed := done.get("notes"), list) else []
-    return ["".join(filter(str.isprintable, note[:MAX_NOTE])) for note in notes if isinstance(note, str)]

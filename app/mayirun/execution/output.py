@@ -8,13 +8,13 @@ import base64
 import codecs
 import re
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from mayirun.execution.worker_connection import Stream
-from mayirun.messages import Output
+from mayirun.messages import Note, NoteKind, Output, image_type
 
 HEAD = TAIL = 8000  # characters
 ENTRY_COST = 40  # What each change of stream counts for, which bounds the number of outputs.
@@ -54,8 +54,8 @@ class _Decoder:
 class _Log:
     """Held in memory until it is needed, so that most runs write no file."""
 
-    def __init__(self, path: Path, limit_mb: int, notes: list[str]) -> None:
-        self._path, self._limit_mb, self._notes = path, limit_mb, notes
+    def __init__(self, path: Path, limit_mb: int, note: Callable[[str], None]) -> None:
+        self._path, self._limit_mb, self._note = path, limit_mb, note
         self._held = bytearray()
         self._file: BinaryIO | None = None
         self._room = limit_mb * 1024 * 1024
@@ -67,7 +67,7 @@ class _Log:
         data = text.encode()
         if len(data) > self._room:
             note = f"The log keeps only the first {self._limit_mb:,} MB of the output (`output_limit`)."
-            self._notes.append(note)
+            self._note(note)
             data = f"{data[: self._room].decode(errors='ignore')}\n[{note}]\n".encode()
             self._ended = True
         self._room -= len(data)
@@ -94,7 +94,7 @@ class _Log:
             self._file.write(self._held)
             self._file.flush()
         except OSError as error:
-            self._notes.append(f"The full log could not be saved: {error.strerror}.")
+            self._note(f"The full log could not be saved: {error.strerror}.")
             self._ended = True
         self._held.clear()
 
@@ -102,10 +102,10 @@ class _Log:
 class OutputBuffer:
     def __init__(self, record: Path | None, output_limit: int) -> None:
         """Without a record folder there is no log, and images are refused."""
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.version = 0  # Grows with every change.
         self._record = record
-        self._log = _Log(record / "log.txt", output_limit, self.notes) if record else None
+        self._log = _Log(record / "log.txt", output_limit, self.note) if record else None
         self._decoders: dict[Stream, _Decoder] = {"stdout": _Decoder(), "stderr": _Decoder()}
         self._returned: set[Stream] = set()  # Streams whose last character was `\r`.
         self._head: list[Output] = []
@@ -130,35 +130,39 @@ class OutputBuffer:
         if "\r" in text:
             joined = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in joined.split("\n"))
         if joined:
-            self._append(Output(stream, joined))
+            self._append(Output.plain(stream, joined))
 
     def add(self, output: Output) -> None:
-        output = replace(output, text=_ESCAPE.sub("", output.text))
+        output = output.with_text(_ESCAPE.sub("", output.text))
         if self._log:
             self._log.write(output.text + "\n")
         self._append(output)
 
-    def add_rich(self, output: Output, encoded_image: str) -> bool:
-        """Add an output with HTML or an image. False, with a note, if it could not be shown so."""
+    def add_display(self, output: Output) -> bool:
+        """From a worker, whose image is base64. False, with a note, if no more than its text could be shown."""
+        data = {kind: output.data[kind] for kind in ("text/plain", "text/html") if kind in output.data}
+        if not (output.html or output.image):
+            self.add(Output.plain(output.kind, output.text))
+            return True
         self._displays += 1
         if self._displays > MAX_DISPLAYS:
             self.note(f"Only the first {MAX_DISPLAYS} charts, images and tables of a run are shown.")
         elif self._html + len(output.html) > MAX_HTML:
             self.note(f"HTML beyond {MAX_HTML:,} characters in a run is not shown. Write it to a file.")
-        elif not encoded_image or (output := replace(output, image=self._save(encoded_image))).image:
+        elif not output.image or (name := self._save(output.image)):
             self._html += len(output.html)
-            self.add(output)
+            self.add(Output(output.kind, data | ({image_type(name): name} if output.image else {})))
             return True
-        if not encoded_image:  # The text of an image would claim that it was shown.
-            self.add(Output(output.kind, output.text))
+        if not output.image:  # The text of an image would claim that it was shown.
+            self.add(Output.plain(output.kind, output.text))
         return False
 
-    def note(self, sentence: str) -> None:
-        if sentence not in self.notes:
-            self.notes.append(sentence)
+    def note(self, sentence: str, kind: NoteKind = "plain") -> None:
+        if (note := Note(sentence, kind)) not in self.notes:
+            self.notes.append(note)
 
     def outputs(self) -> tuple[Output, ...]:
-        gap = [Output("omitted", f"[{self._omitted:,} characters omitted]")] if self._omitted else []
+        gap = [Output.plain("omitted", f"[{self._omitted:,} characters omitted]")] if self._omitted else []
         return (*self._head, *gap, *self._rescued, *self._tail)
 
     def close(self) -> int:
@@ -196,9 +200,9 @@ class OutputBuffer:
             self._head = self._take(HEAD)
         if self._overflowed and self._size > TAIL:
             for dropped in self._take(self._size - TAIL):
-                if dropped.html or dropped.image:
+                if len(dropped.data) > 1:
                     caption = dropped.text.partition("\n")[0][:80]
-                    self._rescued.append(replace(dropped, text=caption))
+                    self._rescued.append(dropped.with_text(caption))
                     self._omitted -= len(caption)
                 self._omitted += len(dropped.text)
 
@@ -209,9 +213,9 @@ class OutputBuffer:
             first = self._tail.popleft()
             cut = first.text.find("\n", amount - 1, amount + 200) + 1 or amount
             if cut < len(first.text):
-                self._tail.appendleft(Output(first.kind, first.text[cut:]))
+                self._tail.appendleft(Output.plain(first.kind, first.text[cut:]))
                 self._size -= cut
-                return [*taken, replace(first, text=first.text[:cut])]
+                return [*taken, first.with_text(first.text[:cut])]
             taken.append(first)
             amount -= len(first.text) + ENTRY_COST
             self._size -= len(first.text) + ENTRY_COST

@@ -17,12 +17,12 @@ from mayirun.execution.process_tree import ProcessTree
 from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
 from mayirun.execution.starter import WorkerStarter
-from mayirun.execution.table_descriptions import read_descriptions
 from mayirun.execution.worker_connection import WorkerConnection
 from mayirun.execution.worker_task import State, TaskListeners, TaskResult, WorkerTask
 from mayirun.messages import Output, Table
 
 MAX_CODE = 1_000_000  # characters
+MAX_NOTES, MAX_NOTE = 6, 600  # from the worker, and characters in each
 MIN_LOAD_TIME = 60.0  # seconds; a short `run_timeout` should not make files unreadable
 
 # Why a file could not be read, so that it is not tried again before every run while it is unchanged.
@@ -67,19 +67,27 @@ class Run:
         return self._conclude(self._run_code(worker, tree, keep=False))
 
     def load(self, slot: WorkerSlot, source: TableSource) -> tuple[Table, ...]:
+        from mayirun.execution.table_descriptions import (
+            read_descriptions,  # `code_interpreter` needs no pydantic.
+        )
+
         worker, tree = self._ready(slot)
         worker.loaded = {other for other in worker.loaded if other.file != source.file}
         aside = OutputBuffer(None, 0)
         listeners = TaskListeners(self._control, aside, ProgressReporter(aside, lambda _: None))
         limits = replace(self._limits, run_timeout=max(self._limits.run_timeout, MIN_LOAD_TIME))
-        request = {"type": "load", **asdict(source), "files": self._files()}
+        options = asdict(source.options) | {"guessed": source.guessed}
+        request = {"type": "load", "file": source.file, "variable": source.variable, "options": options}
+        request["files"] = self._files()
         ending = WorkerTask(worker, tree, limits, listeners, keep=True).run(request)
         if worker.has_run_code and not worker.alive:
             self._output.note(f"Python restarted while reading {source.file}, so its variables are gone.")
         if ending.state == "stopped":
             raise Stopped
         if ending.state != "finished":
-            raise Refusal(" ".join([_text(ending.done, "error")[:1000], *aside.notes]).strip())
+            raise Refusal(
+                " ".join([_text(ending.done, "error")[:1000], *(note.text for note in aside.notes)]).strip()
+            )
         try:
             tables = read_descriptions(ending.done)
         except ProtocolViolation as violation:
@@ -138,9 +146,11 @@ class Run:
     def _conclude(self, ending: TaskResult) -> Outcome:
         done, failed = ending.done, ending.state == "failed"
         if error := _text(done, "error"):
-            self._output.add(Output("error", error))
-        for note in missing.worker_notes(done):
+            self._output.add(Output.plain("error", error))
+        for note in worker_notes(done):
             self._output.note(note)
+        if hint := _printable(done.get("hint")):
+            self._output.note(f"Hint: {hint}", "hint")
         if lacked := {"memory": memory_note, "disk": disk_note}.get(_text(done, "lacked")):
             self._output.note(lacked(self._limits))
         # Stop also ends a query, and the code may fail on that before the interrupt reaches it.
@@ -158,6 +168,16 @@ class Run:
 
 def _text(message: WorkerMessage, name: str) -> str:
     return value if isinstance(value := message.get(name), str) else ""
+
+
+def worker_notes(done: WorkerMessage) -> list[str]:
+    """What the worker did for the code. Like all that it says, this is untrusted."""
+    notes = done["notes"][:MAX_NOTES] if isinstance(done.get("notes"), list) else []
+    return list(filter(None, map(_printable, notes)))
+
+
+def _printable(note: object) -> str:
+    return "".join(filter(str.isprintable, note[:MAX_NOTE])) if isinstance(note, str) else ""
 
 
 def _is_inside(name: object) -> bool:

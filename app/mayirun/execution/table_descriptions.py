@@ -1,11 +1,12 @@
 """Turns a worker's untrusted description of tables into records of bounded size."""
 
-from typing import Any, TypeVar
+import json
+from dataclasses import replace
 
-from mayirun.execution.protocol import ProtocolViolation, WorkerMessage, expect
-from mayirun.messages import Column, Table
+from pydantic import TypeAdapter, ValidationError
 
-T = TypeVar("T")
+from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
+from mayirun.messages import Table
 
 MAX_TABLES = 100
 MAX_COLUMNS = 2000
@@ -13,65 +14,48 @@ MAX_ITEMS = 50  # sample rows, distinct values, notes and doubts
 MAX_CELL = 200  # characters
 MAX_SENTENCE = 1000
 MAX_CHARACTERS = 1_000_000  # for one file
-TYPES = frozenset({"text", "integer", "number", "date", "datetime", "time", "boolean"})
+_TABLES = TypeAdapter(tuple[Table, ...])
 
 
 def read_descriptions(done: WorkerMessage) -> tuple[Table, ...]:
-    described = _items(done.get("tables"), dict, MAX_TABLES + 1)
-    if len(described) > MAX_TABLES:
-        raise ProtocolViolation(f"more than {MAX_TABLES} tables for one file")
-    tables = tuple(map(_table, described))
-    if len(repr(tables)) > MAX_CHARACTERS:
-        raise ProtocolViolation(f"a description of more than {MAX_CHARACTERS:,} characters")
+    try:
+        tables = tuple(map(_shortened, _TABLES.validate_json(json.dumps(done.get("tables")), strict=True)))
+    except ValidationError:
+        raise ProtocolViolation("a malformed description of a table") from None
+    if len(tables) > MAX_TABLES or len(repr(tables)) > MAX_CHARACTERS:
+        raise ProtocolViolation(
+            f"more than {MAX_TABLES} tables or {MAX_CHARACTERS:,} characters for one file"
+        )
     return tables
 
 
-def _table(fields: WorkerMessage) -> Table:
-    variable = expect(fields, "variable", str)
-    if not variable.isidentifier() or len(variable) > MAX_CELL:
-        raise ProtocolViolation("a table without a valid name")
-    columns = _items(fields.get("columns"), dict, MAX_COLUMNS)
-    notes = _texts(fields.get("notes", []), MAX_ITEMS, MAX_SENTENCE)
-    if len(fields["columns"]) > MAX_COLUMNS:
-        notes += (f"Only the first {MAX_COLUMNS:,} of {len(fields['columns']):,} columns are described.",)
+def _shortened(table: Table) -> Table:
+    counts = (table.rows, *(column.missing for column in table.columns))
+    if not (
+        table.variable.isidentifier()
+        and len(table.variable) <= MAX_CELL
+        and all(0 <= n < 2**53 for n in counts)
+    ):
+        raise ProtocolViolation("a table with an impossible name or size")
+    notes = _cut(table.notes[:MAX_ITEMS], MAX_SENTENCE)
+    if len(table.columns) > MAX_COLUMNS:
+        notes += (f"Only the first {MAX_COLUMNS:,} of {len(table.columns):,} columns are described.",)
+    # A cut list would pass for every distinct value, so a long one is left out whole.
+    columns = tuple(
+        replace(
+            column,
+            name=_cut((column.name,))[0],
+            values=_cut(column.values) if len(column.values) <= MAX_ITEMS else (),
+        )
+        for column in table.columns[:MAX_COLUMNS]
+    )
+    sample = tuple(_cut(row[:MAX_COLUMNS]) for row in table.sample[:MAX_ITEMS])
+    sheet, encoding, separator, decimal = _cut((table.sheet, table.encoding, table.separator, table.decimal))
+    doubts = _cut(table.doubts[:MAX_ITEMS], MAX_SENTENCE)
     return Table(
-        variable=variable,
-        rows=_count(fields, "rows"),
-        columns=tuple(map(_column, columns)),
-        sample=tuple(_texts(row, MAX_COLUMNS) for row in _items(fields.get("sample"), list, MAX_ITEMS)),
-        sheet=_short(expect(fields, "sheet", str, "")),
-        encoding=_short(expect(fields, "encoding", str, "")),
-        separator=_short(expect(fields, "separator", str, "")),
-        decimal=_short(expect(fields, "decimal", str, "")),
-        notes=notes,
-        doubts=_texts(fields.get("doubts", []), MAX_ITEMS, MAX_SENTENCE),
+        table.variable, table.rows, columns, sample, sheet, encoding, separator, decimal, notes, doubts
     )
 
 
-def _column(fields: WorkerMessage) -> Column:
-    if (kind := expect(fields, "type", str)) not in TYPES:
-        raise ProtocolViolation("a column of an unknown type")
-    # A cut list would pass for every distinct value, so a long one is left out whole.
-    values = _texts(fields.get("values", []), MAX_ITEMS + 1)
-    values = values if len(values) <= MAX_ITEMS else ()
-    return Column(_short(expect(fields, "name", str)), kind, _count(fields, "missing"), values)
-
-
-def _count(fields: WorkerMessage, name: str) -> int:
-    if not 0 <= (count := expect(fields, name, int, 0)) < 2**53:
-        raise ProtocolViolation(f"an impossible `{name}`")
-    return count
-
-
-def _items(value: Any, kind: type[T], most: int) -> list[T]:
-    if not isinstance(value, list) or not all(isinstance(item, kind) for item in value):
-        raise ProtocolViolation("a malformed description of a table")
-    return value[:most]
-
-
-def _texts(value: Any, most: int, length: int = MAX_CELL) -> tuple[str, ...]:
-    return tuple(_short(text, length) for text in _items(value, str, most))
-
-
-def _short(text: str, length: int = MAX_CELL) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+def _cut(texts: tuple[str, ...], length: int = MAX_CELL) -> tuple[str, ...]:
+    return tuple(text if len(text) <= length else text[: length - 1] + "…" for text in texts)

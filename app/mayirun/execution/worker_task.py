@@ -214,13 +214,12 @@ class WorkerTask:
         self._worker.send({"type": "reply", "id": number, **fields})
 
     def _display(self, message: WorkerMessage) -> bool:
-        kind: Literal["value", "display"] = "value" if message.get("kind") == "value" else "display"
-        output = Output(kind, expect(message, "text", str), expect(message, "html", str, ""))
-        image = expect(message, "image", str, "")
-        if output.html or image:
-            return self._output.add_rich(output, image)
-        self._output.add(output)
-        return True
+        data = expect(message, "data", dict)
+        for media_type in ("text/plain", *data):
+            expect(data, media_type, str)
+        return self._output.add_display(
+            Output("value" if message.get("kind") == "value" else "display", data)
+        )
 
     def _ask(self, message: WorkerMessage) -> None:
         if self._question:
@@ -242,7 +241,10 @@ class WorkerTask:
             self._deadline += waited
             self._patience -= waited
             answer = protocol.encodable(answer)
-            self._output.add(Output("input", question.prompt + ("(hidden)" if question.secret else answer)))
+            if question.secret:
+                self._output.add(Output.plain("password", f"{question.prompt}(hidden)"))
+            else:
+                self._output.add(Output.plain("input", question.prompt + answer))
             self._stop_asking()
             self._reply(question.id, value=answer)
         elif self._control.evicted:

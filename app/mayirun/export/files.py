@@ -11,12 +11,6 @@ from mayirun.errors import NotFound
 from mayirun.messages import Call, Output
 from mayirun.workspace.folder import Folder
 
-IMAGE_TYPES = {"png": "image/png", "jpg": "image/jpeg", "gif": "image/gif", "webp": "image/webp"}
-
-
-def image_type(name: str) -> str:
-    return IMAGE_TYPES.get(name.rpartition(".")[2], "")
-
 
 class ExportFiles:
     def __init__(self, chat: OpenChat, files: ChatFiles, limit: int) -> None:

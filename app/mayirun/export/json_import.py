@@ -3,15 +3,13 @@
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
 from mayirun.errors import Refusal
-from mayirun.export import json_export, json_reader
-from mayirun.export.shapes import misfit
-from mayirun.messages import Note, new_id
+from mayirun.export import json_reader
+from mayirun.messages import ChatInfo, Note, new_id
 from mayirun.workspace import safe_paths
 
 IMPORTED = (
@@ -26,7 +24,7 @@ def import_chat(chat_service: ChatService, owner: int, data: bytes) -> OpenChat:
     chat, files = chat_service.registry.open(owner), chat_service.files
     with _ONE_AT_A_TIME:
         imported = json_reader.read(data)
-        info = replace(imported.info, id=chat.id, owner=owner, folder=new_id(32))
+        info = ChatInfo(chat.id, owner, folder=new_id(32))
         folder = files.path(info)
         assert folder
         places = {files.record(chat, call): images for call, images in imported.images.items() if images}
@@ -39,10 +37,9 @@ def import_chat(chat_service: ChatService, owner: int, data: bytes) -> OpenChat:
                 _write(place, contents)
             with chat.change():
                 chat.repo.create()
-                settings = {name: getattr(info, name) for name in json_export.CHAT_FIELDS if name != "head"}
-                chat.repo.update(folder=info.folder, **settings)
-                chat.repo.import_messages(imported.messages, info.head)
-                chat.repo.append("app", Note(IMPORTED + _missing(imported.left_out)))
+                chat.repo.update(folder=info.folder, **imported.chat.model_dump(exclude={"head"}))
+                chat.repo.import_messages(imported.messages, imported.chat.head)
+                chat.repo.append("app", Note(IMPORTED + _missing(imported.left_out), "imported"))
                 chat.update_sidebar()
         except BaseException:
             files.delete(info)
@@ -63,7 +60,9 @@ def _write(place: Path, contents: Mapping[str, bytes]) -> None:
             with path.open("xb") as file:
                 file.write(content)
     except (FileExistsError, NotADirectoryError):
-        raise misfit("the names in files", "different from each other and from their folders") from None
+        raise json_reader.invalid(
+            "the names in files", "different from each other and from their folders"
+        ) from None
     except OSError as error:
         raise Refusal(
             f"Nothing was imported: a file could not be saved ({error.strerror}); check the disk."

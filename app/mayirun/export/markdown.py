@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
-from mayirun.export.files import ExportFiles, image_type
-from mayirun.export.json_export import MAX_DATA, settled
-from mayirun.messages import Call, Message, Result
+from mayirun.export.files import ExportFiles
+from mayirun.export.json_export import settled
+from mayirun.export.json_format import MAX_DATA
+from mayirun.messages import Call, Message, Result, image_type
 
 SPEAKERS = {"user": "You", "assistant": "Model"}
 ENDINGS = {
@@ -86,7 +87,7 @@ def remarks(call: Call, *more: str) -> str:
         ENDINGS.get(call.state, ""),
         call.package and f"It needs the package {call.package}.",
         result.reason and f"Reason: {result.reason}",
-        *result.notes,
+        *(note.text for note in result.notes),
         changes and f"Files: {changes}{' (undone later)' * result.undone}.",
         *more,
     ]

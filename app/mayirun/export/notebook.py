@@ -18,12 +18,12 @@ from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
 from mayirun.errors import Refusal
 from mayirun.export import markdown
-from mayirun.export.files import ExportFiles, image_type
-from mayirun.export.json_export import MAX_DATA, MAX_FILES, settled
-from mayirun.export.json_import import IMPORTED
+from mayirun.export.files import ExportFiles
+from mayirun.export.json_export import settled
+from mayirun.export.json_format import MAX_DATA, MAX_FILES
 from mayirun.export.notebook_bundle import NotebookBundle
 from mayirun.export.notebook_cells import Cell, cell_for
-from mayirun.messages import Call, Change, File, Message, Note, Output, Result
+from mayirun.messages import Call, Change, File, Message, Note, Output, Result, image_type
 
 Json = dict[str, Any]
 
@@ -92,6 +92,7 @@ class _Writer:
         lines = [self._as_found(file.name, [call for call in self._calls if call.message > message])]
         if file.tables:
             options = {name: value for name, value in asdict(file.options).items() if value}
+            options["guessed"] = file.guessed
             options |= {"keep_df": True} if self._own_df else {}
             more = "".join(f", {name}={value!r}" for name, value in options.items())
             lines.append(f"_chat.read({file.name!r}, {file.variable!r}{more})")
@@ -114,10 +115,10 @@ class _Writer:
             self._undone.append(result)
 
     def _follow(self, note: Note) -> None:
-        if note.kind == "variables_lost" or note.text.startswith(IMPORTED):
+        if note.kind in ("variables_lost", "imported"):
             self._own_df = False
             self._do(["_chat.restart()"])
-        elif note.text.startswith("Undo "):
+        elif note.kind == "undo":
             while self._undone:
                 result = self._undone.pop()
                 if not (changes := self._reversal(result)):

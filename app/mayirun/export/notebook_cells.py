@@ -7,10 +7,10 @@ that the sandbox refused, and one that timed out might never end.
 import ast
 import re
 from dataclasses import dataclass
+from typing import get_args
 
 from mayirun.chat.gate import MAX_CODE
-from mayirun.export.json_export import RAN
-from mayirun.messages import Call, Output, Result
+from mayirun.messages import Call, Output, Result, RunState
 
 # mayirun passes over these, where IPython would install a package or load an extension.
 _IGNORED = re.compile(r"^([ \t]*)((?:%|!?[ \t]*(?:python3? -m )?pip3? +install ).*)$", re.MULTILINE)
@@ -29,7 +29,7 @@ class Cell:
 
 def cell_for(call: Call) -> Cell:
     outputs = (call.result or Result()).outputs
-    if call.state not in RAN:
+    if call.state not in get_args(RunState):
         return Cell()
     if call.language != "python":
         return Cell(remark="JavaScript is not run again in this notebook.")
@@ -50,7 +50,7 @@ def cell_for(call: Call) -> Cell:
         lines = code.split("\n")
         code = "\n".join([*lines[: cut - 1], *(f"# {line}" for line in lines[cut - 1 :])])
         remark = "The statement at which it ended, and those after it, are commented out."
-    if any(line.endswith("(hidden)") for line in typed):
+    if any(output.kind == "password" for output in outputs):
         return Cell(
             remark="It is not run again, since it asked for a secret. Its variables are missing here."
         )

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 
 from mayirun.messages import Table
-from mayirun.prompting.wording import HINT, say
+from mayirun.prompting.wording import say
 from mayirun.worker import magics
 
 MAX_READ = 10_000  # characters; longer code goes to the person unread
@@ -23,11 +23,11 @@ def find(code: str, tables: Sequence[Table]) -> str:
         tree = magics.parse(code, _FILENAME)
     except SyntaxError as error:
         line = (error.text or "").strip()[:200]
-        return HINT + say("fault", "syntax", number=error.lineno or 1, line=line, problem=error.msg)
+        return say("fault", "syntax", number=error.lineno or 1, line=line, problem=error.msg)
     except (ValueError, RecursionError, MemoryError):
         return ""
     invented = next((table for table in tables if _invents(tree, table)), None)
-    return HINT + say("fault", "invented", variable=invented.variable, rows=invented.rows) if invented else ""
+    return say("fault", "invented", variable=invented.variable, rows=invented.rows) if invented else ""
 
 
 def _invents(tree: ast.Module, table: Table) -> bool:

@@ -47,7 +47,7 @@ def contexts(exchanges: Iterable[Sequence[Message]]) -> Iterator[Context]:
             elif message.role == "user":
                 context, request = Context(tables, version, earlier), message.text[:MAX_QUESTION]
         yield context
-        earlier = request if any(call.policy for message in exchange for call in message.calls) else ""
+        earlier = request if any(call.approved for message in exchange for call in message.calls) else ""
 
 
 def around(text: str, style: Style, context: Context) -> str:

@@ -10,14 +10,13 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
-from mayirun.messages import Call, Language, Message
+from mayirun.messages import TOOL_NAMES, Call, Message, image_type
 from mayirun.models.profiles import Profile
 from mayirun.prompting import cues, wording
 from mayirun.prompting.wording import lines, say
 
 PromptMessage = dict[str, Any]
 
-TOOL_NAMES: dict[Language, str] = {"python": "code_interpreter", "javascript": "run_js"}
 MAX_REPEATED = 300  # characters of a request that is said again after a result
 _PRECISION = re.compile(r"\b(?:decimals?|places|digits|exact|precis|round|signific|float)", re.IGNORECASE)
 CODE_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
@@ -60,7 +59,7 @@ def render(
     wire = user(
         cues.around(message.text, profile.style, context),
         wording.attachment(message.file, detail) if message.file else "",
-        say("context", "unseen") if message.file and wording.is_image(message.file) and not picture else "",
+        say("context", "unseen") if message.file and image_type(message.file.name) and not picture else "",
         *(
             note.text if "\n" in note.text else say("context", "note", text=note.text)
             for note in message.notes
@@ -152,16 +151,13 @@ def _reply(text: str, chains: Sequence[Sequence[Call]], profile: Profile, budget
 
 
 def _native(call: Call) -> PromptMessage:
-    function = {
-        "name": TOOL_NAMES[call.language],
-        "arguments": json.dumps({"code": call.code}, ensure_ascii=False),
-    }
+    function = {"name": call.tool, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
     return {"id": call.id, "type": "function", "function": function}
 
 
 def _decisive(chain: Sequence[Call]) -> Call:
     """The call whose result counts. An install that did not happen leaves the failure that led to it."""
-    return next(call for call in reversed(chain) if call.form != "install" or call.policy)
+    return next(call for call in reversed(chain) if call.form != "install" or call.approved)
 
 
 def _by_person(chain: Sequence[Call]) -> list[str]:
@@ -184,7 +180,7 @@ def _result(chain: Sequence[Call], budget: int) -> str:
 def _own_run(chain: Sequence[Call], budget: int) -> str:
     """A card that the person opened. The model need not hear of one that never ran."""
     last = _decisive(chain)
-    if not last.policy:
+    if not last.approved:
         return ""
     if last.form == "replay" and last.state == "finished":
         return say("result", "replayed")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mayirun.errors import TooLarge
-from mayirun.messages import File, Message
+from mayirun.messages import File, Message, image_type
 from mayirun.models.profiles import Profile
 from mayirun.prompting import cues, inventory, prompt, wording
 from mayirun.prompting.prompt import PromptMessage
@@ -127,7 +127,7 @@ def _pictures(
     most = min(MAX_PICTURES, (budget - PICTURE_TOKENS // 2) // PICTURE_TOKENS)
     if picture is None or most < 1:
         return {}
-    images = [(m.id, m.file) for m in history if m.file and wording.is_image(m.file)]
+    images = [(m.id, m.file) for m in history if m.file and image_type(m.file.name)]
     return {number: url for number, file in images[-most:] if (url := picture(file))}
 
 

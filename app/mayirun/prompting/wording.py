@@ -13,14 +13,12 @@ from mayirun.messages import Call, Column, File, Result, Table
 Detail = Literal["sample", "columns", "name"]
 DETAILS: tuple[Detail, ...] = ("sample", "columns", "name")
 
-HINT = "Hint: "  # How the Python worker starts a note that asks for other code.
 MAX_COLUMNS = 60
 MAX_CHANGES = 10
 MAX_VALUES = 12  # of a text column
 PLAIN = {"encoding": "utf-8", "separator": ",", "decimal mark": "."}
 MAX_ROUNDED = 2  # figures in one result
 SAMPLE_ROWS = 3
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _ONE_ROW = re.compile(r"(?:(?:\S+ )*\S+\n)?((?:\S+ )*\S+) {2,}(-?[\d.]+)\n(?:Name: .*, )?dtype: \w+\s*")
 _DECIMAL = re.compile(r"(?<![\w.,:-])-?\d{1,12}\.\d+(?![\w:]|\.\d)")
 
@@ -83,7 +81,7 @@ def changes(result: Result) -> str:
 
 def next_step(call: Call) -> str:
     result = call.result or Result()
-    if any(note.startswith(HINT) for note in result.notes):
+    if result.has_note("hint"):
         return say("next", "hinted")
     if call.state == "finished":
         return say("next", "finished" if result.outputs or result.changes else "silent")
@@ -124,7 +122,7 @@ def _remarks(call: Call) -> str:
     return lines(
         say("result", call.state) if ended else "",
         result.reason and say("result", "reason", reason=result.reason),
-        *result.notes,
+        *(note.text for note in result.notes),
     )
 
 
@@ -152,10 +150,6 @@ def _head_and_tail(text: str, budget: int, total: int) -> str:
     # Half a line could pass for a whole figure.
     head, tail = head.rpartition("\n")[0] or head, tail.partition("\n")[2] or tail
     return lines(head, say("result", "cut", left_out=total - len(head) - len(tail), total=total), tail)
-
-
-def is_image(file: File) -> bool:
-    return file.name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def attachment(file: File, detail: Detail) -> str:

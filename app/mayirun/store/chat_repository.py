@@ -67,7 +67,7 @@ class ChatRepository:
             (row,) = self._rows(
                 "INSERT INTO messages (chat, parent, role, parts, model, created)"
                 " SELECT id, head, ?, ?, ?, ? FROM chats WHERE id = ? RETURNING id",
-                *(role, codec.dump_parts(parts), model, created or time.time(), self._id),
+                *(role, codec.dump(parts), model, created or time.time(), self._id),
             )
             self._rows(
                 "UPDATE chats SET head = ?, updated = ? WHERE id = ?", row["id"], time.time(), self._id
@@ -76,7 +76,7 @@ class ChatRepository:
         return int(row["id"])
 
     def save_parts(self, message: int, parts: tuple[Part, ...], *, notify: bool = True) -> None:
-        self._rows("UPDATE messages SET parts = ? WHERE id = ?", codec.dump_parts(parts), message)
+        self._rows("UPDATE messages SET parts = ? WHERE id = ?", codec.dump(parts), message)
         if notify:
             self._changed(message)
 
@@ -96,15 +96,14 @@ class ChatRepository:
         files = self._files(among.format("message"), *values)
         query = f"SELECT * FROM messages WHERE chat = ? AND {among.format('id')} ORDER BY id"
         return [
-            Message(
-                id=row["id"],
-                parent=row["parent"],
-                role=row["role"],
-                parts=codec.load_parts(row["parts"]),
-                calls=tuple(calls[row["id"]]),
-                file=files.get(row["id"]),
-                model=row["model"],
-                created=row["created"],
+            codec.build(
+                Message,
+                row
+                | {
+                    "parts": json.loads(row["parts"]),
+                    "calls": calls[row["id"]],
+                    "file": files.get(row["id"]),
+                },
             )
             for row in self._rows(query, self._id, *values)
         ]
@@ -170,7 +169,8 @@ class ChatRepository:
     # Calls
 
     def add_call(self, call: Call) -> None:
-        row = vars(call) | {"chat": self._id, "result": call.result and codec.dump(call.result)}
+        encoded = {"arguments": codec.dump(call.arguments), "result": call.result and codec.dump(call.result)}
+        row = vars(call) | encoded | {"chat": self._id}
         self._rows(
             f"INSERT INTO calls ({', '.join(row)}, sequence)"
             f" VALUES ({'?, ' * len(row)} (SELECT count(*) FROM calls WHERE turn = ?))",
@@ -205,8 +205,8 @@ class ChatRepository:
     def claim_call(self, call: Call, policy: str, approver: int, standing: bool) -> bool:
         """Use up a call's one approval. False if it was no longer waiting."""
         claimed = self._rows(
-            "UPDATE calls SET state = 'running', policy = ?, approved_by = ?, standing = ?, approved_at = ?"
-            " WHERE id = ? AND state = 'waiting' RETURNING id",
+            "UPDATE calls SET state = 'running', approved = TRUE, policy = ?, approved_by = ?, standing = ?,"
+            " approved_at = ? WHERE id = ? AND state = 'waiting' RETURNING id",
             *(policy, approver, standing, time.time(), call.id),
         )
         self._changed(call.message)
@@ -220,7 +220,11 @@ class ChatRepository:
     def _calls(self, condition: str, *values: Any, order: str = "message, position, sequence") -> list[Call]:
         query = f"SELECT * FROM calls WHERE chat = ? AND {condition} ORDER BY {order}"
         return [
-            codec.build(Call, row | {"result": row["result"] and codec.load(Result, row["result"])})
+            codec.build(
+                Call,
+                row
+                | {"result": json.loads(row["result"] or "null"), "arguments": json.loads(row["arguments"])},
+            )
             for row in self._rows(query, self._id, *values)
         ]
 
@@ -236,4 +240,7 @@ class ChatRepository:
 
     def _files(self, condition: str, *values: Any) -> dict[int, File]:
         query = f"SELECT * FROM files WHERE chat = ? AND {condition} ORDER BY message"
-        return {row["message"]: codec.load(File, row["file"]) for row in self._rows(query, self._id, *values)}
+        return {
+            row["message"]: codec.build(File, json.loads(row["file"]))
+            for row in self._rows(query, self._id, *values)
+        }

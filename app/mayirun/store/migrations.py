@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from mayirun.errors import Refusal
+from mayirun.store import format_3
 
 MIGRATIONS: Sequence[str] = (
     """
@@ -176,6 +177,19 @@ MIGRATIONS: Sequence[str] = (
         DELETE FROM unindexed WHERE message = old.id;
     END;
     """,
+    """
+    ALTER TABLE calls RENAME COLUMN language TO tool;
+    ALTER TABLE calls RENAME COLUMN code TO arguments;
+    ALTER TABLE calls ADD COLUMN approved INTEGER NOT NULL DEFAULT 0;
+    UPDATE calls SET tool = format_3_tool(tool), arguments = format_3_arguments(arguments),
+        approved = policy != '', result = format_3_result(result);
+
+    ALTER TABLE approvals RENAME COLUMN language TO tool;
+    ALTER TABLE approvals RENAME COLUMN code TO arguments;
+    UPDATE approvals SET tool = format_3_tool(tool), arguments = format_3_arguments(arguments);
+
+    UPDATE messages SET parts = format_3_parts(parts) WHERE parts LIKE '%"note"%';
+    """,
 )
 
 
@@ -191,6 +205,8 @@ def migrate(connection: sqlite3.Connection, path: Path, migrations: Sequence[str
         return
     if version:
         _back_up(connection, Path(f"{path}.v{version}.backup"))
+    for name, function in format_3.SQL_FUNCTIONS.items():
+        connection.create_function(name, 1, function)
     steps = ";".join(migrations[version:])
     try:
         connection.executescript(f"BEGIN IMMEDIATE; {steps}; PRAGMA user_version = {len(migrations)}; COMMIT")

@@ -79,7 +79,7 @@ class People:
         """Characters in their messages and calls."""
         rows = self._rows(
             "SELECT total((SELECT total(length(parts)) FROM messages WHERE chat = chats.id)"
-            " + (SELECT total(length(code)) + total(length(result)) FROM calls WHERE chat = chats.id)) AS size"
+            " + (SELECT total(length(arguments)) + total(length(result)) FROM calls WHERE chat = chats.id)) AS size"
             " FROM chats WHERE owner = ?",
             person,
         )

@@ -49,9 +49,11 @@ class DisplayPublisher:
         if len(text) > MAX_TEXT:
             half = MAX_TEXT // 2
             text = f"{text[:half]}\n[{len(text) - MAX_TEXT:,} characters omitted]\n{text[-half:]}"
+        # The app tells an image's real type from its bytes.
+        rich = {"text/html": html, "image/*": base64.b64encode(image).decode()}
+        data = {"text/plain": text, **{name: value for name, value in rich.items() if value}}
         try:
-            encoded = base64.b64encode(image).decode()
-            return bool(self._channel.call("display", kind=kind, text=text, html=html, image=encoded))
+            return bool(self._channel.call("display", kind=kind, data=data))
         except HostError as error:
             print(f"[Not shown: {error}]" if image else text)
             return False

@@ -13,7 +13,6 @@ from typing import Any
 
 from .display import is_a
 
-PREFIX = "Hint: "
 MAX_LISTED = 12
 MAX_ROWS = 1_000_000  # of a column that is searched for a value
 

@@ -106,7 +106,12 @@ class RequestLoop:
         result["threads"] = any(
             t.is_alive() and (self._interrupted or not threads.is_servant(t)) for t in started
         )
-        return {**result, "saved": shell.plots.end_run(), "notes": list(dict.fromkeys(shell.notes))}
+        return {
+            **result,
+            "saved": shell.plots.end_run(),
+            "notes": list(dict.fromkeys(shell.notes)),
+            "hint": shell.hint,
+        }
 
     def _execute(self, code: str, earlier: set[threading.Thread]) -> None:
         try:

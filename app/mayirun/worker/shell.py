@@ -31,6 +31,7 @@ class Shell:
         self._namespace = vars(main)
         self.plots = Plots(publisher, folder)
         self.notes: list[str] = []  # Of the latest run.
+        self.hint = ""
         self._tree = ast.Module([], [])
         self.attachments = Attachments(self._namespace, folder, self.notes.append)
         display.install(self.display)
@@ -40,6 +41,7 @@ class Shell:
         """Returns the value of the last expression."""
         self._runs += 1
         self.notes.clear()
+        self.hint = ""
         self._tree = ast.Module([], [])
         filename = f"{RUN_PREFIX}{self._runs}>"
         code = code.replace("\r\n", "\n")
@@ -81,11 +83,9 @@ class Shell:
     def advise(self, error: BaseException | None) -> None:
         with suppress(Exception, SystemExit):  # The code's own objects can raise anything.
             if error is None:
-                hint = hints.on_success(self._tree, self._namespace)
+                self.hint = hints.on_success(self._tree, self._namespace)
             else:
-                hint = hints.on_failure(error, self._tree, self._namespace, self.attachments.variables())
-            if hint:
-                self.notes.append(hints.PREFIX + hint)
+                self.hint = hints.on_failure(error, self._tree, self._namespace, self.attachments.variables())
 
     def display(self, *values: Any, **_: Any) -> None:
         for value in values:

@@ -54,7 +54,7 @@ async function run() {
   const context = makeContext();
   Object.assign(globalThis, context);
   const result = await (await compile(code))(context);
-  if (result !== undefined) call("display", { kind: "value", text: `Result: ${readable(result)}` });
+  if (result !== undefined) call("display", { kind: "value", data: { "text/plain": `Result: ${readable(result)}` } });
 }
 
 const code = awaitCode();
