@@ -1,5 +1,7 @@
 """Errors worded for people. Anything else that is raised is a bug."""
 
+BUG = "mayirun hit a bug; try again, and report the error in its terminal if it recurs."
+
 
 class Refusal(Exception):
     """Something cannot be done. The message is shown as it is, so it says why and names the fix."""

@@ -124,12 +124,7 @@ def test_a_full_database_is_explained_and_the_chat_goes_on_afterwards(chat, mode
     query("PRAGMA max_page_count = 1")
     chat.chat_service.send(chat.current, "More")
     chat.settle()
-    assert (
-        "free some disk space"
-        in read_state(
-            chat.current,
-        ).turn.notice
-    )
+    assert "free some disk space" in read_state(chat.current).turn.notice
     query("PRAGMA max_page_count = 100000")
     chat.chat_service.retry(chat.current)
     chat.settle()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mayirun.web.render import markdown
 from mayirun.web.render.filters import sanitised
-from mayirun.web.render.highlight import for_approval, growing, highlight
+from mayirun.web.render.highlight import for_approval
 from mayirun.web.render.streaming import GrowingMarkdown
 from tests.cases.long_reply import tokens
 
@@ -55,16 +55,6 @@ def test_plain_words_are_appended_only_where_a_render_would_put_them():
             text, "/c/x", 1, runnable=False
         )
     assert appended > 100
-
-
-def test_growing_code_is_coloured_as_whole_code_is():
-    code = 'x = 1  # one\ny = """if\nelse\n"""\nif x:\n    pass\n'
-    for end in range(len(code) + 1):
-        shown = [
-            colour(code[:end], "python").replace('</span><span class="s">', "")
-            for colour in (growing, highlight)
-        ]
-        assert shown[0] == shown[1]
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -1,9 +1,8 @@
-"""Settling, before the person is asked, calls that are unreadable, plainly faulty, repeated or too many."""
+"""Settling, before the person is asked, calls that are plainly faulty, repeated or too many."""
 
 from collections.abc import Sequence
 
 from mayirun.chat.open_chat import OpenChat
-from mayirun.chat.reply import Proposal
 from mayirun.messages import Call, Note, Result
 from mayirun.prompting import code_checks
 from mayirun.settings import Settings
@@ -12,9 +11,7 @@ REPEATED = Note("Not run: this is the same code as last time.", "repeated")
 SENT_BACK = Note("Not run: it was sent back to the model.", "sent_back")
 
 
-def check_calls(
-    chat: OpenChat, calls: Sequence[tuple[Call, Proposal]], earlier: Sequence[Call], settings: Settings
-) -> str:
+def check_calls(chat: OpenChat, calls: Sequence[Call], earlier: Sequence[Call], settings: Settings) -> str:
     """Settles such calls. Returns why control goes back to the person, or nothing if the turn goes on."""
     if len({call.message for call in earlier}) >= settings.max_steps:
         return f"The model used its {settings.max_steps} steps for this turn (max_steps)."
@@ -29,10 +26,8 @@ def check_calls(
     # Only once in a turn, so that a model which insists is heard. Another Python may have another syntax.
     may_send_back = len(calls) == 1 and not settings.python and not any(map(_was_sent_back, earlier))
     repeats = 0
-    for call, proposal in calls:
-        if proposal.problem:
-            chat.repo.save_result(call, "unreadable", Result(notes=(Note(proposal.problem),)))
-        elif (call.language, call.code.strip()) in seen:
+    for call in (call for call in calls if call.state == "waiting"):
+        if (call.language, call.code.strip()) in seen:
             chat.repo.save_result(call, "skipped", Result(notes=(REPEATED,)))
             repeats += 1
         elif may_send_back and (fault := _fault(chat, call)):

@@ -39,14 +39,6 @@ REGENERATE_TEMPERATURE = 0.7
 
 
 @dataclass(frozen=True)
-class ModelResponse:
-    reply: Reply | None  # None if it was stopped while it waited.
-    tokens: int = 0  # Our estimate of the prompt.
-    may_be_empty: bool = False
-    failure: Refusal | None = None
-
-
-@dataclass(frozen=True)
 class ModelRequester:
     settings: Settings
     servers: ModelServers
@@ -55,19 +47,20 @@ class ModelRequester:
     queue: ModelQueue
     warmer: ModelWarmer
 
-    def ask(self, chat: OpenChat, step: ReplyStep) -> ModelResponse:
+    def ask(self, chat: OpenChat, step: ReplyStep) -> Reply | None:
+        """None if the step was stopped while it waited."""
         with self._admitted(chat, step) as admitted:
             if not admitted:
-                return ModelResponse(None)
+                return None
             is_cold = self.warmer.is_cold and not self.servers.is_built_in
             _set_status(
                 chat, step, "Loading the model and reading the prompt" if is_cold else "Reading the prompt"
             )
             self.warmer.used(chat.owner)
             for _ in range(MAX_ATTEMPTS - 1):
-                asked, profile = self._attempt(chat, step)
-                if step.message or not self._learn(profile, asked.failure):
-                    return asked
+                reply, profile = self._attempt(chat, step)
+                if step.message or not self._learn(profile, reply.failure):
+                    return reply
             return self._attempt(chat, step)[0]
 
     def answered(self, chat: OpenChat) -> None:
@@ -100,7 +93,7 @@ class ModelRequester:
         with self.queue.slot(Ticket(chat.owner, stopped, step.wake), queued) as admitted:
             yield admitted
 
-    def _attempt(self, chat: OpenChat, step: ReplyStep) -> tuple[ModelResponse, Profile]:
+    def _attempt(self, chat: OpenChat, step: ReplyStep) -> tuple[Reply, Profile]:
         info = chat.repo.info()
         profile, history = self._profile(info), chat.history()
         try:
@@ -123,12 +116,13 @@ class ModelRequester:
             )
             _mark_unseen(chat, history, request)
             wants_examples = any(call.state == "shown" for call in chat.repo.calls_of_turn())
-        reply = Reply(chat, step, profile.model, profile.style == "fence" and not wants_examples)
+        examples_halt = profile.style == "fence" and not wants_examples
+        reply = Reply(chat, step, profile.model, examples_halt, fitted.tokens, may_be_empty=wants_examples)
         try:
             reply.receive(_Paced(self.servers, chat, step), request, self.settings.model_timeout)
         except Refusal as failure:
-            return ModelResponse(reply, failure=failure), profile
-        return ModelResponse(reply, fitted.tokens, wants_examples), profile
+            reply.failure = failure
+        return reply, profile
 
     def _profile(self, info: ChatInfo) -> Profile:
         """A guest's choice of window can only shorten the prompt."""

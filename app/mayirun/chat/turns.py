@@ -19,9 +19,9 @@ from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.reply import Reply
 from mayirun.chat.steps import Ending, ReplyStep, RunStep, Step
 from mayirun.chat.updates import read_state
-from mayirun.errors import Refusal
+from mayirun.errors import BUG, Refusal
 from mayirun.execution.executor import LocalExecutor
-from mayirun.messages import TOOL_NAMES, Call, Note, Part, Result, Text, TurnState, new_id
+from mayirun.messages import Call, Note, Part, Result, Text, TurnState, new_id
 from mayirun.settings import Settings
 from mayirun.store.search import Search
 from mayirun.userdata.user_data import UserData
@@ -103,9 +103,7 @@ class TurnRunner:
                 self._fail(chat, step, f"The data folder cannot be used: {safe_paths.cause(error)}")
             except Exception:
                 log.exception("A turn failed")
-                self._fail(
-                    chat, step, "mayirun hit a bug; retry, and report the error in its terminal if it recurs."
-                )
+                self._fail(chat, step, BUG)
             finally:
                 with chat.lock:
                     if chat.step is step:
@@ -142,8 +140,8 @@ class TurnRunner:
                 chat.registry.notify(chat)
 
     @contextmanager
-    def _saving(self, chat: OpenChat, step: Step, rescue: Callable[[], None]) -> Iterator[None]:
-        """A step's last change. If it is refused, `rescue` stores what matters when the turn can be ended."""
+    def _saving(self, chat: OpenChat, step: Step, save_later: Callable[[], None]) -> Iterator[None]:
+        """A step's last change. If it is refused, `save_later` stores what matters when the turn can be ended."""
         with chat.lock:
             try:
                 with chat.change():
@@ -151,7 +149,7 @@ class TurnRunner:
             except Exception as error:
                 chat.step = step  # The change was undone, so the step is still the one to end the turn.
                 if isinstance(error, Refusal):
-                    self._unsaved[chat] = rescue
+                    self._unsaved[chat] = save_later
                 raise
 
     def _save_unsaved(self) -> None:
@@ -170,70 +168,58 @@ class TurnRunner:
 
     def _write(self, chat: OpenChat, step: ReplyStep) -> None:
         self._files.finish_reading(chat)
-        asked = self.requester.ask(chat, step)
+        reply = self.requester.ask(chat, step)
 
-        def rescue() -> None:
-            if asked.reply:
-                self._keep(chat, asked.reply, "" if asked.reply.finish else BROKE_OFF)
+        def save_later() -> None:
+            if reply:
+                self._save_reply(chat, reply, "" if reply.finish else BROKE_OFF)
 
-        with self._saving(chat, step, rescue):
-            if asked.reply is None:
+        with self._saving(chat, step, save_later):
+            if reply is None:
                 chat.step = None
                 self.halt(chat, step.ending or "stopped")
-            elif asked.failure:
-                self._keep(chat, asked.reply, BROKE_OFF)
+            elif reply.failure:
+                self._save_reply(chat, reply, BROKE_OFF)
             else:
-                self._count(chat, asked.reply, asked.tokens)
-                self._conclude(chat, asked.reply, asked.may_be_empty)
+                self._save_usage(chat, reply)
+                self._conclude(chat, reply)
                 self.requester.answered(chat)
-        if asked.failure:
-            raise asked.failure
+        if reply and reply.failure:
+            raise reply.failure
 
-    def _count(self, chat: OpenChat, reply: Reply, estimated: int) -> None:
+    def _save_usage(self, chat: OpenChat, reply: Reply) -> None:
         if reply.step.speed:
             chat.repo.update(speed=reply.step.speed)
         if reply.finish and reply.finish.prompt_tokens:
             chat.repo.update(window_used=reply.finish.prompt_tokens + reply.finish.completion_tokens)
         else:
-            chat.repo.update(window_used=estimated + reply.size // 3)
+            chat.repo.update(window_used=reply.prompt_tokens + reply.size // 3)
 
-    def _keep(self, chat: OpenChat, reply: Reply, remark: str = "") -> list[Call]:
-        """Store a reply as it stands, with its calls."""
+    def _save_reply(self, chat: OpenChat, reply: Reply, remark: str = "") -> list[Call]:
         message, turn = reply.step.message, chat.repo.turn()
         if not (message and turn):
             return []
         chat.repo.save_parts(message, (*_checked_parts(chat, reply), *([Note(remark)] if remark else [])))
         calls = [
-            Call(
-                new_id(),
-                message,
-                turn.id,
-                at,
-                TOOL_NAMES[p.language],
-                {"code": p.code},
-                p.form,
-                complete=p.complete,
-            )
-            for at, p in enumerate(reply.proposals)
+            replace(call, message=message, turn=turn.id, position=at) for at, call in enumerate(reply.calls)
         ]
         for call in calls:
             chat.repo.add_call(call)
         return calls
 
-    def _conclude(self, chat: OpenChat, reply: Reply, may_be_empty: bool) -> None:
+    def _conclude(self, chat: OpenChat, reply: Reply) -> None:
         earlier = chat.repo.calls_of_turn()
         ending = reply.step.ending
-        calls = self._keep(chat, reply, f"The reply was {ending} here." if ending else "")
+        calls = self._save_reply(chat, reply, f"The reply was {ending} here." if ending else "")
         chat.step = None
         if ending:
             self.halt(chat, ending)
         elif calls:
-            proposed = list(zip(calls, reply.proposals, strict=True))
-            if notice := call_checks.check_calls(chat, proposed, earlier, self._settings):
+            if notice := call_checks.check_calls(chat, calls, earlier, self._settings):
                 self.end(chat, "done", notice)
             else:
                 self.advance(chat)
-        elif reply.notes or reply.step.draft().text.strip() or may_be_empty:
+        elif reply.notes or reply.step.draft().text.strip() or reply.may_be_empty:
             chat.set_state("done", "The model did not finish its reply." if reply.notes else "")
         else:
             chat.set_state("failed", "The model gave an empty reply; retry, or pick another model.")
@@ -267,11 +253,9 @@ class TurnRunner:
 
 def _checked_parts(chat: OpenChat, reply: Reply) -> list[Part]:
     """An answer to a run, with the figures that it miscopied."""
-    if reply.proposals or not chat.repo.info().folder:
+    if reply.calls or not chat.repo.info().folder:
         return list(reply.parts())
-    recent = read_state(
-        chat,
-    ).messages
+    recent = read_state(chat).messages
     return [
         replace(part, slips=miscopied_numbers.find(part.text, recent)) if isinstance(part, Text) else part
         for part in reply.parts()

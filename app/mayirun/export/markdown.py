@@ -10,6 +10,7 @@ from mayirun.export.files import ExportFiles
 from mayirun.export.json_export import settled
 from mayirun.export.json_format import MAX_DATA
 from mayirun.messages import Call, Message, Result, image_type
+from mayirun.prompting.wording import fenced
 
 SPEAKERS = {"user": "You", "assistant": "Model"}
 ENDINGS = {
@@ -45,18 +46,19 @@ def literal(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def fenced(text: str, label: str = "text") -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{label}\n{text.rstrip()}\n{fence}"
-
-
 def said(message: Message) -> Iterator[str]:
     if message.role in SPEAKERS:
         yield f"## {SPEAKERS[message.role]}"
     if thinking := message.thinking.strip():
         yield f"<details><summary>Thinking</summary>\n\n{fenced(thinking)}\n\n</details>"
     if text := message.text.strip("\n"):
-        yield _closed(text) if message.role != "user" else fenced(text) if "\n" in text else literal(text)
+        yield (
+            _closed(text)
+            if message.role != "user"
+            else fenced(text.rstrip())
+            if "\n" in text
+            else literal(text)
+        )
     for written, printed in message.slips:
         yield literal(f"The reply says {written}, but the run printed {printed}.")
     if file := message.file:
@@ -71,13 +73,13 @@ def notes(message: Message) -> list[str]:
 
 def quoted(call: Call, export_files: ExportFiles) -> Iterator[str]:
     """A call's code and all that it showed."""
-    yield fenced(call.code, "text" if call.state == "unreadable" else call.language)
+    yield fenced(call.code.rstrip(), "text" if call.state == "unreadable" else call.language)
     for output in (call.result or Result()).outputs:
         if output.image and (image := export_files.image(call, output)):
             address = f"data:{image_type(output.image)};base64,{base64.b64encode(image).decode()}"
             yield f"![{literal(output.text)}]({address})"
         elif output.text.strip():
-            yield fenced(output.text)
+            yield fenced(output.text.rstrip())
 
 
 def remarks(call: Call, *more: str) -> str:

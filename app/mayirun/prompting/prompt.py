@@ -138,7 +138,7 @@ def _reply(text: str, chains: Sequence[Sequence[Call]], profile: Profile, budget
             calls.append(wording.completed_tag(last, budget))
             results.append(lines(*_by_person(chain), wording.changes(last.result) if last.result else ""))
         else:
-            calls.append(wording.fenced(chain[0]))
+            calls.append(wording.fenced_call(chain[0]))
             results.append(_result(chain, budget))
     return [
         {"role": "assistant", "content": lines(text, *calls, gap="\n\n")},
@@ -163,7 +163,7 @@ def _decisive(chain: Sequence[Call]) -> Call:
 def _by_person(chain: Sequence[Call]) -> list[str]:
     last, said = _decisive(chain), []
     if last.code != chain[0].code:
-        said.append(say("result", "edited", code=wording.fenced(last)))
+        said.append(say("result", "edited", code=wording.fenced_call(last)))
     if (declined := chain[-1]) is not last and declined.result:
         reason = declined.result.reason
         said += [
@@ -184,4 +184,4 @@ def _own_run(chain: Sequence[Call], budget: int) -> str:
         return ""
     if last.form == "replay" and last.state == "finished":
         return say("result", "replayed")
-    return lines(say("result", "by_person", code=wording.fenced(last)), wording.outcome(last, budget))
+    return lines(say("result", "by_person", code=wording.fenced_call(last)), wording.outcome(last, budget))

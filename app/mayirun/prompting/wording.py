@@ -42,10 +42,14 @@ def output_budget(window: int, calls: Iterable[Call] = ()) -> int:
     return max(300, min(8000, window // 2) // max(1, len({call.position for call in calls})))
 
 
-def fenced(call: Call) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", call.code)), default=0))
-    label = "run-js" if call.language == "javascript" else "run-python" if call.form == "fence" else "python"
-    return f"{fence}{label}\n{call.code}\n{fence}"
+def fenced(text: str, label: str = "text") -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{label}\n{text}\n{fence}"
+
+
+def fenced_call(call: Call) -> str:
+    python = "run-python" if call.form == "fence" else "python"
+    return fenced(call.code, "run-js" if call.language == "javascript" else python)
 
 
 def completed_tag(call: Call, budget: int) -> str:

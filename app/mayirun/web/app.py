@@ -7,7 +7,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import BaseConverter
 
 from mayirun.chat.service import MAX_MESSAGE
-from mayirun.errors import Busy, Conflict, Forbidden, NotFound, Refusal, TooLarge
+from mayirun.errors import BUG, Busy, Conflict, Forbidden, NotFound, Refusal, TooLarge
 from mayirun.web import preloading
 from mayirun.web.auth import access
 from mayirun.web.auth.connections import OpenConnections
@@ -35,23 +35,8 @@ from mayirun.wiring import Services
 log = logging.getLogger(__name__)
 
 MAX_REQUEST = 2_000_000  # bytes; uploads have their own limit
+TOO_LONG = f"That is over the limit of {MAX_MESSAGE:,} characters; shorten it, or attach it as a file."
 _STATUS = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, Busy: 429}
-_PARTS = (
-    assets,
-    chats,
-    models,
-    cards,
-    messages,
-    files,
-    exports,
-    tools,
-    data,
-    account,
-    share,
-    inbox,
-    watch,
-    socket,
-)
 
 
 class IdConverter(BaseConverter):
@@ -87,7 +72,8 @@ def create_app(services: Services) -> Flask:
     filters.install(app.jinja_env)
     access.install(app, services.settings)
     preloading.install(app)
-    for module in _PARTS:
+    chat_page = (chats, messages, cards, files, exports, models, socket)
+    for module in (*chat_page, assets, tools, data, account, share, inbox, watch):
         app.register_blueprint(module.routes)
     app.register_blueprint(api.proxy_routes(services.settings, services.servers, queued))
     app.register_error_handler(Exception, _explain)
@@ -97,24 +83,17 @@ def create_app(services: Services) -> Flask:
 def _explain(error: Exception) -> Response:
     if isinstance(error, Refusal):
         status, sentence = _STATUS.get(type(error), 400), str(error)
-    elif (
-        isinstance(error, RequestEntityTooLarge) and (limit := request.max_content_length or 0) > MAX_REQUEST
-    ):
-        status, sentence = 413, f"The file is over the limit of {limit >> 20} MB; split it."
     elif isinstance(error, RequestEntityTooLarge):
-        status = 413
+        status, limit = 413, request.max_content_length or 0
         sentence = (
-            f"That is over the limit of {MAX_MESSAGE:,} characters; shorten it, or attach it as a file."
+            f"The file is over the limit of {limit >> 20} MB; split it." if limit > MAX_REQUEST else TOO_LONG
         )
     elif isinstance(error, HTTPException):
         status = error.code or 500
         sentence = "There is no page at this address." if status == 404 else error.description or error.name
     else:
         log.error("%s %s failed", request.method, request.path, exc_info=error)
-        status, sentence = (
-            500,
-            "mayirun hit a bug; try again, and report the error in its terminal if it recurs.",
-        )
+        status, sentence = 500, BUG
     headers = {"Retry-After": str(wait)} if (wait := getattr(error, "retry_after", None)) else {}
     if "text/html" in request.headers.get("Accept", "") and "HX-Request" not in request.headers:
         return Response(render_template("error.html", sentence=sentence, status=status), status, headers)

@@ -5,8 +5,9 @@ import ipaddress
 import socket
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from flask import Flask, abort, request
 from werkzeug.middleware.proxy_fix import ProxyFix
@@ -15,9 +16,6 @@ from mayirun.errors import Refusal
 from mayirun.settings import Settings
 from mayirun.web.addresses import WILDCARDS, interfaces, is_loopback
 from mayirun.web.auth.rate_limits import GuessLimiter
-
-if TYPE_CHECKING:
-    from _typeshed.wsgi import StartResponse, WSGIEnvironment
 
 T = TypeVar("T")
 REREAD_SECONDS = 5  # A laptop's address changes with its network.
@@ -55,7 +53,7 @@ def trust_proxies(app: Flask, settings: Settings) -> None:
         ) from None
     direct, forwarded = app.wsgi_app, ProxyFix(app.wsgi_app, x_for=1, x_proto=1)
 
-    def choose(environ: "WSGIEnvironment", start: "StartResponse") -> Iterable[bytes]:
+    def choose(environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         peer = ipaddress.ip_address(environ["REMOTE_ADDR"])
         trusted = "*" in names or any(peer in network for network in networks)
         return (forwarded if trusted else direct)(environ, start)

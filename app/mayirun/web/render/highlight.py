@@ -16,7 +16,6 @@ from mayirun.invisible_text import hidden_characters
 
 MAX_COLOURED = 20_000  # characters; lexers are slow, and some are quadratic on odd input
 MAX_COLOURED_LINE = 1_000
-SHORT_CODE = 600
 _CLASSES = (
     (kinds.Comment, "c"),
     (kinds.String, "s"),
@@ -35,32 +34,11 @@ _CLASSES = (
 
 
 def highlight(code: str, language: str) -> Markup:
-    return Markup((_remembered if len(code) <= SHORT_CODE else _coloured)(code, language)[0])
-
-
-def growing(code: str, language: str) -> Markup:
-    """For code that is still being written: each line is read only once, or with the rest of its string or comment."""
-    if len(code) > SHORT_CODE:
-        return highlight(code, language)
-    parts, lines, html = [], "", ""
-    for line in code.splitlines(keepends=True):
-        html, is_open = _remembered(lines := lines + line, language)
-        if not is_open:
-            parts.append(html)
-            lines = html = ""
-    return Markup("".join(parts) + html)
-
-
-def _coloured(code: str, language: str) -> tuple[str, bool]:
-    """With whether it ends inside something coloured. Neighbours of one colour share an element."""
-    runs = [
-        (name, "".join(text for _, text in run))
-        for name, run in groupby(_pieces(code, language), itemgetter(0))
-    ]
-    return "".join(_span(name, escape(text, quote=False)) for name, text in runs), bool(runs and runs[-1][0])
-
-
-_remembered = functools.lru_cache(256)(_coloured)
+    """Neighbours of one colour share an element."""
+    runs = groupby(_pieces(code, language), itemgetter(0))
+    return Markup(
+        "".join(_span(name, escape("".join(text for _, text in run), quote=False)) for name, run in runs)
+    )
 
 
 def for_approval(code: str, language: str) -> Markup:

@@ -11,10 +11,10 @@ from markdown_it.token import Token
 from markdown_it.utils import OptionsDict
 from markupsafe import Markup, escape
 
-from mayirun.chat.reply import EXAMPLE_FENCES, LANGUAGES, RUN_FENCES
+from mayirun.chat.reply_calls import EXAMPLE_FENCES, LANGUAGES, RUN_FENCES
 from mayirun.messages import Language
 from mayirun.web.render import maths
-from mayirun.web.render.highlight import growing, highlight
+from mayirun.web.render.highlight import highlight
 from mayirun.web.render.mathml import mathml
 from mayirun.web.render.miscopy_marks import MiscopyMarker
 
@@ -47,8 +47,6 @@ def render_split(text: str, chat_url: str) -> tuple[int, str, str]:
         # Until its first line is whole, a block may still turn out to continue the one before it.
         if index and token.level == 0 and token.map and token.map[0] + 1 < len(line_starts):
             split, offset = index, line_starts[token.map[0]]
-    for token in tokens[split:]:
-        token.meta["growing"] = True
     done, rest = (
         parser.renderer.render(part, parser.options, env) for part in (tokens[:split], tokens[split:])
     )
@@ -88,7 +86,7 @@ def _fence(_: RendererHTML, tokens: Sequence[Token], index: int, __: OptionsDict
         button = f'<button class="small" hx-post="{env["run"]}/{block}">Run</button>'
     label = _label(token)[:30]
     head = f'<div class="block-head"><span>{escape(label)}</span>{_COPY}{button}</div>'
-    code = (growing if token.meta.get("growing") else highlight)(token.content, language or label)
+    code = highlight(token.content, language or label)
     return f'<div class="block">{head}<pre tabindex="0"><code>{code}</code></pre></div>\n'
 
 

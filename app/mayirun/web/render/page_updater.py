@@ -118,9 +118,7 @@ class PageUpdater:
     def _stored(self, stored: ChatState) -> str:
         before, context = self._context, self._set_context(stored)
         if not stored.whole and before and before.info.window_start != context.info.window_start:
-            stored = read_state(
-                self.chat,
-            )
+            stored = read_state(self.chat)
             context = self._set_context(stored)
         if before is None and not stored.whole:  # The page came with this very revision.
             self._newest = stored.info.head or 0

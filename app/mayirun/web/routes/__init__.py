@@ -1,1 +1,1 @@
-"""One blueprint for each part of the site. Every route declares its access rule."""
+"""One blueprint, named `routes`, for each part of the site. Every route declares its access rule."""

@@ -3,12 +3,12 @@
 import io
 import re
 
-from flask import Blueprint, Response, abort, g, request, send_file
+from flask import Blueprint, Response, g, request, send_file
 
 from mayirun.errors import NotFound, Refusal
 from mayirun.web.auth.access import signed_in
 from mayirun.web.context import chat_service, own_chat
-from mayirun.web.routes.files import FILE_POLICY, STALL_SECONDS
+from mayirun.web.routes.files import confined, upload_size
 
 routes = Blueprint("exports", __name__)
 
@@ -30,26 +30,15 @@ def export(chat_id: str, kind: str) -> Response:
         data = notebook.as_notebook(chat, chat_service())
     else:
         raise NotFound("A chat can be exported as md, json or ipynb.")
-    response = send_file(io.BytesIO(data), MEDIA_TYPES[kind], True, f"{name}.{kind}", conditional=False)
-    response.headers["Content-Security-Policy"] = FILE_POLICY
-    response.headers["Cache-Control"] = "no-store"
-    response.headers.remove("Expires")
-    return response
+    return confined(send_file(io.BytesIO(data), MEDIA_TYPES[kind], True, f"{name}.{kind}", conditional=False))
 
 
 @routes.post("/import")
 @signed_in
 def import_chat() -> Response:
-    """The body is the file itself, so its size is known before it is read."""
     from mayirun.export import json_import, json_reader
 
-    size = request.content_length
-    if size is None:
-        abort(411, "An upload needs a Content-Length header.")
-    json_reader.check_size(size)
-    request.max_content_length = size + 1
-    if connection := request.environ.get("gunicorn.socket"):
-        connection.settimeout(STALL_SECONDS)
+    json_reader.check_size(upload_size())
     try:
         data = request.get_data(cache=False)
     except OSError:

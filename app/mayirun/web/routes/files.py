@@ -5,7 +5,7 @@ import os
 from pathlib import PurePosixPath
 from typing import BinaryIO, cast
 
-from flask import Blueprint, Response, abort, request, send_file
+from flask import Blueprint, Response, abort, g, request, send_file
 
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import NotFound, Refusal
@@ -56,6 +56,24 @@ def from_record(chat: OpenChat, call: Call, name: str) -> Response:
     )
 
 
+def upload_size() -> int:
+    """The body of an upload is the file itself, so its size is known before it is read."""
+    if (size := request.content_length) is None:
+        abort(411, "An upload needs a Content-Length header.")
+    request.max_content_length = size + 1
+    # No run can start during an upload, so one that has stalled must end.
+    if connection := request.environ.get("gunicorn.socket"):
+        connection.settimeout(STALL_SECONDS)
+    return size
+
+
+def confined(response: Response, lasting: bool = False) -> Response:
+    response.headers["Content-Security-Policy"] = FILE_POLICY
+    response.headers["Cache-Control"] = "private, max-age=86400" if lasting else "no-store"
+    response.headers.remove("Expires")
+    return response
+
+
 def _serve(file: BinaryIO, name: str, lasting: bool = False) -> Response:
     kind = media_type(name)
     printable = "".join(c if c.isprintable() else "_" for c in PurePosixPath(name).name)
@@ -64,27 +82,17 @@ def _serve(file: BinaryIO, name: str, lasting: bool = False) -> Response:
         file, kind if kind in VIEWABLE else "application/octet-stream", download, printable, conditional=False
     )
     response.content_length = os.fstat(file.fileno()).st_size
-    response.headers["Content-Security-Policy"] = FILE_POLICY
-    response.headers["Cache-Control"] = "private, max-age=86400" if lasting else "no-store"
-    response.headers.remove("Expires")
-    return response
+    return confined(response, lasting)
 
 
 @routes.post("/files")
 @signed_in
 def attach(chat_id: str) -> Response:
-    """The body is the file itself, so it goes straight to disk and its size is known before it is read."""
-    size = request.content_length
-    if size is None:
-        abort(411, "An upload needs a Content-Length header.")
-    request.max_content_length = size + 1
-    # No run can start during an upload, so one that has stalled must end.
-    if connection := request.environ.get("gunicorn.socket"):
-        connection.settimeout(STALL_SECONDS)
+    size = upload_size()
     chat_service().files.attach(
         own_chat(chat_id), request.args.get("name", ""), cast(BinaryIO, request.stream), size
     )
-    chat_service().files.prepare(own_chat(chat_id).owner)
+    chat_service().files.prepare(g.user)
     return accepted()
 
 

@@ -3,7 +3,7 @@
 from flask import Blueprint, Response, request
 
 from mayirun.chat.branches import restore_files
-from mayirun.prompting.wording import fenced, lines
+from mayirun.prompting.wording import fenced_call, lines
 from mayirun.web.auth.access import signed_in
 from mayirun.web.context import accepted, chat_service, own_chat, reloaded
 
@@ -14,7 +14,7 @@ routes = Blueprint("branches", __name__, url_prefix="/c/<id:chat_id>")
 @signed_in
 def text(chat_id: str, message: int) -> Response:
     found = own_chat(chat_id).repo.message(message)
-    calls = [fenced(call) for call in found.calls if call.state != "edited"]
+    calls = [fenced_call(call) for call in found.calls if call.state != "edited"]
     return Response(lines(found.text, *calls, gap="\n\n"), mimetype="text/plain")
 
 
