@@ -170,7 +170,7 @@ def chats(sizes: dict[str, int]) -> Callable[[Path], None]:
                     for turn in range(size // 2):
                         repo.append("user", Text(f"How did shop{number} do on day {turn}?"))
                         repo.append("assistant", Text(f"Day {turn}, shop{number}.{answer}"))
-            Search(database).catch_up()
+            Search(database).index_pending()
 
     return fill
 

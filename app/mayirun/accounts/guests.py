@@ -12,7 +12,7 @@ from mayirun.workspace.folder import remove_tree
 
 MAX_GUESTS = 500
 MAX_NAME = 40
-MAX_PASSES = {"invitation": 50, "key": 20}  # for one person
+MAX_CREDENTIALS = {"invitation": 50, "key": 20}  # for one person
 MAX_DAYS = 30
 DEVICE_SECONDS = 600
 SPENT = "This link has expired, been used up or been withdrawn; ask for a new one."
@@ -25,13 +25,13 @@ class Guests:
     stop_everything_of: Callable[[int], None]
     rules_changed: Callable[[], None]  # Waiting cards show who may approve them.
 
-    # Passes
+    # Invitations, device links and keys
 
     def invite(self, label: str, places: int, hours: float) -> str:
         if not (1 <= places <= MAX_GUESTS and 0 < hours <= MAX_DAYS * 24):
             raise Refusal(f"An invitation is for 1 to {MAX_GUESTS} people, and lasts up to {MAX_DAYS} days.")
         with self.people.transaction():
-            for spent in self.people.passes(OWNER, "invitation"):
+            for spent in self.people.credentials(OWNER, "invitation"):
                 if not spent.is_valid:
                     self.people.revoke(OWNER, spent.id)
             self._check_count(OWNER, "invitation")
@@ -40,9 +40,9 @@ class Guests:
     def device_link(self, person: int) -> str:
         """For one browser, soon. It replaces the person's last one."""
         with self.people.transaction():
-            if not self.people.is_welcome(person):
+            if not self.people.is_active(person):
                 raise Conflict("That guest has been removed; let them back in first.")
-            for earlier in self.people.passes(person, "device"):
+            for earlier in self.people.credentials(person, "device"):
                 self.people.revoke(person, earlier.id)
             return self.people.issue(person, "device", uses=1, seconds=DEVICE_SECONDS)
 
@@ -52,13 +52,16 @@ class Guests:
             return self.people.issue(person, "key", _name(label, "label", "Key"))
 
     def _check_count(self, person: int, kind: str) -> None:
-        if len(self.people.passes(person, "key" if kind == "key" else "invitation")) >= MAX_PASSES[kind]:
-            raise TooLarge(f"You have {MAX_PASSES[kind]} {kind}s, which is the limit; revoke one first.")
+        if (
+            len(self.people.credentials(person, "key" if kind == "key" else "invitation"))
+            >= MAX_CREDENTIALS[kind]
+        ):
+            raise TooLarge(f"You have {MAX_CREDENTIALS[kind]} {kind}s, which is the limit; revoke one first.")
 
     def enter(self, secret: str, name: str) -> int:
         """Use an invitation or a device link. Returns who is then signed in."""
         with self.people.transaction():
-            found = self.open_pass(secret)
+            found = self.find_link(secret)
             self.people.use(found.id)
             if found.kind == "device":
                 return found.owner
@@ -66,7 +69,7 @@ class Guests:
                 raise TooLarge(f"This mayirun has {MAX_GUESTS} guests, which is the limit; tell its owner.")
             return self.people.add(self._free_name(name))
 
-    def open_pass(self, secret: str) -> Credential:
+    def find_link(self, secret: str) -> Credential:
         found = self.people.find(secret)
         if not (found and found.kind != "key" and found.is_valid):
             raise NotFound(SPENT)

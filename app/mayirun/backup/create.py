@@ -1,7 +1,7 @@
 """Writing the data folder to one zip archive while the server runs.
 
 The app's database goes first, so that the files which it names are there by the time they are copied.
-Members are named by `descent.shown` and keep their Unix modes. A link is stored as a link.
+Members are named by `safe_paths.shown` and keep their Unix modes. A link is stored as a link.
 """
 
 import errno

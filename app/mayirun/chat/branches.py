@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
-from mayirun.chat.undo import put_back, renamed
+from mayirun.chat.undo import renamed, restore_snapshot
 from mayirun.errors import Conflict, Refusal
 from mayirun.messages import Call, Message, Note, Result
 
@@ -16,7 +16,7 @@ VARIABLES = "Code has run on another branch of this chat, and Python's variables
 RESTARTED = "Python was restarted, so the variables of this branch's earlier runs are gone."
 FILES = "The files are as another branch of this chat left them."
 RESTORED = "The files were put back as this branch had them. Variables, tools and the database were not."
-_PREFACES = {"branch", "branch_files", "branch_restart", "inventory", "guide"}
+_LEAD_IN_KINDS = {"branch", "branch_files", "branch_restart", "inventory", "guide"}
 
 
 def go_to(chat: OpenChat, head: int | None) -> list[Note]:
@@ -37,7 +37,7 @@ def go_to(chat: OpenChat, head: int | None) -> list[Note]:
         said = (
             note
             for message in since
-            if message.id != head or not is_preface(message)
+            if message.id != head or not is_lead_in(message)
             for note in message.notes
         )
         if not any(note.kind in ("variables_lost", "branch_restart") for note in said):
@@ -50,12 +50,12 @@ def go_to(chat: OpenChat, head: int | None) -> list[Note]:
 def fork_of(chat: OpenChat, message: Message) -> Message:
     """Where a message's alternatives part from it: at the note that was written for it, if there is one."""
     before = chat.repo.message(message.parent) if message.parent else None
-    return before if before and is_preface(before) else message
+    return before if before and is_lead_in(before) else message
 
 
 def alternatives(chat: OpenChat, message: Message) -> list[int]:
     """The messages that stand in its place on other branches, and itself; oldest first."""
-    if is_preface(message) and chat.repo.children(message.id):
+    if is_lead_in(message) and chat.repo.children(message.id):
         return [message.id]
     forks = chat.repo.children(fork_of(chat, message).parent)
     if forks == [message.id]:
@@ -63,13 +63,13 @@ def alternatives(chat: OpenChat, message: Message) -> list[int]:
     return sorted(
         number
         for fork in chat.repo.messages(forks)
-        for number in (is_preface(fork) and chat.repo.children(fork.id)) or [fork.id]
+        for number in (is_lead_in(fork) and chat.repo.children(fork.id)) or [fork.id]
     )
 
 
-def is_preface(message: Message) -> bool:
+def is_lead_in(message: Message) -> bool:
     kinds = {note.kind for note in message.notes}
-    return message.role == "app" and bool(kinds) and kinds <= _PREFACES
+    return message.role == "app" and bool(kinds) and kinds <= _LEAD_IN_KINDS
 
 
 def switch(chat: OpenChat, message: int) -> None:
@@ -79,7 +79,7 @@ def switch(chat: OpenChat, message: int) -> None:
     for viewer in chat.viewers:
         viewer.since = message  # The arrows that were just used stay on the page.
     # To and fro must not pile up notes. No model has read this one yet.
-    if is_preface(tip) and chat.repo.info().restored < tip.id:
+    if is_lead_in(tip) and chat.repo.info().restored < tip.id:
         chat.repo.save_parts(tip.id, tuple(notes) or tip.parts)
     elif notes:
         chat.repo.append("app", *notes)
@@ -100,7 +100,7 @@ def restore_files(chat: OpenChat, files: ChatFiles) -> None:
             raise Refusal(
                 "These files are too far back to restore: they were dropped to stay within disk_limit."
             )
-        moved = [name for step in steps for name in put_back(chat, files, *step)]
+        moved = [name for step in steps for name in restore_snapshot(chat, files, *step)]
         with chat.change():
             chat.repo.update(restored=chat.repo.append("app", Note(RESTORED + renamed(moved))))
             chat.viewers.mark_changed(None)  # Earlier notes no longer offer it.

@@ -107,13 +107,13 @@ class Gate:
             return False
         return self._quota.has_space(info.owner) and not self._is_at_run_limit(info.owner)
 
-    def check_welcome(self, person: int) -> None:
+    def check_active(self, person: int) -> None:
         """A request may have been let in a moment before its sender was removed."""
-        if not self._people.is_welcome(person):
+        if not self._people.is_active(person):
             raise Forbidden("You have been removed from this mayirun; ask its owner.")
 
     def claim(self, chat: OpenChat, call: Call, approver: int, standing: bool = False) -> Policy:
-        self.check_welcome(chat.owner)
+        self.check_active(chat.owner)
         decision = self.decide(chat.repo.info(), call)
         if decision.needs_owner and approver != OWNER:
             raise Forbidden("Only the owner can approve this run; it is in their inbox.")

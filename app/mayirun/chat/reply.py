@@ -69,10 +69,10 @@ class Reply:
                 return
             self.step.line, self.step.inbox = CancelHandle(), SimpleQueue()
         arguments = (backend, request, self.step.line, self.step.inbox)
-        threading.Thread(target=_pump, args=arguments, name="model", daemon=True).start()
+        threading.Thread(target=_read_stream, args=arguments, name="model", daemon=True).start()
         cut = True
         try:
-            self._listen(backend, silence)
+            self._receive_chunks(backend, silence)
             cut = (
                 bool(self.step.ending)
                 or self.size > MAX_REPLY
@@ -84,40 +84,40 @@ class Reply:
         finally:
             self.step.line.cancel()
             with self.chat.lock:
-                self._take(self._scanner.finish(cut=cut))
+                self._handle_events(self._scanner.finish(cut=cut))
         if cut and not (self.step.ending or self.calls):
             self.notes.append(Note("The reply was cut off at the model's length limit."))
 
-    def _listen(self, backend: Backend, silence: float) -> None:
-        heard = saved_at = time.monotonic()
+    def _receive_chunks(self, backend: Backend, silence: float) -> None:
+        received_at = saved_at = time.monotonic()
         saved_size = 0
         while not (self._halted or self.finish or self.step.ending or self.size > MAX_REPLY):
             at_call_end = self._scanner.may_be_whole or (bool(self.calls) and not self.step.call)
-            patience = silence if self.step.message else silence * FIRST_TOKEN_PATIENCE
+            timeout = silence if self.step.message else silence * FIRST_TOKEN_PATIENCE
             # Native calls arrive whole and far apart, and the server ends the reply by itself.
             if at_call_end and not (self.calls and self.calls[-1].form == "native"):
-                patience = min(patience, LOOKAHEAD_SECONDS)
+                timeout = min(timeout, LOOKAHEAD_SECONDS)
             try:
-                item = self.step.inbox.get(timeout=min(patience, SAVE_SECONDS / 2))
+                item = self.step.inbox.get(timeout=min(timeout, SAVE_SECONDS / 2))
             except Empty:
-                if time.monotonic() - heard >= patience:
+                if time.monotonic() - received_at >= timeout:
                     if at_call_end:
                         return
                     raise ModelError(
-                        f"The model server at {backend.address} sent nothing for {patience:g} seconds; "
+                        f"The model server at {backend.address} sent nothing for {timeout:g} seconds; "
                         "retry, or raise model_timeout if it is only slow."
                     ) from None
             else:
                 if isinstance(item, Exception):
                     raise item
                 if item is not None:
-                    self._hear(item)
-                heard = time.monotonic()
+                    self._handle_chunk(item)
+                received_at = time.monotonic()
             if self.size != saved_size and time.monotonic() - saved_at >= SAVE_SECONDS:
                 self.chat.repo.save_parts(self.step.message, self.parts(), notify=False)
                 saved_at, saved_size = time.monotonic(), self.size
 
-    def _hear(self, chunk: Chunk) -> None:
+    def _handle_chunk(self, chunk: Chunk) -> None:
         if isinstance(chunk, Finish):
             self.finish = chunk
             return
@@ -130,16 +130,16 @@ class Reply:
             match chunk:
                 case Content(text):
                     self.size += len(text)
-                    self._take(self._scanner.feed(reply_calls.encodable(text)))
+                    self._handle_events(self._scanner.feed(reply_calls.encodable(text)))
                 case Reasoning(text):
                     self.size += len(text)
-                    self._take([events.Thought(reply_calls.encodable(text))])
+                    self._handle_events([events.Thought(reply_calls.encodable(text))])
                 case NativeCall(name, arguments):
                     self.size += len(arguments)
                     self._add_call(reply_calls.from_native(name, arguments))
             self.chat.viewers.wake()
 
-    def _take(self, found: list[events.Event]) -> None:
+    def _handle_events(self, found: list[events.Event]) -> None:
         step = self.step
         for event in found:
             if self._halted:
@@ -177,7 +177,7 @@ class Reply:
             self.calls.append(call)
 
 
-def _pump(
+def _read_stream(
     backend: Backend, request: Request, line: CancelHandle, inbox: SimpleQueue[Chunk | Exception | None]
 ) -> None:
     try:

@@ -23,7 +23,7 @@ MAX_MESSAGE = 100_000  # characters
 MAX_REASON = 2_000
 MAX_INPUT = 10_000
 TITLE_LENGTH = 60
-WIND_DOWN_SECONDS = 10
+STOP_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class ChatService:
         text = checked(text, "message", MAX_MESSAGE, "shorten it, or attach the text as a file").strip("\n")
         if not text.strip():
             raise Refusal("Type a message first.")
-        stock = inventory.inventory(self.user_data, chat.owner)
+        saved = inventory.inventory(self.user_data, chat.owner)
         with chat.change():
             chat.repo.create()
         with self._idle(chat, close_card=True):
@@ -50,7 +50,7 @@ class ChatService:
             notices = self._branch_beside(chat, instead_of, "user") if instead_of else []
             if _is_untitled(chat):
                 chat.repo.update(title=_title(text))
-            if notes := [*notices, *inventory.news(chat.history(), stock, text)]:
+            if notes := [*notices, *inventory.notes_for(chat.history(), saved, text)]:
                 chat.repo.append("app", *notes)
             chat.repo.append("user", Text(text))
             chat.update_sidebar()
@@ -264,7 +264,7 @@ class ChatService:
             step = chat.step
             self.stop(chat)
         if step:
-            step.over.wait(WIND_DOWN_SECONDS)
+            step.over.wait(STOP_SECONDS)
         with self._idle(chat):
             if chat.files_busy:
                 raise Conflict("A file is still being attached; delete the chat when that is done.")
@@ -280,7 +280,7 @@ class ChatService:
         for chat in chats:
             self.stop(chat)
         for step in steps:
-            step.over.wait(WIND_DOWN_SECONDS)
+            step.over.wait(STOP_SECONDS)
         # A run that ended just then may have left a card behind.
         for chat in chats:
             with suppress(NotFound):
@@ -309,7 +309,7 @@ class ChatService:
                     chat.step.end("interrupted")
                     steps.append(chat.step)
         for step in steps:
-            step.over.wait(WIND_DOWN_SECONDS)
+            step.over.wait(STOP_SECONDS)
 
 
 def _check_idle(chat: OpenChat) -> None:

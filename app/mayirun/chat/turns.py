@@ -62,7 +62,7 @@ class TurnRunner:
         elif turn.quiet:
             chat.set_state("done")
         else:
-            self._gate.check_welcome(chat.owner)
+            self._gate.check_active(chat.owner)
             chat.set_state("queued")
             self._start(chat, ReplyStep(again), self._write)
 
@@ -112,7 +112,7 @@ class TurnRunner:
             with suppress(Refusal):  # The end of the next step tries again.
                 if not chat.step:
                     self._save_unsaved()
-                    self._search.catch_up()
+                    self._search.index_pending()
 
         def begin() -> None:
             chat.step = step

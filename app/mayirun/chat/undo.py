@@ -26,7 +26,7 @@ def undo_run(chat: OpenChat, files: ChatFiles, call_id: str) -> None:
         branch = set(chat.repo.branch())
         for call in reversed(ran[[call.id for call in ran].index(call_id) :]):
             if call.result and call.result.snapshot and not call.result.undone:
-                moved += put_back(chat, files, call.result.snapshot, call.result.head)
+                moved += restore_snapshot(chat, files, call.result.snapshot, call.result.head)
                 paths += [change.path for change in call.result.changes]
                 if call.message not in branch:  # Its own branch can still have its files restored.
                     continue
@@ -41,7 +41,7 @@ def undo_run(chat: OpenChat, files: ChatFiles, call_id: str) -> None:
             chat.repo.update(restored=chat.repo.append("app", note))
 
 
-def put_back(chat: OpenChat, files: ChatFiles, snapshot: str, head: int) -> list[str]:
+def restore_snapshot(chat: OpenChat, files: ChatFiles, snapshot: str, head: int) -> list[str]:
     """Files attached after message `head` are kept. Returns the new names of those that were in the way."""
     snapshots, folder = files.snapshots(chat), files.folder(chat.repo.info())
     assert folder

@@ -39,7 +39,7 @@ def answer(settings: Settings, question: str, files: Sequence[Path], yes: bool) 
             chat_service.files.prepare(OWNER)
             for path in files:
                 _attach(chat_service, chat, path)
-            Terminal(chat_service, chat, yes).converse(question)
+            Terminal(chat_service, chat, yes).ask(question)
     finally:
         remove_tree(scratch)
 
@@ -81,7 +81,7 @@ class Terminal:
         self._reported: set[object] = set()
         self._printed: dict[str, str] = {}
 
-    def converse(self, question: str) -> None:
+    def ask(self, question: str) -> None:
         wake = threading.Event()
         with self._chat.viewers.subscribe(wake) as viewer:
             self._chat_service.send(self._chat, question)

@@ -70,7 +70,7 @@ def _cued(text: str, style: Style, context: Context) -> str:
         variables = " or ".join(f"`{table.variable}`" for table in tables[:MAX_NAMED])
         variables += " or the others" if len(tables) > MAX_NAMED else ""
         task = "chart" if style == "fence" and question_kinds.is_chart(text) else f"table_{style}"
-        found = suggested_code.for_question(text, context.earlier, tables[0]) if len(tables) == 1 else []
+        found = suggested_code.suggest(text, context.earlier, tables[0]) if len(tables) == 1 else []
         sure = (
             found
             or context.earlier

@@ -15,7 +15,7 @@ from mayirun.userdata.user_data import UserData
 
 BUDGET = 700  # characters for the tools, and again for the tables
 DESCRIPTION_LENGTH = 140
-_TOPIC = re.compile(r"\b(tools?|database|sql(ite)?|run-js|(get|create)Tool)\b", re.IGNORECASE)
+_ABOUT_TOOLS = re.compile(r"\b(tools?|database|sql(ite)?|run-js|(get|create)Tool)\b", re.IGNORECASE)
 
 
 def inventory(user_data: UserData, owner: int) -> str:
@@ -49,7 +49,7 @@ def _within(entries: Sequence[tuple[str, str]]) -> str:
     return lines(*shown, f"- and {len(entries) - len(shown)} more" if len(shown) < len(entries) else "")
 
 
-def standing(history: Iterable[Message]) -> dict[str, Note]:
+def current_notes(history: Iterable[Message]) -> dict[str, Note]:
     """The notes of this kind that still hold."""
     return {
         note.kind: note
@@ -59,11 +59,11 @@ def standing(history: Iterable[Message]) -> dict[str, Note]:
     }
 
 
-def news(history: Sequence[Message], stock: str, request: str) -> list[Note]:
-    told, notes = standing(history), []
-    if "guide" not in told and _TOPIC.search(request):
+def notes_for(history: Sequence[Message], saved: str, request: str) -> list[Note]:
+    told, notes = current_notes(history), []
+    if "guide" not in told and _ABOUT_TOOLS.search(request):
         notes.append(Note(say("library", "guide"), "guide"))
-    current = Note(stock or say("library", "empty"), "inventory")
-    if (stock or "inventory" in told) and told.get("inventory") != current:
+    current = Note(saved or say("library", "empty"), "inventory")
+    if (saved or "inventory" in told) and told.get("inventory") != current:
         notes.append(current)
     return notes

@@ -56,7 +56,7 @@ def render(
     share = wording.output_budget(profile.window, message.calls)
     if message.role == "assistant":
         return _reply(message.text.strip(), chains, profile, share)
-    wire = user(
+    entry = user(
         cues.around(message.text, profile.style, context),
         wording.attachment(message.file, detail) if message.file else "",
         say("context", "unseen") if message.file and image_type(message.file.name) and not picture else "",
@@ -67,49 +67,53 @@ def render(
         ),
         *(_own_run(chain, share) for chain in chains),
     )
-    asks = bool(chains) and chains[0][0].form != "replay" and bool(wire["content"])
-    follow_up = wording.next_step(_decisive(chains[-1])) if asks else ""
-    return [wire | {"next": follow_up, "spoken": message.text, "picture": picture}]
+    asks = bool(chains) and chains[0][0].form != "replay" and bool(entry["content"])
+    follow_up = wording.next_step(_call_that_counts(chains[-1])) if asks else ""
+    return [entry | {"next": follow_up, "spoken": message.text, "picture": picture}]
 
 
-def join(wires: Iterable[PromptMessage]) -> list[PromptMessage]:
+def join(entries: Iterable[PromptMessage]) -> list[PromptMessage]:
     """Merge neighbours of one role. A result ends by saying what to do next, unless the person spoke since."""
     joined: list[PromptMessage] = []
     question = ""
-    said = (wire for wire in wires if wire["content"] or wire.get("tool_calls") or wire.get("next"))
-    for role, group in groupby(said, lambda wire: wire["role"]):
+    said = (entry for entry in entries if entry["content"] or entry.get("tool_calls") or entry.get("next"))
+    for role, group in groupby(said, lambda entry: entry["role"]):
         same = list(group)
         if role == "tool":
             joined += same
             continue
-        texts = [wire["content"] for wire in same]
+        texts = [entry["content"] for entry in same]
         if role == "user":
-            question = next((wire["spoken"] for wire in reversed(same) if wire.get("spoken")), question)
+            question = next((entry["spoken"] for entry in reversed(same) if entry.get("spoken")), question)
             texts.append(_request(same, question))
         calls = {"tool_calls": same[-1]["tool_calls"]} if "tool_calls" in same[-1] else {}
         joined.append({"role": role, "content": _content(lines(*texts, gap="\n\n"), same), **calls})
     return joined
 
 
-def _content(text: str, wires: Sequence[PromptMessage]) -> str | list[PromptMessage]:
-    images = [{"type": "image_url", "image_url": {"url": w["picture"]}} for w in wires if w.get("picture")]
+def _content(text: str, entries: Sequence[PromptMessage]) -> str | list[PromptMessage]:
+    images = [{"type": "image_url", "image_url": {"url": w["picture"]}} for w in entries if w.get("picture")]
     return [{"type": "text", "text": text}, *images] if images else text
 
 
-def _request(wires: Sequence[PromptMessage], question: str) -> str:
-    for wire in reversed(wires):
-        if wire.get("spoken"):
+def _request(entries: Sequence[PromptMessage], question: str) -> str:
+    for entry in reversed(entries):
+        if entry.get("spoken"):
             break
-        if "after" in wire and wire["next"] == say("next", "finished") and 0 < len(question) <= MAX_REPEATED:
-            roundings = "" if _PRECISION.search(question) else wording.roundings(wire["after"])
+        if (
+            "after" in entry
+            and entry["next"] == say("next", "finished")
+            and 0 < len(question) <= MAX_REPEATED
+        ):
+            roundings = "" if _PRECISION.search(question) else wording.roundings(entry["after"])
             return lines(
                 roundings,
                 say("next", "asked", question=question),
-                wording.winner(wire["after"]),
-                wire["next"],
+                wording.single_row_result(entry["after"]),
+                entry["next"],
             )
-        if wire.get("next"):
-            return str(wire["next"])
+        if entry.get("next"):
+            return str(entry["next"])
     return ""
 
 
@@ -130,7 +134,7 @@ def _reply(text: str, chains: Sequence[Sequence[Call]], profile: Profile, budget
 
     calls, results = [], []
     for chain in chains:
-        last = _decisive(chain)
+        last = _call_that_counts(chain)
         if last.state == "unreadable":
             calls.append(last.code)
             results.append(_result(chain, budget))
@@ -144,8 +148,8 @@ def _reply(text: str, chains: Sequence[Sequence[Call]], profile: Profile, budget
         {"role": "assistant", "content": lines(text, *calls, gap="\n\n")},
         user(*results)
         | {
-            "next": wording.next_step(_decisive(chains[-1])),
-            "after": _decisive(chains[-1]),
+            "next": wording.next_step(_call_that_counts(chains[-1])),
+            "after": _call_that_counts(chains[-1]),
         },
     ]
 
@@ -155,13 +159,13 @@ def _native(call: Call) -> PromptMessage:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _decisive(chain: Sequence[Call]) -> Call:
+def _call_that_counts(chain: Sequence[Call]) -> Call:
     """The call whose result counts. An install that did not happen leaves the failure that led to it."""
     return next(call for call in reversed(chain) if call.form != "install" or call.approved)
 
 
 def _by_person(chain: Sequence[Call]) -> list[str]:
-    last, said = _decisive(chain), []
+    last, said = _call_that_counts(chain), []
     if last.code != chain[0].code:
         said.append(say("result", "edited", code=wording.fenced_call(last)))
     if (declined := chain[-1]) is not last and declined.result:
@@ -174,12 +178,12 @@ def _by_person(chain: Sequence[Call]) -> list[str]:
 
 
 def _result(chain: Sequence[Call], budget: int) -> str:
-    return lines(*_by_person(chain), wording.outcome(_decisive(chain), budget))
+    return lines(*_by_person(chain), wording.outcome(_call_that_counts(chain), budget))
 
 
 def _own_run(chain: Sequence[Call], budget: int) -> str:
     """A card that the person opened. The model need not hear of one that never ran."""
-    last = _decisive(chain)
+    last = _call_that_counts(chain)
     if not last.approved:
         return ""
     if last.form == "replay" and last.state == "finished":

@@ -54,7 +54,7 @@ _BY = r"(?:which|what|per|each|every|by|top(?: (?:\d+|two|three|four|five|ten))?
 _PERIOD = re.compile(rf"\b{_BY} ({'|'.join(_PARTS)})s?\b", re.IGNORECASE | re.ASCII)
 
 
-def for_question(question: str, earlier: str, table: Table) -> list[str]:
+def suggest(question: str, earlier: str, table: Table) -> list[str]:
     """`earlier` is the question before it, whose conditions may still hold."""
     frame, contrast = table.variable, bool(_CONTRAST.search(question))
     found = {} if contrast else _conditions(question, table)

@@ -84,15 +84,15 @@ def fit(
         left_out = [message for exchange in exchanges[:first] for message in exchange]
         kept = [message for exchange in exchanges[first:] for message in exchange]
         preface = _preface(left_out, budget)
-        room = budget - _cost(preface)
-        if cost(kept) <= room or first == len(exchanges) - 1:
+        space = budget - _cost(preface)
+        if cost(kept) <= space or first == len(exchanges) - 1:
             break
         first += 1
 
     start = kept[0].id if left_out else 0
     steps = [message for message in kept if message.role == "assistant" or message.calls]
     dropped = 0
-    while cost(kept) > room and len(steps) > 1:
+    while cost(kept) > space and len(steps) > 1:
         kept.remove(steps.pop(0))
         start, dropped = steps[0].id, dropped + 1
     if dropped:
@@ -106,7 +106,7 @@ def fit(
             "shorten it, attach the text as a file, or raise context_window."
         )
     return FittedPrompt(
-        prompt.join([system, *preface, *(wire for m in kept for wire in render(m))]), tokens, start
+        prompt.join([system, *preface, *(entry for m in kept for entry in render(m))]), tokens, start
     )
 
 
@@ -131,11 +131,11 @@ def _pictures(
     return {number: url for number, file in images[-most:] if (url := picture(file))}
 
 
-def _cost(wires: Iterable[PromptMessage]) -> int:
+def _cost(entries: Iterable[PromptMessage]) -> int:
     return sum(
         TOKENS_PER_MESSAGE
-        + estimate(wire["content"] + wire.get("next", "") + str(wire.get("tool_calls", "")))
-        for wire in wires
+        + estimate(entry["content"] + entry.get("next", "") + str(entry.get("tool_calls", "")))
+        for entry in entries
     )
 
 
@@ -170,7 +170,7 @@ def _preface(left_out: Sequence[Message], budget: int) -> list[PromptMessage]:
     """Tells the model that something is missing, and what it must still know: files, tools and tables."""
     if not left_out:
         return []
-    notes = [note.text for note in inventory.standing(left_out).values()]
+    notes = [note.text for note in inventory.current_notes(left_out).values()]
     files = [message.file for message in left_out if message.file]
     detail = _detail(files, budget // 4, wording.DETAILS[1:])
     described = [wording.attachment(file, detail) for file in files]

@@ -113,7 +113,7 @@ def roundings(call: Call) -> str:
     return lines(*said)
 
 
-def winner(call: Call) -> str:
+def single_row_result(call: Call) -> str:
     """A pandas Series of one row, in words. A small model may not see that its label is the answer."""
     printed = "".join(output.text for output in (call.result or Result()).outputs)
     found = _ONE_ROW.fullmatch(printed) if len(printed) < 300 else None

@@ -1,4 +1,4 @@
-"""The people who use this server, and the passes that let them in. Each secret is found by its digest."""
+"""The people who use this server, and the credentials that let them in. Each secret is found by its digest."""
 
 import secrets
 import time
@@ -48,7 +48,7 @@ class People:
         rows = self._rows("SELECT * FROM users WHERE id = ?", person)
         return codec.build(Person, rows[0]) if rows else None
 
-    def is_welcome(self, person: int) -> bool:
+    def is_active(self, person: int) -> bool:
         return person == OWNER or bool(self._rows("SELECT 1 FROM users WHERE id = ? AND NOT removed", person))
 
     def everyone(self) -> list[Person]:
@@ -102,7 +102,7 @@ class People:
         rows = self._rows("SELECT * FROM passes WHERE digest = ?", self._digest(secret))
         return codec.build(Credential, rows[0]) if rows else None
 
-    def passes(self, owner: int, kind: Kind) -> list[Credential]:
+    def credentials(self, owner: int, kind: Kind) -> list[Credential]:
         """Newest first. Those made under another token can no longer be found, and are left out."""
         rows = self._rows("SELECT * FROM passes WHERE owner = ? AND kind = ? ORDER BY id DESC", owner, kind)
         return [

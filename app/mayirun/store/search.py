@@ -1,6 +1,6 @@
 """Full-text search over a person's chats.
 
-Triggers only list the messages that changed, since a streaming reply is saved every second. `catch_up` indexes them.
+Triggers only list the messages that changed, since a streaming reply is saved every second. They are indexed later.
 """
 
 import re
@@ -33,7 +33,7 @@ class Search:
         self._lock = threading.Lock()
         self._closed = False
 
-    def catch_up(self) -> None:
+    def index_pending(self) -> None:
         with self._lock:
             while not self._closed and self._index_some():
                 pass
@@ -73,7 +73,7 @@ class Search:
         terms = [term for term in _CONTROL.sub(" ", words).split() if re.search(r"[^\W_]", term)][:MAX_TERMS]
         if not terms:
             return []
-        self.catch_up()
+        self.index_pending()
         phrases = " ".join('"' + _spaced(term).replace('"', '""') + '"*' for term in terms)
         query = f'owner:"{owner}" AND text:({phrases})'
         matches = self._newest_matches(query, limit)

@@ -31,7 +31,7 @@ View = TypeVar("View", bound=Callable[..., Any])
 
 POLICY = "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'; frame-ancestors 'none'"
 COOKIE_SECONDS = 400 * 86400  # The most that browsers allow; renewed with each new chat page.
-WATCHERS_PACE = 4  # All who watch one person's chats share this many times a guest's requests.
+WATCHERS_FACTOR = 4  # All who watch one person's chats share this many times a guest's requests.
 SIGN_IN = (
     "You are not signed in. A guest needs an invitation link from the owner; "
     "the owner opens the link that `mayirun link` prints."
@@ -70,7 +70,7 @@ def sign_in(person: int) -> BaseResponse:
 
 
 def install(app: Flask, settings: Settings) -> None:
-    checks, pace = RequestChecks(settings), RequestLimiter()
+    checks, limiter = RequestChecks(settings), RequestLimiter()
     public_url = urlsplit(settings.public_url.lower())
     trust_proxies(app, settings)
 
@@ -91,21 +91,21 @@ def install(app: Flask, settings: Settings) -> None:
         if rule == "owner" and g.user != OWNER:
             abort(403, "Only the owner of this mayirun can do that; ask them.")
         if g.user not in (None, OWNER) or rule == "watcher":
-            who, factor = ((rule, g.watched.owner), WATCHERS_PACE) if rule == "watcher" else (g.user, 1)
-            pace.begin(who, factor)
+            who, factor = ((rule, g.watched.owner), WATCHERS_FACTOR) if rule == "watcher" else (g.user, 1)
+            limiter.begin(who, factor)
             if is_socket:
-                pace.end(who)  # Open sockets have a limit of their own.
+                limiter.end(who)  # Open sockets have a limit of their own.
             else:
-                g.paced = who
+                g.counted = who
         return None
 
     @app.teardown_request
     def leave(_: BaseException | None) -> None:
         if "paced" in g:
-            pace.end(g.pop("paced"))
+            limiter.end(g.pop("paced"))
 
     @app.after_request
-    def harden(response: Response) -> Response:
+    def add_security_headers(response: Response) -> Response:
         response.headers.setdefault("Content-Security-Policy", POLICY)
         response.headers.setdefault("Cache-Control", "no-store")
         response.headers["X-Content-Type-Options"] = "nosniff"

@@ -22,7 +22,7 @@ class OpenConnection:
     kind: Literal["page", "watcher", "api"]
     is_allowed: Callable[[], bool]
     interrupt: Callable[[], None]
-    expelled: bool = False
+    revoked: bool = False
 
 
 class OpenConnections:
@@ -77,5 +77,5 @@ class OpenConnections:
 
     def _recheck(self, connection: OpenConnection) -> None:
         if not connection.is_allowed():
-            connection.expelled = True
+            connection.revoked = True
             connection.interrupt()

@@ -31,12 +31,12 @@ class PageUpdater:
         self._newest = 0  # The id of the last message on the page.
         self._stream: tuple[int, GrowingText, GrowingMarkdown, GrowingText] | None = None
         self._writing = 0  # The id of the reply that is being written.
-        self.flowing = False
+        self.is_streaming = False
 
     def whole(self, stored: ChatState) -> dict[str, Markup]:
         """Every region of the page, by element id."""
         context = self._set_context(stored)
-        regions = self._surroundings(stored, context) | {"thread": self._page(stored.messages, context)}
+        regions = self._other_regions(stored, context) | {"thread": self._page(stored.messages, context)}
         return {name: Markup(html) for name, html in regions.items()}
 
     def up_to(self, message: int) -> str:
@@ -47,7 +47,7 @@ class PageUpdater:
 
     def frames(self, update: Update) -> Iterator[str]:
         """Each frame is to be sent before the next is made: a reply's last words do not wait for its full render."""
-        self.flowing = bool(
+        self.is_streaming = bool(
             update.draft and (update.draft.text or update.draft.thinking or update.draft.call)
         )
         self._writing = update.draft.message if update.draft else 0
@@ -93,7 +93,7 @@ class PageUpdater:
             macros("message.html").message(message, context, others, shortened, message.id == self._writing)
         )
 
-    def _surroundings(self, stored: ChatState, context: ChatContext) -> dict[str, str]:
+    def _other_regions(self, stored: ChatState, context: ChatContext) -> dict[str, str]:
         composer, turn = macros("composer.html"), stored.turn
         # A regeneration that came to nothing has no message to put arrows on.
         replies = (
@@ -138,7 +138,7 @@ class PageUpdater:
             self._stream = None
         self._regions = {name: html for name, html in self._regions.items() if not name.startswith("live-")}
         return "".join(
-            parts + [self._region(*region) for region in self._surroundings(stored, context).items()]
+            parts + [self._region(*region) for region in self._other_regions(stored, context).items()]
         )
 
     def _region(self, name: str, html: str, swap: str = "innerMorph") -> str:

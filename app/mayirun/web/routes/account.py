@@ -14,13 +14,13 @@ routes = Blueprint("account", __name__)
 
 @routes.get("/join/<secret:secret>")
 @invited
-def door(secret: str, problem: str = "") -> BaseResponse:
+def join_page(secret: str, problem: str = "") -> BaseResponse:
     """Opening the link uses nothing up, since messengers open links to preview them."""
     people = services().guests.people
     found = people.find(secret)
     if g.user and found and not found.is_valid:  # The link by which they came in, kept as a bookmark.
         return redirect("/", 303)
-    found = services().guests.open_pass(secret)
+    found = services().guests.find_link(secret)
     page = render_template(
         "join.html",
         kind=found.kind,
@@ -41,11 +41,11 @@ def join(secret: str) -> BaseResponse:
     except NotFound:
         raise
     except Refusal as refusal:
-        return door(secret, str(refusal))
+        return join_page(secret, str(refusal))
 
 
 def _keys(new: str = "") -> str:
-    keys = services().guests.people.passes(g.user, "key")
+    keys = services().guests.people.credentials(g.user, "key")
     return str(macros("people.html").keys(keys, new))
 
 

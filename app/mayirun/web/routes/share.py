@@ -27,7 +27,7 @@ def page() -> str:
         "share.html",
         addresses=links.shared_urls(),
         address=links.for_others(""),
-        invitations=[one for one in people.passes(OWNER, "invitation") if one.is_valid],
+        invitations=[one for one in people.credentials(OWNER, "invitation") if one.is_valid],
         guests=_guests(),
         guests_approve=people.guests_approve(),
         confined=services().executor.sandbox.confined,

@@ -27,7 +27,7 @@ FRAME_SECONDS = 0.05
 KEEPALIVE_SECONDS = 25
 STALL_SECONDS = 30
 RESTARTING, TRY_LATER = 1012, 1013  # The page reconnects after either.
-EXPELLED = 4401  # The page reloads, and so learns why.
+REVOKED = 4401  # The page reloads, and so learns why.
 
 # Resets the socket's event, then gives the frames that are due. If more will follow at once, it also gives the
 # event that ends the pause before them.
@@ -46,7 +46,7 @@ def watch_socket(ws: Server, secret: str) -> None:
 
 @owner_only
 def inbox_socket(ws: Server) -> None:
-    _serve(ws, g.user, "page", _inbox(ws))
+    _serve(ws, g.user, "page", _inbox_frames(ws))
 
 
 Sock().route("/c/<id:chat_id>/socket", bp=routes)(chat_socket)
@@ -60,12 +60,12 @@ def _updater(ws: Server, updater: PageUpdater) -> Iterator[FrameSource]:
     with updater.chat.viewers.subscribe(ws.event, revision, since) as viewer:
         yield lambda: (
             updater.frames(next_update(updater.chat, viewer)),
-            viewer.changed if updater.flowing else None,
+            viewer.changed if updater.is_streaming else None,
         )
 
 
 @contextmanager
-def _inbox(ws: Server) -> Iterator[FrameSource]:
+def _inbox_frames(ws: Server) -> Iterator[FrameSource]:
     updater = InboxUpdater()
 
     def frames() -> tuple[list[str], None]:
@@ -88,7 +88,7 @@ def _serve(
         try:
             with connections().admitted(connection), source as frames:
                 _relay(ws, connection, frames)
-            ws.close(EXPELLED if connection.expelled else RESTARTING)
+            ws.close(REVOKED if connection.revoked else RESTARTING)
         except Busy as busy:
             ws.send(partial("offline", "textContent", str(busy)))
             ws.close(TRY_LATER, str(busy))
@@ -103,7 +103,7 @@ def _relay(ws: Server, connection: OpenConnection, source: FrameSource) -> None:
         began = time.monotonic()
         frames, pause = source()
         # Checked after the look, which resets the event, so that no wake-up is missed.
-        if everyone.closing or connection.expelled or not ws.connected or ws.input_buffer:
+        if everyone.closing or connection.revoked or not ws.connected or ws.input_buffer:
             return
         sent = False
         for frame in frames:
