@@ -22,8 +22,8 @@ class Plots:
         self._publisher, self._folder = publisher, folder
         self._shown: list[tuple[Any, int]] = []  # Figures of this run, each with a hash of its picture.
         self._saved: list[tuple[Any, str]] = []
-        after_import("matplotlib.figure", self._adapt_figure)
-        after_import("matplotlib.pyplot", self._adapt_pyplot)
+        after_import("matplotlib.figure", self._patch_figure)
+        after_import("matplotlib.pyplot", self._patch_pyplot)
 
     def show(self, figure: Any) -> None:
         if not (
@@ -37,38 +37,36 @@ class Plots:
             self._shown.append((figure, hash(picture)))
 
     def show_open(self, *_: object, **__: object) -> None:
-        for figure in self._open():
+        pyplot = sys.modules.get("matplotlib.pyplot")
+        if pyplot is None:
+            return
+        for number in pyplot.get_fignums():
+            figure = pyplot.figure(number)  # It is the current one only until it is closed.
             try:
                 self.show(figure)
             finally:
-                sys.modules["matplotlib.pyplot"].close(figure)
+                pyplot.close(figure)
 
     def any_open(self) -> bool:
-        return bool(self._open())
+        return "matplotlib.pyplot" in sys.modules and bool(sys.modules["matplotlib.pyplot"].get_fignums())
 
     def stands_for_chart(self, value: Any) -> bool:
         """Whether this is what a plotting call returned, which says nothing that the chart does not."""
-        return bool(self._open()) and _from_plotting(value, depth=2)
+        return self.any_open() and _from_plotting(value, depth=2)
 
     def end_run(self) -> list[str]:
         """Close what is still open, and name the files that hold figures which were shown."""
-        if self._open():
+        if self.any_open():
             sys.modules["matplotlib.pyplot"].close("all")
         names = [name for figure, name in self._saved if any(figure is shown for shown, _ in self._shown)]
         self._shown, self._saved = [], []
         return list(dict.fromkeys(names))
 
-    def _open(self) -> list[Any]:
-        if "matplotlib.pyplot" not in sys.modules:
-            return []
-        managers = sys.modules["matplotlib._pylab_helpers"].Gcf.get_all_fig_managers()
-        return [manager.canvas.figure for manager in sorted(managers, key=lambda manager: manager.num)]
-
-    def _adapt_figure(self, module: Any) -> None:
+    def _patch_figure(self, module: Any) -> None:
         savefig, clear = module.Figure.savefig, module.Figure.clear
 
         @functools.wraps(savefig)
-        def noting_savefig(figure: Any, fname: Any, *arguments: Any, **options: Any) -> Any:
+        def tracked_savefig(figure: Any, fname: Any, *arguments: Any, **options: Any) -> Any:
             result = savefig(figure, fname, *arguments, **options)
             if isinstance(fname, (str, os.PathLike)):
                 name = os.path.relpath(os.path.realpath(fname), self._folder)
@@ -78,22 +76,22 @@ class Plots:
             return result
 
         @functools.wraps(clear)
-        def noting_clear(figure: Any, *arguments: Any, **options: Any) -> Any:
+        def tracked_clear(figure: Any, *arguments: Any, **options: Any) -> Any:
             # The figure is about to become another chart than the one in its files.
             if not any(figure is shown for shown, _ in self._shown):
                 self._saved = [entry for entry in self._saved if entry[0] is not figure]
             return clear(figure, *arguments, **options)
 
-        module.Figure.savefig, module.Figure.clear = noting_savefig, noting_clear
+        module.Figure.savefig, module.Figure.clear = tracked_savefig, tracked_clear
         module.Figure.show = lambda figure, warn=True: self.show(figure)
 
-    def _adapt_pyplot(self, pyplot: Any) -> None:
+    def _patch_pyplot(self, pyplot: Any) -> None:
         savefig = pyplot.savefig
 
         @functools.wraps(savefig)
         def save_latest(*arguments: Any, **options: Any) -> Any:
             # After `show()` there is no current figure, and the file would be blank.
-            if self._shown and not self._open():
+            if self._shown and not self.any_open():
                 return self._shown[-1][0].savefig(*arguments, **options)
             return savefig(*arguments, **options)
 
