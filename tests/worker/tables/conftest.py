@@ -13,11 +13,13 @@ from mayirun.worker.tables import read_tables
 def read_all(tmp_path):
     """Reads text or bytes as a file, and checks what must hold for every description."""
 
-    def read(content, name="table.csv", **options):
+    def read(content, name="table.csv", guessed=None, **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        tables = []
-        for frame, described in read_tables(str(path), "table", asdict(ReadOptions(**options))):
+        tables, given = [], asdict(ReadOptions(**options))
+        if guessed:
+            given["guessed"] = {"size": path.stat().st_size, "separator": ",", **guessed}
+        for frame, described in read_tables(str(path), "table", given):
             assert json.loads(json.dumps(described, ensure_ascii=False).encode()) == described
             assert Table(**described).rows == len(frame)
             columns = [Column(**column) for column in described["columns"]]

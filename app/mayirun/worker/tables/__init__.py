@@ -37,8 +37,8 @@ def read_tables(
     path: str, variable: str, options: dict[str, Any]
 ) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
     """Each table with its description. A .txt file that is not a table gives none."""
-    checked = Options.checked(options)
     try:
+        checked = Options.checked(options, _checked_size(Path(path)))
         grids = _grids(Path(path), checked)
         if len(grids) > MAX_TABLES:
             raise Unreadable(
@@ -52,31 +52,30 @@ def read_tables(
             frame = pd.DataFrame({column.name: column.values for column in columns}, copy=False)
             tables.append((frame, describe(name, frame, columns, grid.report)))
         return tables
+    except OSError as error:
+        raise Unreadable(f"The file cannot be opened ({error.strerror}). Attach it again.") from None
     except MemoryError:
         raise Unreadable(
             "The table does not fit in the memory limit. Raise it, or read the file in parts."
         ) from None
 
 
-def _contents(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            raise Unreadable("The file is no longer in the chat's folder. Attach it again.")
-        if path.stat().st_size > MAX_BYTES:
-            raise Unreadable("The file is over 1 GB, too large to load at once. Read it in parts with code.")
-        return path.read_bytes()
-    except OSError as error:
-        raise Unreadable(f"The file cannot be opened ({error.strerror}). Attach it again.") from None
+def _checked_size(path: Path) -> int:
+    if not path.is_file():
+        raise Unreadable("The file is no longer in the chat's folder. Attach it again.")
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise Unreadable("The file is over 1 GB, too large to load at once. Read it in parts with code.")
+    return size
 
 
 def _grids(path: Path, options: Options) -> list[Grid]:
-    data, suffix, report = _contents(path), path.suffix.lower(), Report()
+    data, suffix, report = path.read_bytes(), path.suffix.lower(), Report()
     if is_workbook(data):
         return _sheets(data, options)
     if data.startswith((b"%PDF-", b"\x1f\x8b")):
         kind = "a PDF" if data.startswith(b"%") else "compressed with gzip"
         raise Unreadable(f"The file is {kind}, whatever its name says. Attach the table as CSV or .xlsx.")
-    data = _unfenced(as_utf8(data, options.encoding, report))
+    data = _unfenced(as_utf8(data, options, report))
     markup = re.match(rb"\s*<(?:[!?]|html|table|head|body|meta|div|style)", data, re.IGNORECASE)
     if markup or not re.search(rb"[^\s,;|]", data):
         if suffix == ".txt":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 MAX_REMARKS = 12
@@ -21,10 +21,15 @@ class Options:
     decimal: str = ""
     date_order: str = ""
     header_row: int = 0
+    # What was guessed when the file was attached. It is used again, so that a new guesser changes no cell.
+    stored_encoding: str = ""
+    stored_separator: str = ""
 
     @classmethod
-    def checked(cls, given: dict[str, Any]) -> Options:
-        options = cls(**{name: given[name] for name in cls.__dataclass_fields__ if given.get(name)})
+    def checked(cls, given: dict[str, Any], file_size: int) -> Options:
+        if (stored := given.get("guessed")) and stored["size"] == file_size:
+            given = {**given, "stored_encoding": stored["encoding"], "stored_separator": stored["separator"]}
+        options = cls(**{each.name: given[each.name] for each in fields(cls) if given.get(each.name)})
         if options.decimal not in ("", ".", ","):
             raise Unreadable('The decimal mark must be "." or ",".')
         if options.date_order not in ("", "dmy", "mdy"):
