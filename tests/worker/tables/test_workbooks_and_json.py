@@ -108,7 +108,7 @@ def test_workbooks_that_cannot_be_read_say_why(read, monkeypatch):
         with pytest.raises(Unreadable, match=cause):
             read(data, "a.xlsx")
     assert read("a\tb\n1\t2\n", "export.xls").cells == {"a": [1], "b": [2]}
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    monkeypatch.setitem(sys.modules, "openpyxl.reader.excel", None)
     with pytest.raises(Unreadable, match="openpyxl"):
         read(good, "a.xlsx")
 

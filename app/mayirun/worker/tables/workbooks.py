@@ -73,23 +73,25 @@ def _check_size(cells: int) -> None:
 
 def _read_xlsx(data: bytes, archive: zipfile.ZipFile) -> list[Sheet]:
     try:
-        from openpyxl import load_workbook
+        from openpyxl.reader.excel import ExcelReader, load_workbook
     except ImportError:
         raise Unreadable(
             "Excel files need the openpyxl package. Install it, or save the sheet as CSV."
         ) from None
+    # Read-only mode takes a fifth of the memory, but leaves merged cells to be found in each sheet's XML.
+    reader = ExcelReader(io.BytesIO(data), read_only=True)
+    reader.read()
+    paths = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
     # One loading gives either formulas or their results, so a second is needed only if there are formulas.
-    book, calculated = load_workbook(io.BytesIO(data), read_only=True), None
-    sheets, size = [], 0
-    for sheet in book.worksheets:
+    sheets, size, calculated = [], 0, None
+    for sheet in reader.wb.worksheets:
         report = Report(sheet=sheet.title)
         rows, formulas = _rows(sheet, size)
         size += len(rows) * max(map(len, rows), default=0)
         if formulas:
             calculated = calculated or load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             _fill_formulas(rows, formulas, calculated[sheet.title], report)
-        # In read-only mode openpyxl does not tell of merged cells.
-        _fill_merged(rows, archive, sheet._worksheet_path, report)
+        _fill_merged(rows, archive, paths[sheet.title], report)
         if sheet.sheet_state != "visible":
             report.notes.add("This sheet is hidden in the workbook.")
         sheets.append((rows, report))
