@@ -54,9 +54,12 @@ class Shape(NamedTuple):
     """The cells of a column that differ only in their digits."""
 
     text: str  # With 9 for each digit.
-    rows: Array | slice
-    first: int
+    rows: Array
     cells: Array  # One row of bytes a cell.
+
+    @property
+    def first(self) -> int:
+        return int(self.rows[0])
 
     def places(self, span: tuple[int, int]) -> list[int]:
         """Byte offsets of the digits within a span of `text`."""
@@ -64,16 +67,15 @@ class Shape(NamedTuple):
 
     def integers(self, places: Sequence[int]) -> Array:
         """For each cell, the number that at most 18 of its digits spell."""
-        total: Array = np.zeros(len(self.cells), np.int32 if len(places) < 9 else np.int64)
+        total: Array = np.zeros(len(self.cells), np.int64)
         for place in places:
             total *= 10
             total += self.cells[:, place]
         total -= ord("0") * (10 ** len(places) // 9)
         return total
 
-    def row_where(self, mask: Array) -> int:
-        at = int(mask.argmax())
-        return at if isinstance(self.rows, slice) else int(self.rows[at])
+    def row_where(self, mask: Array) -> int | None:
+        return int(self.rows[mask.argmax()]) if mask.any() else None
 
 
 class Cells:
@@ -136,36 +138,26 @@ class Cells:
         """Strings, and for each row the index of its own."""
         if not self.packed:
             return np.arange(len(self)), self.values
-        codes, count = _factorized(self.values)
-        return codes, _decoded(self.values[_some_rows(codes, count)])
+        codes = _factorized(self.values)
+        row_of_code = np.empty(codes.max(initial=-1) + 1, np.intp)
+        row_of_code[codes] = np.arange(len(codes))
+        return codes, _decoded(self.values[row_of_code])
 
     def opening_with(self, words: Sequence[str]) -> Array:
         """The rows whose cell starts like one of these lower-case words. May hold a few others."""
-        if not self.packed:
-            starts = {form[:3] for word in words for form in (word, word.title(), word.upper())}
-            cells = self.values.tolist()
-            return np.array(
-                [row for row, cell in enumerate(cells) if cell[:3] in starts or cell[:2] in starts], int
-            )
+        values = self.values if self.packed else _packed(self.values)
         forms = [form.encode()[:2] for word in words for form in (word, word.title(), word.upper())]
         wanted = np.zeros(1 << 16, bool)
         wanted[np.frombuffer(b"".join(forms), np.uint16)] = True
-        return np.flatnonzero(wanted[_matrix(self.values).view(np.uint16)[:, 0]])
+        return np.flatnonzero(wanted[_matrix(values).view(np.uint16)[:, 0]])
 
     def shapes(self) -> Iterator[Shape]:
         """Every cell is in exactly one. A cell too long to be a value has the shape "…"."""
         values = self.values if self.packed else _packed(self.values)
         blind = np.frombuffer(values.tobytes().translate(_ALL_NINES), values.dtype)
-        codes, count = _factorized(blind)
-        if count == 1:
-            yield Shape(blind[0].decode(), slice(None), 0, _matrix(values))
-            return
-        order = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")
-        start = 0
-        for end in np.cumsum(np.bincount(codes)).tolist():
-            rows = order[start:end]
-            yield Shape(blind[rows[0]].decode(), rows, int(rows[0]), _matrix(values).take(rows, axis=0))
-            start = end
+        codes = _factorized(blind)
+        for rows in np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())[:-1]:
+            yield Shape(blind[rows[0]].decode(), rows, _matrix(values).take(rows, axis=0))
 
     def texts(self) -> tuple[Array, Array]:
         """Like `distinct`, with each string trimmed."""
@@ -217,7 +209,7 @@ def _packed(strings: Array) -> Array:
     return np.array(encoded, dtype=f"S{max(map(len, encoded), default=0) // 8 * 8 + 8}")
 
 
-def _factorized(values: Array) -> tuple[Array, int]:
+def _factorized(values: Array) -> Array:
     """Numbers equal cells alike, by a 64-bit hash that is exact for cells of up to 8 bytes."""
     words = _matrix(values).view(np.uint64)
     key = words[:, 0].copy()
@@ -226,11 +218,4 @@ def _factorized(values: Array) -> tuple[Array, int]:
         key ^= key >> np.uint64(29)
         key *= np.uint64(0xBF58476D1CE4E5B9)
         key ^= words[:, column]
-    codes, keys = pd.factorize(key, size_hint=1024)
-    return codes, len(keys)
-
-
-def _some_rows(codes: Array, count: int) -> Array:
-    rows = np.empty(count, np.intp)
-    rows[codes] = np.arange(len(codes))
-    return rows
+    return pd.factorize(key, size_hint=1024)[0]

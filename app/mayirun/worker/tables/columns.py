@@ -289,11 +289,9 @@ class _Reader:
                 east = each.minutes_east()
                 moment, real = moment - east * 60 * 10**6, real & (abs(east) < 24 * 60)
                 offsets.update((int(east.min()), int(east.max())))
-            if not real.all():
+            if (row := each.shape.row_where(~real)) is not None:
                 fix = "Check the date order." if each.orderless else "Fix the file."
-                raise self._refused(
-                    survey, f"left as text: {{value}} is not a real date. {fix}", each.shape.row_where(~real)
-                )
+                raise self._refused(survey, f"left as text: {{value}} is not a real date. {fix}", row)
             stamps[each.shape.rows] = moment
         if any(len(each.parts["year"]) == 2 for each in survey.moments):
             self._note(

@@ -16,7 +16,7 @@ import pandas as pd
 
 from .cells import MAX_VALUE_BYTES, Cells, Parsed, fills_its_width, shape_of
 from .columns import kind_of
-from .header import HEAD_ROWS, check_width
+from .header import check_width
 from .numbers import MAX_INTEGER_DIGITS
 from .report import Report, Unreadable, quoted
 
@@ -190,13 +190,11 @@ def _lost_codes(text: bytes, columns: list[Array]) -> bool:
 
 def _zero_led(text: bytes) -> int:
     """How many runs of digits open with a zero, other than after a decimal point."""
-    chars, count = np.frombuffer(b"\n" + text, np.uint8), 0
-    for start in range(0, len(chars), 1 << 16):  # Pieces that fit the processor's cache.
-        piece = chars[start : start + (1 << 16) + 2]
-        digit = piece - np.uint8(ord("0")) < 10
-        led = (piece[1:-1] == ord("0")) & digit[2:] & ~digit[:-2] & (piece[:-2] != ord("."))
-        count += int(np.count_nonzero(led))
-    return count
+    chars = np.frombuffer(b"\n" + text, np.uint8)
+    digit = chars - np.uint8(ord("0")) < 10
+    return int(
+        np.count_nonzero((chars[1:-1] == ord("0")) & digit[2:] & ~digit[:-2] & (chars[:-2] != ord(".")))
+    )
 
 
 def _packed_type(longest: int) -> str:
@@ -204,8 +202,4 @@ def _packed_type(longest: int) -> str:
 
 
 def _storage(sample: list[str]) -> str:
-    """Bytes are quicker for values and repeated text; strings are quicker for text that keeps changing."""
-    texts = {cell for cell in sample if kind_of(shape_of(cell)) == "text"}
-    if len(texts) > HEAD_ROWS // 2:
-        return "object"
     return _packed_type(max((len(cell.encode()) for cell in sample), default=0))

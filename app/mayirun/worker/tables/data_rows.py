@@ -55,10 +55,8 @@ class _Body:
     def without(self, rows: list[int] | Array) -> _Body:
         if not len(rows):
             return self
-        kept: Array | slice = slice(len(self) - len(rows))
-        if rows[0] != len(self) - len(rows):
-            kept = np.ones(len(self), bool)
-            kept[rows] = False
+        kept = np.ones(len(self), bool)
+        kept[rows] = False
         return _Body([cells.take(kept) for cells in self.columns], self.numbers[kept])
 
 
@@ -89,9 +87,8 @@ def _without_headers(body: _Body, grid: Grid) -> _Body:
     if len(header) < 2:
         return body
     rows = np.arange(len(body))
-    for at, name in list(header.items())[-1::-1]:
-        cells = body.columns[at] if len(rows) == len(body) else body.columns[at].take(rows)
-        rows = rows[cells.equal_to(name)]
+    for at, name in header.items():
+        rows = rows[body.columns[at].take(rows).equal_to(name)]
     if len(rows):
         grid.report.notes.add(f"Left out the repeated header in {rows_named(body.numbers[rows].tolist())}.")
     return body.without(rows)

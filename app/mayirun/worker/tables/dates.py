@@ -91,12 +91,10 @@ class DateCells:
 
     def row_proving(self, order: str) -> int | None:
         """A row that is a date only in this order."""
-        proof = (self._one if order == "dmy" else self._two) > 12
-        return self.shape.row_where(proof) if proof.any() else None
+        return self.shape.row_where((self._one if order == "dmy" else self._two) > 12)
 
     def row_depending_on_order(self) -> int | None:
-        differing = self._one != self._two
-        return self.shape.row_where(differing) if differing.any() else None
+        return self.shape.row_where(self._one != self._two)
 
     def days(self, order: str) -> tuple[Array, Array]:
         """Days since 1970, and which cells are real dates."""
@@ -108,12 +106,11 @@ class DateCells:
         else:
             day, month = self._field("day"), self._field("month")
             month += _month(self.parts["name"]) if "name" in self.parts else 0
-        months = (year - 1970) * 12 + month - 1
-        earliest = months.min()
-        starts = np.arange(earliest, months.max() + 2).astype("M8[M]").astype("M8[D]").astype(np.int64)
-        months -= earliest
-        real = (year > 0) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= np.diff(starts).take(months))
-        return starts.take(months) + (day - 1), real
+        months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+        days = months.astype("M8[D]") + (day - 1)
+        return days.view(np.int64), (year > 0) & (month >= 1) & (month <= 12) & (
+            days.astype("M8[M]") == months
+        )
 
     def microseconds(self) -> tuple[Array, Array]:
         """The time of day, and which cells have a real one."""
@@ -122,11 +119,11 @@ class DateCells:
         if "half" in self.parts:
             real &= hour <= 12
             hour = hour % 12 + (12 if self.parts["half"].lower() == "p" else 0)
-        total = ((hour * 60 + minute) * 60 + second).astype(np.int64) * 10**6
+        total = ((hour * 60 + minute) * 60 + second) * 10**6
         if "fraction" in self.parts:
-            total += self._field("fraction").astype(np.int64) * 10**6 // 10 ** len(self.parts["fraction"])
+            total += self._field("fraction") * 10**6 // 10 ** len(self.parts["fraction"])
         return total, real
 
     def minutes_east(self) -> Array:
-        minutes: Array = (self._field("zone_hour") * 60 + self._field("zone_minute")).astype(np.int64)
+        minutes: Array = self._field("zone_hour") * 60 + self._field("zone_minute")
         return -minutes if self.parts.get("east") == "-" else minutes

@@ -99,7 +99,7 @@ class NumberCells:
             return None
         if len(self.places) > MAX_INTEGER_DIGITS or ("+" in self.shape.text and len(self.places) > 8):
             return self.shape.first
-        return self.shape.row_where(self.zero_led) if self.zero_led.any() else None
+        return self.shape.row_where(self.zero_led)
 
     def values(self, column_mark: str) -> Array:
         """Integers if the spelling has no fraction, else floats."""
@@ -121,25 +121,8 @@ class NumberCells:
         if self.spelling.power[0] >= 0:
             sign = -1 if "-" in self.shape.text[slice(*self.spelling.power)] else 1
             power += sign * self.shape.integers(self.shape.places(self.spelling.power))
-        return _rounded(self.shape, self.places, power)
-
-
-def _rounded(shape: Shape, places: list[int], power: Array) -> Array:
-    """Digits times ten to a power, rounded as float() would."""
-    values = np.zeros(len(power))
-    slow = np.ones(len(power), bool)
-    if len(places) <= 18 and np.finfo(np.longdouble).nmant >= 63:
-        tens = np.cumprod(np.array([1] + [10] * 27, np.longdouble))[np.minimum(abs(power), 27)]
-        digits = shape.integers(places).astype(np.longdouble)
-        wide = digits / tens if (power <= 0).all() else np.where(power < 0, digits / tens, digits * tens)
-        values = wide.astype(float)
-        # Rounding twice can go wrong only from exactly half way between two floats.
-        error = abs((wide - values).astype(float))
-        slow = (abs(power) > 27) | (error * 2 == np.spacing(values)) | (error * 4 == np.spacing(values))
-    if slow.any():
-        spelled = np.ascontiguousarray(shape.cells[slow][:, places]).view(f"S{len(places)}").ravel()
-        values[slow] = [float(b"%se%d" % pair) for pair in zip(spelled.tolist(), power[slow].tolist())]
-    return values
+        digits = np.ascontiguousarray(self.shape.cells[:, self.places]).view(f"S{len(self.places)}").ravel()
+        return np.array([float(b"%se%d" % pair) for pair in zip(digits.tolist(), power.tolist())])
 
 
 def number_in(cell: str, mark: str) -> float | None:
