@@ -21,7 +21,7 @@ from .data_rows import columns_of
 from .delimited import read_delimited
 from .description import describe
 from .encoding import as_utf8
-from .header import Grid, grid_of
+from .header import Grid, grid_of, unique_name
 from .json_tables import looks_like_json, read_json
 from .report import Options, Report, Unreadable, listed
 from .workbooks import is_workbook, read_workbook
@@ -134,10 +134,5 @@ def _variables(variable: str, grids: list[Grid]) -> list[str]:
         # Python normalises the names in code, so a name that is not normal could never be typed.
         sheet = unicodedata.normalize("NFKC", grid.report.sheet[:40].lower())
         words = "".join(char if f"a{char}".isidentifier() else " " for char in sheet).split()
-        name = stem = f"{variable}_{'_'.join(words) or number}"
-        copy = 1
-        while name in names:
-            copy += 1
-            name = f"{stem}_{copy}"
-        names.append(name)
+        names.append(unique_name(f"{variable}_{'_'.join(words) or number}", names))
     return names

@@ -11,18 +11,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .cells import Cells, Parsed, Shape, plain, shape_of
+from .cells import Array, Cells, Parsed, Shape, plain, shape_of
 from .dates import FIRST_SHORT_YEAR, DateCells, date_spelling, time_spelling
 from .numbers import CURRENCY, NumberCells, is_number
 from .report import Options, Report, quoted
-
-if TYPE_CHECKING:
-    from .cells import Array
 
 MAX_LISTED_VALUES = 50
 _SAMPLE = 200
@@ -57,6 +54,10 @@ def kind_of(shape: str) -> str:
     return "boolean" if bare.lower() in _TRUTH else "missing" if _MISSING.fullmatch(bare) else "text"
 
 
+def cell_kind(cell: str) -> str:
+    return kind_of(shape_of(cell))
+
+
 @dataclass
 class TypedColumn:
     name: str
@@ -65,6 +66,10 @@ class TypedColumn:
     missing: int
     distinct: tuple[str, ...] = ()
     mark: str = "."
+
+    @property
+    def numeric(self) -> bool:
+        return self.type in ("integer", "number")
 
 
 class _Text(Exception):
@@ -79,7 +84,7 @@ class _Survey:
         self.shapes: dict[str, list[Shape]] = {}
         counts: Counter[str] = Counter()
         sample = cells.take(slice(None, None, len(cells) // _SAMPLE + 1))
-        kinds = Counter(kind_of(shape_of(sample.raw(row))) for row in range(len(sample)))
+        kinds = Counter(cell_kind(sample.raw(row)) for row in range(len(sample)))
         worded = kinds["text"] * 2 > len(sample) - kinds["blank"] - kinds["missing"]
         if not worded and not isinstance(cells, Parsed):
             shapes = list(cells.shapes())
@@ -93,8 +98,8 @@ class _Survey:
         self.strays = [shape for kind in counts if kind != self.kind for shape in self.shapes[kind]]
         own = [] if self.strays else self.shapes.get(self.kind, [])
         self.numerals = [NumberCells(shape) for shape in own if self.kind == "number"]
-        spelled = date_spelling if self.kind == "date" else time_spelling
-        self.moments = [DateCells(shape, match) for shape in own if (match := spelled(shape.text))]
+        parse = date_spelling if self.kind == "date" else time_spelling
+        self.moments = [DateCells(shape, match) for shape in own if (match := parse(shape.text))]
         self.marks = {each.shows_mark: each.shape.first for each in self.numerals if each.shows_mark}
         if isinstance(cells, Parsed) and not cells.whole:
             self.marks = {".": 0}
@@ -146,11 +151,7 @@ class _Reader:
         except _Text:
             return _text(survey)
         if markers := survey.shapes.get("missing"):
-            self._note(
-                survey.name,
-                _READ_AS_MISSING,
-                mark=survey.example(markers[0].first),
-            )
+            self._note(survey.name, _READ_AS_MISSING, mark=survey.example(markers[0].first))
         return column
 
     def _refused(self, survey: _Survey, template: str, row: int, **more: str) -> _Text:
@@ -158,15 +159,14 @@ class _Reader:
         return _Text()
 
     def _parsed(self, name: str, cells: Parsed) -> TypedColumn:
+        missing = int(cells.blank().sum())
         if cells.whole:
-            if not (gaps := cells.blank()).any():
-                return TypedColumn(name, "integer", cells.values.astype(np.int64, copy=False), 0)
-            values = pd.arrays.IntegerArray(np.where(gaps, 0, cells.values).astype(np.int64), gaps)
-            return TypedColumn(name, "integer", values, int(gaps.sum()))
+            values = pd.Series(cells.values, copy=False).astype("Int64" if missing else "int64")
+            return TypedColumn(name, "integer", values, missing)
         self._report.decimal = self._report.decimal or "."
         if cells.markers:
             self._note(name, _READ_AS_MISSING, mark=quoted(cells.markers[0]))
-        return TypedColumn(name, "number", cells.values, int(cells.blank().sum()))
+        return TypedColumn(name, "number", cells.values, missing)
 
     def _numbers(self, survey: _Survey) -> TypedColumn:
         dialled = _DIALLED.search(survey.name.replace("_", " "))

@@ -9,19 +9,16 @@ from __future__ import annotations
 import csv
 import io
 import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .cells import MAX_VALUE_BYTES, Cells, Parsed, fills_its_width, shape_of
-from .columns import kind_of
+from .cells import MAX_VALUE_BYTES, Array, Cells, Parsed, fills_its_width, shape_of
+from .columns import cell_kind
 from .header import check_width
 from .numbers import MAX_INTEGER_DIGITS
 from .report import Report, Unreadable, quoted
-
-if TYPE_CHECKING:
-    from .cells import Array
 
 MAX_CELLS = 100_000_000
 _BLOCK_BYTES = 1 << 22
@@ -87,7 +84,7 @@ class CsvParser:
         It would drop an integer's leading zeros, and only in a file of numbers can those be ruled out.
         """
         for at, sample in enumerate(self._samples):
-            markers = sorted({cell for cell in sample if kind_of(shape_of(cell)) == "missing"})
+            markers = sorted({cell for cell in sample if cell_kind(cell) == "missing"})
             numbers = [cell for cell in sample if cell and cell not in markers]
             plain = all(_PLAIN_NUMBER.fullmatch(shape_of(cell)) for cell in numbers)
             if plain and any(map(_NOT_THOUSANDS.fullmatch, numbers)):

@@ -6,19 +6,16 @@ Every row that is left out is reported, and so is every row that is kept though 
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .cells import Cells, Parsed, shape_of
-from .columns import TypedColumn, kind_of, typed
+from .cells import Array, Cells, Parsed
+from .columns import TypedColumn, cell_kind, typed
 from .header import Grid, named
 from .numbers import number_in
 from .report import Options, Report, counted, quoted, rows_named
-
-if TYPE_CHECKING:
-    from .cells import Array
 
 _MAX_FOOTER_ROWS = 20
 _MAX_TOTAL_ROWS = 2000
@@ -102,11 +99,11 @@ def _without_footnotes(body: _Body, report: Report) -> _Body:
     for row in range(len(body) - 1, max(len(body) - _MAX_FOOTER_ROWS, 0), -1):
         filled = body.filled(row)
         at, text = next(iter(filled.items()))
-        if at > min(sample[0]) or kind_of(shape_of(text)) != "text":
+        if at > min(sample[0]) or cell_kind(text) != "text":
             break
         apart = body.numbers[row] > body.numbers[row - 1] + 1 and body.numbers[1] == body.numbers[0] + 1
         worded = bool(_FOOTNOTE.match(text)) and not _FOOTNOTE.match(sample[0].get(at, ""))
-        kinds = {kind_of(shape_of(cells.get(at, ""))) for cells in sample[: min(row, 5)]}
+        kinds = {cell_kind(cells.get(at, "")) for cells in sample[: min(row, 5)]}
         if len(filled) == 1:
             remark = (worded and (full > 1 or apart)) or (full > 1 and (apart or "text" not in kinds))
             remark = remark or (full > 1 and bool(_BARE_LABEL.fullmatch(text)))
@@ -126,9 +123,9 @@ def _without_footnotes(body: _Body, report: Report) -> _Body:
 
 def _fits(row: dict[int, str], above: list[dict[int, str]]) -> bool:
     """Whether a row has some value, and each of its cells is of a kind that its column holds."""
-    kinds = {at: kind_of(shape_of(text)) for at, text in row.items()}
+    kinds = {at: cell_kind(text) for at, text in row.items()}
     return set(kinds.values()) != {"text"} and all(
-        any(kind_of(shape_of(other.get(at, ""))) == kind for other in above) for at, kind in kinds.items()
+        any(cell_kind(other.get(at, "")) == kind for other in above) for at, kind in kinds.items()
     )
 
 
@@ -138,22 +135,16 @@ def _labelled_rows(body: _Body) -> dict[int, tuple[int, str]]:
     for at, cells in enumerate(body.columns):
         if isinstance(cells, Parsed):
             continue
-        rows = np.arange(max(len(body) - 3, 0), len(body))
-        if at < _LABEL_COLUMNS:
-            rows = (
-                np.arange(len(body))
-                if len(body) <= 20_000
-                else np.append(cells.opening_with(f"grand|{_WORDS}".split("|")), rows)
-            )
+        rows = np.arange(len(body))
+        if at >= _LABEL_COLUMNS:
+            rows = rows[-3:]
+        elif len(body) > 20_000:
+            rows = np.append(cells.opening_with(f"grand|{_WORDS}".split("|")), rows[-3:])
         codes, texts = cells.take(rows).texts()
-        matching = np.array(
-            [
-                len(text) < 60 and bool(_LABEL.fullmatch(text) or _BARE_LABEL.fullmatch(text))
-                for text in texts
-            ],
-            bool,
-        )
-        for row in rows[matching[codes]][-_MAX_TOTAL_ROWS - 1 :].tolist():
+        matching = [
+            len(text) < 60 and (_LABEL.fullmatch(text) or _BARE_LABEL.fullmatch(text)) for text in texts
+        ]
+        for row in rows[np.array(matching, bool)[codes]][-_MAX_TOTAL_ROWS - 1 :].tolist():
             labels.setdefault(row, (at, cells.at(row)))
     return dict(sorted(labels.items()))
 
@@ -166,13 +157,11 @@ def _without_totals(names: list[str], body: _Body, options: Options, report: Rep
     trial = Report(separator=report.separator)
     columns = typed(names, body.without(suspects).columns, options, trial)
     totals = _true_totals(body, columns, suspects)
+    has_numbers = any(column.numeric for column in columns)
     closing = [
         row
-        for row in suspects
-        if row in labels
-        and row not in totals
-        and row >= len(body) - 3
-        and _stands_apart(body, row, labels, columns)
+        for row in sorted(set(suspects).intersection(labels).difference(totals))
+        if has_numbers and row >= len(body) - 3 and _stands_apart(body, row, *labels[row], columns)
     ]
     if totals:
         where = rows_named(body.numbers[totals].tolist())
@@ -186,7 +175,7 @@ def _without_totals(names: list[str], body: _Body, options: Options, report: Rep
         )
     dropped = sorted(totals + closing)
     unsure = [row for row in labels if row not in dropped]
-    if unsure and any(column.type in ("integer", "number") for column in columns):
+    if unsure and has_numbers:
         report.doubts.add(
             f"Row {body.numbers[unsure[0]]} ({body.shown(unsure[0])}) may be a total but was kept"
             f"{', like others' if len(unsure) > 1 else ''}. Check before summing."
@@ -200,7 +189,8 @@ def _without_totals(names: list[str], body: _Body, options: Options, report: Rep
             f"Row {body.numbers[last]} ({body.shown(last)}) is the sum of the rows above it but was kept. "
             "Check before summing."
         )
-    report.include(trial)
+    report.notes.extend(trial.notes)
+    report.doubts.extend(trial.doubts)
     report.decimal = trial.decimal
     return columns
 
@@ -209,7 +199,7 @@ def _ends_with_its_sum(columns: list[TypedColumn]) -> bool:
     """Whether the last row is a total under another name, such as "All regions" or "Amount due"."""
     stated = adding_up = 0
     for column in columns:
-        if column.type in ("integer", "number") and len(column.values) > 3:
+        if column.numeric and len(column.values) > 3:
             values = pd.Series(column.values, copy=False)
             if last := _finite(values.iloc[-1:])[0]:
                 stated += 1
@@ -221,17 +211,12 @@ def _ends_with_its_sum(columns: list[TypedColumn]) -> bool:
 def _lacks_its_name(body: _Body) -> bool:
     """Whether the last row has only numbers, and nothing in the column that names the others."""
     last, before = body.filled(len(body) - 1), body.filled(len(body) - 2)
-    numeric = all(kind_of(shape_of(text)) == "number" for text in last.values())
+    numeric = all(cell_kind(text) == "number" for text in last.values())
     return bool(last and before) and numeric and min(last) > min(before)
 
 
-def _stands_apart(
-    body: _Body, row: int, labels: dict[int, tuple[int, str]], columns: list[TypedColumn]
-) -> bool:
+def _stands_apart(body: _Body, row: int, at: int, label: str, columns: list[TypedColumn]) -> bool:
     """Whether a row is laid out unlike data, so that "Total" in it is not the name of a firm."""
-    at, label = labels[row]
-    if not any(column.type in ("integer", "number") for column in columns):
-        return False
     if columns[at].type != "text":
         return True
     filled = body.filled(row)
@@ -241,11 +226,11 @@ def _stands_apart(
 
 def _true_totals(body: _Body, columns: list[TypedColumn], suspects: list[int]) -> list[int]:
     """The suspects that sum the data above them, or that since the last total. Prices and rates need not."""
-    numeric = [at for at, column in enumerate(columns) if column.type in ("integer", "number")]
+    numeric = [at for at, column in enumerate(columns) if column.numeric]
     if not suspects or not numeric:
         return []
     ends = [row - skipped for skipped, row in enumerate(suspects)]
-    above = np.array([_running(columns[at].values)[ends] for at in numeric]).T
+    above = np.array([np.append(0, _finite(columns[at].values).cumsum())[ends] for at in numeric]).T
     totals: list[int] = []
     cleared = last_total = np.zeros(len(numeric))  # A suspect that is no total is data for later ones.
     for row, sums in zip(suspects, above):
@@ -265,7 +250,3 @@ def _true_totals(body: _Body, columns: list[TypedColumn], suspects: list[int]) -
 def _finite(values: Any) -> Array:
     floats = pd.Series(values).to_numpy(float, na_value=np.nan)
     return np.where(np.isfinite(floats), floats, 0)
-
-
-def _running(values: Any) -> Array:
-    return np.append(0, _finite(values).cumsum())

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .cells import Shape
-
-if TYPE_CHECKING:
-    from .cells import Array
+from .cells import Array, Shape
 
 FIRST_SHORT_YEAR = 1969  # As strptime has it: 68 is 2068 and 69 is 1969.
 
@@ -52,7 +48,7 @@ _DATES = [
         rf"(?P<year>9999)[-/\s]{_NAME}[-/\s]{_DAY}",
     )
 ]
-_TIME = re.compile(rf"\s*{_CLOCK}\s*", re.IGNORECASE)
+time_spelling = re.compile(rf"\s*{_CLOCK}\s*", re.IGNORECASE).fullmatch
 
 
 def _month(name: str) -> int:
@@ -69,10 +65,6 @@ def date_spelling(shape: str) -> re.Match[str] | None:
         if match and ("name" not in pattern.groupindex or _month(match["name"])):
             return match
     return None
-
-
-def time_spelling(shape: str) -> re.Match[str] | None:
-    return _TIME.fullmatch(shape)
 
 
 class DateCells:

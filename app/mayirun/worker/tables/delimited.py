@@ -8,8 +8,7 @@ import re
 from collections import Counter
 from itertools import islice
 
-from .cells import shape_of
-from .columns import kind_of
+from .columns import cell_kind
 from .csv_parser import CsvParser, Dialect
 from .header import HEAD_ROWS, Grid, check_width, find_header
 from .report import Options, Report, Unreadable, quoted, rows_named
@@ -58,11 +57,8 @@ class _Head:
 def read_delimited(data: bytes, options: Options, report: Report, only_if_regular: bool) -> Grid | None:
     """`data` is UTF-8. With `only_if_regular`, text that is not clearly a table gives None."""
     if b"\r" in data:
-        data = (
-            data.replace(b"\r", b"")
-            if data.count(b"\r\n") == data.count(b"\r")
-            else re.sub(rb"\r+\n|\r", b"\n", data)
-        )
+        only_crlf = data.count(b"\r\n") == data.count(b"\r")  # Then the quicker way will do.
+        data = data.replace(b"\r", b"") if only_crlf else re.sub(rb"\r+\n|\r", b"\n", data)
     separator = _chosen_separator(options.separator)
     if declared := _DECLARATION.match(data):
         separator = separator or _chosen_separator(declared[1].decode("latin-1"))
@@ -143,7 +139,7 @@ def _is_one_column(head: _Head) -> bool:
     if len(head.filled[0]) > 1:
         return False
     lines = [head.dialect.separator.join(row) for row in head.filled[1:]]
-    if all(kind_of(shape_of(line)) != "text" for line in lines):
+    if all(cell_kind(line) != "text" for line in lines):
         return True
     split = [row for row in head.filled if len(row) > 1]
     return len(split) == 1 < len(lines) or (
@@ -160,7 +156,7 @@ def _is_regular(head: _Head) -> bool:
         return any(cell.strip() for row in rows for cell in row[1:]) and any(
             row[0].strip() or len(row) > 2 for row in rows
         )
-    kinds = [[kind_of(shape_of(cell)) for cell in row] for row in rows]
+    kinds = [[cell_kind(cell) for cell in row] for row in rows]
     lower_half = zip(*kinds[len(kinds) // 2 :])
     valued = any("text" not in column and set(column) != {"blank"} for column in lower_half)
     if head.dialect.separator == " ":

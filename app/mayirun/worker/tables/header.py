@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
 
-from .cells import Cells, plain, shape_of
-from .columns import kind_of
+from .cells import Array, Cells, plain
+from .columns import cell_kind
 from .report import Report, Unreadable, listed, quoted, rows_named
-
-if TYPE_CHECKING:
-    from .cells import Array
 
 HEAD_ROWS = 200
 MAX_COLUMNS = 20_000
@@ -29,7 +26,7 @@ class Grid:
     header: list[str]
     columns: list[Cells]
     first_row: int  # The number that a spreadsheet would show for the first of them.
-    report: Report = field(default_factory=Report)
+    report: Report
     has_footer: bool = True  # False where a format has no place for one.
 
 
@@ -52,8 +49,11 @@ class _Row:
     def __init__(self, index: int, cells: Sequence[str]) -> None:
         self.index = index
         self.cells = {at: plain(cell) for at, cell in enumerate(cells) if cell.strip()}
-        self.kinds = {at: kind_of(shape_of(cells[at])) for at in self.cells}
+        self.kinds = {at: cell_kind(cells[at]) for at in self.cells}
         self.values = [self.cells[at] for at, kind in self.kinds.items() if kind in _VALUES]
+
+    def __str__(self) -> str:
+        return f"Row {self.index + 1} ({quoted(', '.join(self.cells.values()))})"
 
     @property
     def wordy(self) -> bool:
@@ -89,8 +89,7 @@ def find_header(head: Sequence[Sequence[str]], chosen: int, report: Report) -> t
     if below and not first.wordy and not first.heads(below) and _like_data(first, below):
         _note_titles(titles, report)
         report.doubts.add(
-            f"Row {first.index + 1} ({quoted(', '.join(first.cells.values()))}) was read as data, not as a "
-            "header, so the columns are numbered. If wrong, set the header row."
+            f"{first} was read as data, not as a header, so the columns are numbered. If wrong, set the header row."
         )
         return [], first.index
     header = list(map(plain, head[first.index]))
@@ -99,10 +98,7 @@ def find_header(head: Sequence[Sequence[str]], chosen: int, report: Report) -> t
         report.notes.add(f"Rows {first.index} and {first.index + 1} were joined into one header.")
     _note_titles(titles, report)
     if not first.heads(below) and _recurs(first, below):
-        report.doubts.add(
-            f"Row {first.index + 1} ({quoted(', '.join(first.cells.values()))}) was taken as the header "
-            "but may be data. If wrong, set the header row."
-        )
+        report.doubts.add(f"{first} was taken as the header but may be data. If wrong, set the header row.")
     if below and all(map(_RULE.fullmatch, below[0].cells.values())):
         first, below = below[0], below[1:]
     if below and _holds_units(below[0], below[1:]):
@@ -195,6 +191,11 @@ def _note_titles(titles: list[_Row], report: Report) -> None:
         report.notes.add(f"Left out {rows_named([row.index + 1 for row in titles])} above the table: {text}.")
 
 
+def unique_name(stem: str, taken: Container[str]) -> str:
+    names = chain([stem], (f"{stem}_{copy}" for copy in count(2)))
+    return next(name for name in names if name not in taken)
+
+
 def named(grid: Grid, numbers: Array) -> tuple[list[str], list[Cells]]:
     """Distinct names for the columns, without those that have neither a name nor a value."""
     header = [" ".join(name.split()).encode("utf-8", "replace").decode() for name in grid.header]
@@ -206,11 +207,9 @@ def named(grid: Grid, numbers: Array) -> tuple[list[str], list[Cells]]:
         given = header[at] if at < len(header) else ""
         if not given and (blank := cells.blank()).all():
             continue
-        name = stem = given or f"column_{len(names) + 1}"
-        copy = 1
-        while name in used or (name != given and name in taken):
-            copy += 1
-            name = f"{stem}_{copy}"
+        name = (
+            given if given and given not in used else unique_name(given or f"column_{len(names) + 1}", taken)
+        )
         if at > last_named:
             row = int(blank.argmin())
             template = "has no header but holds {value} in row {row}. Cells in such rows may be shifted."
@@ -218,6 +217,7 @@ def named(grid: Grid, numbers: Array) -> tuple[list[str], list[Cells]]:
         elif header and name != given:
             renamed.append(name)
         used.add(name)
+        taken.add(name)
         names.append(name)
         columns.append(cells)
     if renamed:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from .cells import Cells, spelled
@@ -25,26 +27,17 @@ def looks_like_json(data: bytes) -> bool:
 
 def read_json(text: str, by_line: bool, options: Options, shared: Report) -> list[Grid]:
     documents = _documents(text, shared)
-    whole = (
-        documents[0]
-        if len(documents) == 1 and not (by_line and isinstance(documents[0], dict))
-        else documents
-    )
+    single = len(documents) == 1 and not (by_line and isinstance(documents[0], dict))
     found: dict[str, Any] = {}
     beside: list[str] = []
-    _search(whole, "", found, beside, MAX_NESTING)
+    _search(documents[0] if single else documents, "", found, beside, MAX_NESTING)
     if not found:
         raise Unreadable(
             "The JSON holds no table, such as a list of objects. Read it in code with json.load."
         )
     if beside:
         shared.notes.add(f"Left out JSON keys that are not part of a table: {listed(beside)}.")
-    grids = []
-    for name, table in found.items():
-        report = Report(sheet=name, encoding=shared.encoding)
-        report.include(shared)
-        grids.append(_grid(table, options, report))
-    return grids
+    return [_grid(table, options, replace(deepcopy(shared), sheet=name)) for name, table in found.items()]
 
 
 def _documents(text: str, report: Report) -> list[Any]:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .cells import EXACT, Cells, Shape
-
-if TYPE_CHECKING:
-    from .cells import Array
+from .cells import EXACT, Array, Cells, Shape
 
 MAX_INTEGER_DIGITS = 15  # Longer ones are codes: a spreadsheet or a float could not hold them.
 

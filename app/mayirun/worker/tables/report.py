@@ -98,7 +98,3 @@ class Report:
     decimal: str = ""
     notes: Remarks = field(default_factory=Remarks)
     doubts: Remarks = field(default_factory=Remarks)
-
-    def include(self, other: Report) -> None:
-        self.notes.extend(other.notes)
-        self.doubts.extend(other.doubts)
