@@ -26,7 +26,7 @@ class Attachments:
         self._messy: dict[str, tuple[dict[str, Any], dict[str, Any], tuple[int, int]]] = {}
         self._tables: dict[str, dict[str, Any]] = {}  # file -> variable -> DataFrame
         self._df: Any = None  # What was bound to `df` here, for as long as the code has not assigned it.
-        after_import("pandas", self._adapt_readers)
+        after_import("pandas", self._patch_readers)
 
     def variables(self) -> list[str]:
         return [name for tables in self._tables.values() for name in tables if name in self._namespace]
@@ -48,7 +48,7 @@ class Attachments:
         self._tables[file] = {description["variable"]: frame for frame, description in tables}
         self._namespace.update(self._tables[file])
         if len(tables) == 1 and _is_messy(tables[0][1]):
-            self._messy[file] = tables[0][1], options, self._version(file)
+            self._messy[file] = tables[0][1], options, self._size_and_mtime(file)
         return {"ok": True, "tables": [description for _, description in tables]}
 
     def bind_df(self, files: list[str]) -> None:
@@ -65,14 +65,14 @@ class Attachments:
         """The code assigns `df` itself, perhaps to the very same table."""
         self._df = None
 
-    def _version(self, file: str) -> tuple[int, int]:
+    def _size_and_mtime(self, file: str) -> tuple[int, int]:
         found = os.stat(f"{self._folder}/{file}")  # noqa: PTH116
         return found.st_size, found.st_mtime_ns
 
-    def _adapt_readers(self, pandas: Any) -> None:
-        pandas.read_csv, pandas.read_excel = self._adapted(pandas.read_csv), self._adapted(pandas.read_excel)
+    def _patch_readers(self, pandas: Any) -> None:
+        pandas.read_csv, pandas.read_excel = self._patched(pandas.read_csv), self._patched(pandas.read_excel)
 
-    def _adapted(self, reader: Any) -> Any:
+    def _patched(self, reader: Any) -> Any:
         @functools.wraps(reader)
         def read(*arguments: Any, **given: Any) -> Any:
             by_the_code = sys._getframe(1).f_code.co_filename.startswith(RUN_PREFIX)
@@ -92,7 +92,7 @@ class Attachments:
             return None
         description, options, version = self._messy[file]
         agrees = all(key in _AS_DESCRIBED and description[_AS_DESCRIBED[key]] == given[key] for key in given)
-        if not agrees or version != self._version(file):
+        if not agrees or version != self._size_and_mtime(file):
             return None
         from .tables import read_tables
 

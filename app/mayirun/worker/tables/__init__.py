@@ -16,12 +16,12 @@ from typing import Any
 
 import pandas as pd
 
-from .cells import plain
-from .data_rows import columns_of
+from .cells import cell_text
+from .data_rows import data_columns
 from .delimited import read_delimited
 from .description import describe
 from .encoding import as_utf8
-from .header import Grid, grid_of, unique_name
+from .header import Grid, grid_from_rows, unique_name
 from .json_tables import looks_like_json, read_json
 from .report import Options, Report, Unreadable, listed
 from .workbooks import is_workbook, read_workbook
@@ -46,7 +46,7 @@ def read_tables(
             )
         tables = []
         for name, grid in zip(_variables(variable, grids), grids):
-            columns = columns_of(grid, checked) if grid.columns else []
+            columns = data_columns(grid, checked) if grid.columns else []
             if not columns:
                 raise Unreadable(_EMPTY)
             frame = pd.DataFrame({column.name: column.values for column in columns}, copy=False)
@@ -114,11 +114,11 @@ def _sheets(data: bytes, options: Options) -> list[Grid]:
     for rows, report in sheets:
         filled = list(islice((cell for row in rows for cell in row if cell.strip()), 2))
         if len(filled) < min(2, tallest or 1):
-            empty.append(f"{report.sheet} ({plain(filled[0])})" if filled else report.sheet)
+            empty.append(f"{report.sheet} ({cell_text(filled[0])})" if filled else report.sheet)
             continue
         # One header row is set for the whole file, and must not make its short sheets unreadable.
         header_row = 0 if len(rows) < options.header_row <= tallest else options.header_row
-        grids.append(grid_of(rows, header_row, report))
+        grids.append(grid_from_rows(rows, header_row, report))
     if not grids:
         raise Unreadable(_EMPTY)
     if empty:

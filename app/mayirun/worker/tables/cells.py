@@ -19,33 +19,35 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 # Opens a cell that a workbook or JSON holds as a number: its "." is a decimal point in any locale.
-EXACT = "\ue000"
+NUMBER_TAG = "\ue000"
 MAX_VALUE_BYTES = 64
-_ALL_NINES = bytes.maketrans(b"012345678", b"999999999")
-_NARROW = str.maketrans("０１２３４５６７８９．，－＋／：％", "0123456789.,-+/:%")
-_DIGIT_BLIND = {**_NARROW, **str.maketrans("012345678０１２３４５６７８９", "9" * 19)}
-_OPENS_SPACE = np.isin(np.arange(256), [*range(1, 33), 0xC2, 0xE1, 0xE2, 0xE3])  # As first bytes of UTF-8.
+_BYTES_TO_NINES = bytes.maketrans(b"012345678", b"999999999")
+_TO_ASCII = str.maketrans("０１２３４５６７８９．，－＋／：％", "0123456789.,-+/:%")
+_TO_NINES = {**_TO_ASCII, **str.maketrans("012345678０１２３４５６７８９", "9" * 19)}
+_MAY_START_SPACE = np.isin(
+    np.arange(256), [*range(1, 33), 0xC2, 0xE1, 0xE2, 0xE3]
+)  # As first bytes of UTF-8.
 _EXCEL_TEXT = re.compile(r'="(.*)"')
 
 
 def shape_of(cell: str) -> str:
-    return cell.translate(_DIGIT_BLIND)
+    return cell.translate(_TO_NINES)
 
 
-def spelled(value: object) -> str:
+def to_cell(value: object) -> str:
     """A typed value from a workbook or JSON, as a cell."""
     if isinstance(value, str):
         return value
     if value is None or value != value:
         return ""
     if isinstance(value, (int, float)) and not isinstance(value, bool):
-        return f"{EXACT}{value}"
+        return f"{NUMBER_TAG}{value}"
     return str(value)
 
 
-def plain(cell: str) -> str:
+def cell_text(cell: str) -> str:
     text = cell.strip()
-    return text.removeprefix(EXACT) or text
+    return text.removeprefix(NUMBER_TAG) or text
 
 
 class Shape(NamedTuple):
@@ -100,21 +102,21 @@ class Cells:
         return str(self.values[row].decode() if self.packed else self.values[row])
 
     def at(self, row: int) -> str:
-        return plain(self.raw(row))
+        return cell_text(self.raw(row))
 
     def take(self, rows: Array | slice) -> Cells:
         return Cells(self.values[rows])
 
-    def narrowed(self) -> Cells:
+    def with_ascii_digits(self) -> Cells:
         """With ASCII in place of the full-width digits that East Asian keyboards type."""
         codes, spellings = self.distinct
-        return Cells(_packed(Cells.of(text.translate(_NARROW) for text in spellings).values)[codes])
+        return Cells(_packed(Cells.of(text.translate(_TO_ASCII) for text in spellings).values)[codes])
 
     def equal_to(self, text: str) -> Array:
         same: Array = self.values == (text.encode() if self.packed else text)
         return same
 
-    def holding_newlines(self) -> Array:
+    def rows_with_newlines(self) -> Array:
         if self.packed:
             rows: Array = np.flatnonzero(_matrix(self.values) == ord("\n")) // self.values.itemsize
             return rows
@@ -125,7 +127,7 @@ class Cells:
             return ~np.fromiter(map(str.strip, self.values), np.bool_, len(self))
         opening = _matrix(self.values)[:, 0].copy()
         blank: Array = opening == 0
-        unsure = np.flatnonzero(_OPENS_SPACE[opening])
+        unsure = np.flatnonzero(_MAY_START_SPACE[opening])
         if len(unsure):
             codes, spellings = self.take(unsure).distinct
             blank[unsure] = np.array([not text.strip() for text in spellings])[codes]
@@ -141,7 +143,7 @@ class Cells:
         row_of_code[codes] = np.arange(len(codes))
         return codes, _decoded(self.values[row_of_code])
 
-    def opening_with(self, words: Sequence[str]) -> Array:
+    def rows_starting_with(self, words: Sequence[str]) -> Array:
         """The rows whose cell starts like one of these lower-case words. May hold a few others."""
         values = self.values if self.packed else _packed(self.values)
         forms = [form.encode()[:2] for word in words for form in (word, word.title(), word.upper())]
@@ -152,22 +154,22 @@ class Cells:
     def shapes(self) -> Iterator[Shape]:
         """Every cell is in exactly one. A cell too long to be a value has the shape "…"."""
         values = self.values if self.packed else _packed(self.values)
-        blind = np.frombuffer(values.tobytes().translate(_ALL_NINES), values.dtype)
-        codes = _factorized(blind)
+        masked = np.frombuffer(values.tobytes().translate(_BYTES_TO_NINES), values.dtype)
+        codes = _factorized(masked)
         for rows in np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())[:-1]:
-            yield Shape(blind[rows[0]].decode(), rows, _matrix(values).take(rows, axis=0))
+            yield Shape(masked[rows[0]].decode(), rows, _matrix(values).take(rows, axis=0))
 
     def texts(self) -> tuple[Array, Array]:
         """Like `distinct`, with each string trimmed."""
         codes, spellings = self.distinct
         texts = list(map(str.strip, spellings.tolist()))
         together = "".join(texts)
-        if EXACT in together or '="' in together:
-            texts = [_EXCEL_TEXT.sub(r"\1", t) if _EXCEL_TEXT.fullmatch(t) else plain(t) for t in texts]
+        if NUMBER_TAG in together or '="' in together:
+            texts = [_EXCEL_TEXT.sub(r"\1", t) if _EXCEL_TEXT.fullmatch(t) else cell_text(t) for t in texts]
         return codes, np.array(texts, dtype=object)
 
 
-class Parsed(Cells):
+class ParsedNumbers(Cells):
     """A column that the CSV parser has already read, having found only plain numbers and `markers`."""
 
     def __init__(self, values: Array, markers: list[str], *, whole: bool) -> None:
@@ -176,10 +178,10 @@ class Parsed(Cells):
 
     def raw(self, row: int) -> str:
         value = self.values[row].item()
-        return spelled(int(value) if self.whole and value == value else value)
+        return to_cell(int(value) if self.whole and value == value else value)
 
     def take(self, rows: Array | slice) -> Cells:
-        return Parsed(self.values[rows], self.markers, whole=self.whole)
+        return ParsedNumbers(self.values[rows], self.markers, whole=self.whole)
 
     def equal_to(self, text: str) -> Array:
         return np.zeros(len(self), bool)
@@ -189,7 +191,7 @@ class Parsed(Cells):
         return blank
 
 
-def fills_its_width(values: Array) -> bool:
+def may_be_truncated(values: Array) -> bool:
     return bool(_matrix(values)[:, -1].any())
 
 

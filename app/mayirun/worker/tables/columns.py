@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import Array, Cells, Parsed, Shape, plain, shape_of
-from .dates import FIRST_SHORT_YEAR, DateCells, date_spelling, time_spelling
+from .cells import Array, Cells, ParsedNumbers, Shape, cell_text, shape_of
+from .dates import FIRST_SHORT_YEAR, DateCells, match_date, match_time
 from .numbers import CURRENCY, NumberCells, is_number
 from .report import Options, Report, quoted
 
@@ -28,34 +28,34 @@ _MISSING = re.compile(
     rf"|(?:{CURRENCY})\s*[-–]|[-–]\s*(?:{CURRENCY})",  # The accounting format's nil.
     re.IGNORECASE,
 )
-_TRUTH = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True)
-_TRUTH.update(dict.fromkeys(("false", "falsch", "faux", "falso"), False))
-_DIALLED = re.compile(r"phone|telefon|\b(?:tel|fax|mobile|ip)\b", re.IGNORECASE)
-_DATED = re.compile(r"(?<![a-z])(?:date|day|when|datum|fecha)(?![a-z])", re.IGNORECASE)
+_BOOLEANS = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True)
+_BOOLEANS.update(dict.fromkeys(("false", "falsch", "faux", "falso"), False))
+_PHONE_OR_IP_NAME = re.compile(r"phone|telefon|\b(?:tel|fax|mobile|ip)\b", re.IGNORECASE)
+_DATE_NAME = re.compile(r"(?<![a-z])(?:date|day|when|datum|fecha)(?![a-z])", re.IGNORECASE)
 _ORDERS = {"dmy": "day first", "mdy": "month first"}
-_READ_AS_MISSING = "marks such as {mark} were read as missing."
+_READ_AS_MISSING = "marks such as {value} were read as missing."
 _DAY = 86_400 * 10**6
 
 
 @lru_cache(maxsize=4096)
-def kind_of(shape: str) -> str:
+def shape_kind(shape: str) -> str:
     """One of blank, missing, number, date, time, boolean and text."""
-    bare = plain(shape)
+    bare = cell_text(shape)
     if not bare:
         return "blank"
     if len(shape) > 100:
         return "text"
     if is_number(shape):
         return "number"
-    if date_spelling(shape):
+    if match_date(shape):
         return "date"
-    if time_spelling(shape):
+    if match_time(shape):
         return "time"
-    return "boolean" if bare.lower() in _TRUTH else "missing" if _MISSING.fullmatch(bare) else "text"
+    return "boolean" if bare.lower() in _BOOLEANS else "missing" if _MISSING.fullmatch(bare) else "text"
 
 
 def cell_kind(cell: str) -> str:
-    return kind_of(shape_of(cell))
+    return shape_kind(shape_of(cell))
 
 
 @dataclass
@@ -72,46 +72,57 @@ class TypedColumn:
         return self.type in ("integer", "number")
 
 
-class _Text(Exception):
+class _KeepAsText(Exception):
     """The column has to stay text. The reason has been reported."""
 
 
-class _Survey:
+class _Profile:
     """A column's shapes, sorted by kind."""
 
-    def __init__(self, name: str, cells: Cells) -> None:
-        self.name, self.cells = name, cells
+    def __init__(self, name: str, cells: Cells, report: Report) -> None:
+        self.name, self.cells, self._report = name, cells, report
         self.shapes: dict[str, list[Shape]] = {}
         counts: Counter[str] = Counter()
         sample = cells.take(slice(None, None, len(cells) // _SAMPLE + 1))
         kinds = Counter(cell_kind(sample.raw(row)) for row in range(len(sample)))
-        worded = kinds["text"] * 2 > len(sample) - kinds["blank"] - kinds["missing"]
-        if not worded and not isinstance(cells, Parsed):
+        mostly_text = kinds["text"] * 2 > len(sample) - kinds["blank"] - kinds["missing"]
+        if not mostly_text and not isinstance(cells, ParsedNumbers):
             shapes = list(cells.shapes())
             if any(shape_of(shape.text) != shape.text for shape in shapes):
-                shapes = list(cells.narrowed().shapes())
+                shapes = list(cells.with_ascii_digits().shapes())
             for shape in shapes:
-                self.shapes.setdefault(kind_of(shape.text), []).append(shape)
-                counts[kind_of(shape.text)] += len(shape.cells)
+                self.shapes.setdefault(shape_kind(shape.text), []).append(shape)
+                counts[shape_kind(shape.text)] += len(shape.cells)
         self.missing = counts.pop("blank", 0) + counts.pop("missing", 0)
         self.kind = max(counts, key=lambda kind: (counts[kind], kind != "text"), default="text")
-        self.strays = [shape for kind in counts if kind != self.kind for shape in self.shapes[kind]]
-        own = [] if self.strays else self.shapes.get(self.kind, [])
-        self.numerals = [NumberCells(shape) for shape in own if self.kind == "number"]
-        parse = date_spelling if self.kind == "date" else time_spelling
-        self.moments = [DateCells(shape, match) for shape in own if (match := parse(shape.text))]
-        self.marks = {each.shows_mark: each.shape.first for each in self.numerals if each.shows_mark}
-        if isinstance(cells, Parsed) and not cells.whole:
+        self.outliers = [shape for kind in counts if kind != self.kind for shape in self.shapes[kind]]
+        own = [] if self.outliers else self.shapes.get(self.kind, [])
+        self.numbers = [NumberCells(shape) for shape in own if self.kind == "number"]
+        parse = match_date if self.kind == "date" else match_time
+        self.dates = [DateCells(shape, match) for shape in own if (match := parse(shape.text))]
+        self.marks = {each.proven_mark: each.shape.first for each in self.numbers if each.proven_mark}
+        if isinstance(cells, ParsedNumbers) and not cells.whole:
             self.marks = {".": 0}
         self.orders = {
             order: row
-            for each in self.moments
+            for each in self.dates
             for order in _ORDERS
-            if each.orderless and (row := each.row_proving(order)) is not None
+            if each.needs_order and (row := each.row_proving(order)) is not None
         }
 
     def example(self, row: int) -> str:
         return quoted(self.cells.at(row))
+
+    def note(self, template: str, row: int = 0, **more: str) -> None:
+        """The cell in `row` fills the template's {value}."""
+        self._report.notes.about(self.name, template, value=self.example(row), **more)
+
+    def doubt(self, template: str, row: int, **more: str) -> None:
+        self._report.doubts.about(self.name, template, value=self.example(row), **more)
+
+    def reject(self, template: str, row: int, **more: str) -> _KeepAsText:
+        self.doubt(template, row, **more)
+        return _KeepAsText()
 
     def gaps(self) -> Array:
         mask = np.zeros(len(self.cells), bool)
@@ -120,215 +131,204 @@ class _Survey:
         return mask
 
 
-def typed(names: list[str], columns: list[Cells], options: Options, report: Report) -> list[TypedColumn]:
-    surveys = [_Survey(name, cells) for name, cells in zip(names, columns)]
-    reader = _Reader(surveys, options, report)
-    return [reader.read(survey) for survey in surveys]
+def convert_columns(
+    names: list[str], columns: list[Cells], options: Options, report: Report
+) -> list[TypedColumn]:
+    profiles = [_Profile(name, cells, report) for name, cells in zip(names, columns)]
+    converter = _Converter(profiles, options, report)
+    return [converter.convert(profile) for profile in profiles]
 
 
-class _Reader:
-    def __init__(self, surveys: list[_Survey], options: Options, report: Report) -> None:
+class _Converter:
+    def __init__(self, profiles: list[_Profile], options: Options, report: Report) -> None:
         self._options, self._report = options, report
-        self._note, self._doubt = report.notes.about, report.doubts.about
-        self._marks = {mark for survey in surveys for mark in survey.marks}
-        self._orders = {order for survey in surveys for order in survey.orders}
-        self._continental = report.separator == ";" or self._marks == {","} or options.decimal == ","
+        self._marks = {mark for profile in profiles for mark in profile.marks}
+        self._orders = {order for profile in profiles for order in profile.orders}
+        self._european = report.separator == ";" or self._marks == {","} or options.decimal == ","
 
-    def read(self, survey: _Survey) -> TypedColumn:
-        readers = {"number": self._numbers, "date": self._dates, "time": self._times, "boolean": _booleans}
-        if isinstance(survey.cells, Parsed):
-            return self._parsed(survey.name, survey.cells)
-        if survey.kind == "text":
-            return _text(survey)
+    def convert(self, profile: _Profile) -> TypedColumn:
+        converters = {"number": self._numbers, "date": self._dates, "time": self._times, "boolean": _booleans}
+        if isinstance(profile.cells, ParsedNumbers):
+            return self._parsed(profile.name, profile.cells)
+        if profile.kind == "text":
+            return _text(profile)
         try:
-            if survey.strays:
-                stray = min(shape.first for shape in survey.strays)
-                template = f"mostly {survey.kind}s, but left as text because of values such as {{value}}."
-                if [len(shape.cells) for shape in survey.strays] == [1] and stray == 0:
+            if profile.outliers:
+                outlier = min(shape.first for shape in profile.outliers)
+                template = f"mostly {profile.kind}s, but left as text because of values such as {{value}}."
+                if [len(shape.cells) for shape in profile.outliers] == [1] and outlier == 0:
                     template += " If that is a column name, set the header row."
-                raise self._refused(survey, template, stray)
-            column = readers[survey.kind](survey)
-        except _Text:
-            return _text(survey)
-        if markers := survey.shapes.get("missing"):
-            self._note(survey.name, _READ_AS_MISSING, mark=survey.example(markers[0].first))
+                raise profile.reject(template, outlier)
+            column = converters[profile.kind](profile)
+        except _KeepAsText:
+            return _text(profile)
+        if markers := profile.shapes.get("missing"):
+            profile.note(_READ_AS_MISSING, markers[0].first)
         return column
 
-    def _refused(self, survey: _Survey, template: str, row: int, **more: str) -> _Text:
-        self._doubt(survey.name, template, value=survey.example(row), **more)
-        return _Text()
-
-    def _parsed(self, name: str, cells: Parsed) -> TypedColumn:
+    def _parsed(self, name: str, cells: ParsedNumbers) -> TypedColumn:
         missing = int(cells.blank().sum())
         if cells.whole:
             values = pd.Series(cells.values, copy=False).astype("Int64" if missing else "int64")
             return TypedColumn(name, "integer", values, missing)
         self._report.decimal = self._report.decimal or "."
         if cells.markers:
-            self._note(name, _READ_AS_MISSING, mark=quoted(cells.markers[0]))
+            self._report.notes.about(name, _READ_AS_MISSING, value=quoted(cells.markers[0]))
         return TypedColumn(name, "number", cells.values, missing)
 
-    def _numbers(self, survey: _Survey) -> TypedColumn:
-        dialled = _DIALLED.search(survey.name.replace("_", " "))
-        for each in survey.numerals:
-            spaced = dialled and re.fullmatch(r"9+(?: 9+)+|9+(?:\.9+){3}", each.body)
+    def _numbers(self, profile: _Profile) -> TypedColumn:
+        phone_or_ip = _PHONE_OR_IP_NAME.search(profile.name.replace("_", " "))
+        for each in profile.numbers:
+            spaced = phone_or_ip and re.fullmatch(r"9+(?: 9+)+|9+(?:\.9+){3}", each.body)
             if (row := each.shape.first if spaced else each.code_row()) is not None:
-                self._note(survey.name, "codes such as {code} were kept as text.", code=survey.example(row))
-                raise _Text
-        self._check_units(survey)
-        mark = self._mark(survey)
-        parts = [each.values(mark) for each in survey.numerals]
+                profile.note("codes such as {value} were kept as text.", row)
+                raise _KeepAsText
+        self._check_units(profile)
+        mark = self._mark(profile)
+        parts = [each.values(mark) for each in profile.numbers]
         whole = all(part.dtype.kind == "i" for part in parts)
-        values: Any = np.zeros(len(survey.cells), np.int64) if whole else np.full(len(survey.cells), np.nan)
-        for each, part in zip(survey.numerals, parts):
+        values: Any = np.zeros(len(profile.cells), np.int64) if whole else np.full(len(profile.cells), np.nan)
+        for each, part in zip(profile.numbers, parts):
             values[each.shape.rows] = part
-        if whole and survey.missing:
-            values = pd.arrays.IntegerArray(values, survey.gaps())
-        self._note_spelling(survey, mark, parts)
-        if _DATED.search(survey.name) and all(part.min() > 20_000 and part.max() < 60_000 for part in parts):
+        if whole and profile.missing:
+            values = pd.arrays.IntegerArray(values, profile.gaps())
+        self._note_format(profile, mark, parts)
+        if _DATE_NAME.search(profile.name) and all(
+            part.min() > 20_000 and part.max() < 60_000 for part in parts
+        ):
             template = "{value} was read as a number but may be a spreadsheet date (days since 1899-12-30)."
-            self._doubt(survey.name, template, value=survey.example(survey.numerals[0].shape.first))
-        return TypedColumn(survey.name, "integer" if whole else "number", values, survey.missing, mark=mark)
+            profile.doubt(template, profile.numbers[0].shape.first)
+        return TypedColumn(profile.name, "integer" if whole else "number", values, profile.missing, mark=mark)
 
-    def _check_units(self, survey: _Survey) -> None:
-        units = {each.spelling.unit: each.shape.first for each in survey.numerals if not each.spelling.exact}
+    def _check_units(self, profile: _Profile) -> None:
+        units = {each.format.unit: each.shape.first for each in profile.numbers if not each.format.tagged}
         if "%" not in units:
             units.pop("", None)
         if len(units) > 1:
             one, other = list(units.values())[:2]
             template = "left as text because units are mixed, as in {value} and {other}."
-            raise self._refused(survey, template, one, other=survey.example(other))
+            raise profile.reject(template, one, other=profile.example(other))
 
-    def _mark(self, survey: _Survey) -> str:
+    def _mark(self, profile: _Profile) -> str:
         chosen = self._options.decimal
-        unclear = next((each for each in survey.numerals if each.ambiguous), None)
-        if chosen and (against := [row for mark, row in survey.marks.items() if mark != chosen]):
-            raise self._refused(
-                survey, "left as text: {value} does not fit the decimal mark set.", against[0]
-            )
-        if len(survey.marks) == 2:
-            point, comma = survey.marks["."], survey.example(survey.marks[","])
+        unclear = next((each for each in profile.numbers if each.ambiguous), None)
+        if chosen and (against := [row for mark, row in profile.marks.items() if mark != chosen]):
+            raise profile.reject("left as text: {value} does not fit the decimal mark set.", against[0])
+        if len(profile.marks) == 2:
+            point, comma = profile.marks["."], profile.example(profile.marks[","])
             if unclear:
                 template = "left as text: {value} and {other} disagree on the decimal mark. Fix the file."
-                raise self._refused(survey, template, point, other=comma)
+                raise profile.reject(template, point, other=comma)
             template = "{value} and {other} differ in decimal mark. Each was read by its own."
-            self._doubt(survey.name, template, value=survey.example(point), other=comma)
-        if chosen or survey.marks:
-            return chosen or next(iter(survey.marks))
-        mark = next(iter(self._marks)) if len(self._marks) == 1 else "," if self._continental else "."
+            profile.doubt(template, point, other=comma)
+        if chosen or profile.marks:
+            return chosen or next(iter(profile.marks))
+        mark = next(iter(self._marks)) if len(self._marks) == 1 else "," if self._european else "."
         if unclear:
-            value, read = survey.example(unclear.shape.first), f"{unclear.values(mark)[0]:.15g}"
+            row, read = unclear.shape.first, f"{unclear.values(mark)[0]:.15g}"
             if len(self._marks) == 1:
-                self._note(
-                    survey.name, "{value} was read as {read}, going by other columns.", value=value, read=read
-                )
+                profile.note("{value} was read as {read}, going by other columns.", row, read=read)
             else:
                 other = f"{unclear.values(',' if mark == '.' else '.')[0]:.15g}"
                 template = "{value} was read as {read} but could be {other}. If wrong, set the decimal mark."
-                self._doubt(survey.name, template, value=value, read=read, other=other)
+                profile.doubt(template, row, read=read, other=other)
         return mark
 
-    def _note_spelling(self, survey: _Survey, mark: str, parts: list[Array]) -> None:
-        written = [pair for pair in zip(survey.numerals, parts) if not pair[0].spelling.exact]
+    def _note_format(self, profile: _Profile, mark: str, parts: list[Array]) -> None:
+        written = [pair for pair in zip(profile.numbers, parts) if not pair[0].format.tagged]
         if any(each.punctuated for each, _ in written) and self._report.decimal != ",":
             self._report.decimal = mark
-        odd = [
+        unusual = [
             pair
             for pair in written
             if not re.fullmatch(r"[-+9.eEinfIty]+", pair[0].shape.text.strip())
             or (mark == "," and pair[0].punctuated)
         ]
-        if odd:
-            each, part = max(odd, key=lambda pair: (bool(pair[0].spelling.unit), len(pair[0].shape.text)))
-            unit = each.spelling.unit
+        if unusual:
+            each, part = max(unusual, key=lambda pair: (bool(pair[0].format.unit), len(pair[0].shape.text)))
+            unit = each.format.unit
             what = "percentages were read as fractions" if unit == "%" else "read as numbers"
             template = what + (f" in {unit}" if unit not in ("", "%") else "") + " ({value} is {read})."
-            self._note(survey.name, template, value=survey.example(each.shape.first), read=f"{part[0]:.15g}")
+            profile.note(template, each.shape.first, read=f"{part[0]:.15g}")
 
-    def _order(self, survey: _Survey) -> str:
-        orderless = [each for each in survey.moments if each.orderless]
-        rows = [row for each in orderless if (row := each.row_depending_on_order()) is not None]
+    def _order(self, profile: _Profile) -> str:
+        needs_order = [each for each in profile.dates if each.needs_order]
+        rows = [row for each in needs_order if (row := each.row_depending_on_order()) is not None]
         if not rows:
             return "dmy"
-        if len(survey.orders) == 2:
+        if len(profile.orders) == 2:
             template = "left as text: {value} and {other} disagree on the date order. Fix the file."
-            raise self._refused(
-                survey, template, survey.orders["dmy"], other=survey.example(survey.orders["mdy"])
+            raise profile.reject(
+                template, profile.orders["dmy"], other=profile.example(profile.orders["mdy"])
             )
-        gaps = {each.parts["gap"] for each in orderless}
+        gaps = {each.parts["gap"] for each in needs_order}
         # Nobody writes the month first with dots unless the column itself proves it.
-        known = survey.orders or ({"dmy"} if gaps == {"."} else self._orders)
+        known = profile.orders or ({"dmy"} if gaps == {"."} else self._orders)
         if self._options.date_order or len(known) == 1:
             order = self._options.date_order or next(iter(known))
-            self._note(
-                survey.name,
-                f"dates such as {{value}} were read {_ORDERS[order]}.",
-                value=survey.example(rows[0]),
-            )
+            profile.note(f"dates such as {{value}} were read {_ORDERS[order]}.", rows[0])
             return order
-        order = "dmy" if self._continental or gaps != {"/"} else "mdy"
+        order = "dmy" if self._european or gaps != {"/"} else "mdy"
         template = f"{{value}} is ambiguous and was read {_ORDERS[order]}. If wrong, set the date order."
-        self._doubt(survey.name, template, value=survey.example(rows[0]))
+        profile.doubt(template, rows[0])
         return order
 
-    def _dates(self, survey: _Survey) -> TypedColumn:
-        order = self._order(survey)
-        zoned = {"zone" in each.parts: each.shape.first for each in survey.moments}
+    def _dates(self, profile: _Profile) -> TypedColumn:
+        order = self._order(profile)
+        zoned = {"zone" in each.parts: each.shape.first for each in profile.dates}
         if len(zoned) == 2:
-            raise self._refused(survey, "left as text: {value} has no time zone but others do.", zoned[False])
-        stamps = np.full(len(survey.cells), np.iinfo(np.int64).min)
+            raise profile.reject("left as text: {value} has no time zone but others do.", zoned[False])
+        stamps = np.full(len(profile.cells), np.iinfo(np.int64).min)
         offsets: set[int] = set()
         timed = False
-        for each in survey.moments:
-            moment, real = each.days(order)
+        for each in profile.dates:
+            moment, valid = each.days(order)
             moment *= _DAY
             if "hour" in each.parts:
-                clock, real_clock = each.microseconds()
-                moment, real, timed = moment + clock, real & real_clock, timed or bool(clock.any())
+                clock, valid_clock = each.microseconds()
+                moment, valid, timed = moment + clock, valid & valid_clock, timed or bool(clock.any())
             if "zone" in each.parts:
                 east = each.minutes_east()
-                moment, real = moment - east * 60 * 10**6, real & (abs(east) < 24 * 60)
+                moment, valid = moment - east * 60 * 10**6, valid & (abs(east) < 24 * 60)
                 offsets.update((int(east.min()), int(east.max())))
-            if (row := each.shape.row_where(~real)) is not None:
-                fix = "Check the date order." if each.orderless else "Fix the file."
-                raise self._refused(survey, f"left as text: {{value}} is not a real date. {fix}", row)
+            if (row := each.shape.row_where(~valid)) is not None:
+                fix = "Check the date order." if each.needs_order else "Fix the file."
+                raise profile.reject(f"left as text: {{value}} is not a real date. {fix}", row)
             stamps[each.shape.rows] = moment
-        if any(len(each.parts["year"]) == 2 for each in survey.moments):
-            self._note(
-                survey.name, f"two-digit years were read as {FIRST_SHORT_YEAR} to {FIRST_SHORT_YEAR + 99}."
-            )
-        values = self._zoned(survey, stamps.view("M8[us]"), offsets) if offsets else stamps.view("M8[us]")
-        return TypedColumn(survey.name, "datetime" if timed or offsets else "date", values, survey.missing)
+        if any(len(each.parts["year"]) == 2 for each in profile.dates):
+            profile.note(f"two-digit years were read as {FIRST_SHORT_YEAR} to {FIRST_SHORT_YEAR + 99}.")
+        values = self._zoned(profile, stamps.view("M8[us]"), offsets) if offsets else stamps.view("M8[us]")
+        return TypedColumn(profile.name, "datetime" if timed or offsets else "date", values, profile.missing)
 
-    def _zoned(self, survey: _Survey, utc: Array, offsets: set[int]) -> Any:
+    def _zoned(self, profile: _Profile, utc: Array, offsets: set[int]) -> Any:
         if len(offsets) > 1:
-            self._note(survey.name, "times from several zones were converted to UTC.")
+            profile.note("times from several zones were converted to UTC.")
         east = datetime.timedelta(minutes=offsets.pop() if len(offsets) == 1 else 0)
         return pd.DatetimeIndex(utc).tz_localize("UTC").tz_convert(datetime.timezone(east))
 
-    def _times(self, survey: _Survey) -> TypedColumn:
-        values = np.full(len(survey.cells), None, object)
-        for each in survey.moments:
-            clock, real = each.microseconds()
-            if not real.all():
-                raise _Text  # Durations such as 37:30.
+    def _times(self, profile: _Profile) -> TypedColumn:
+        values = np.full(len(profile.cells), None, object)
+        for each in profile.dates:
+            clock, valid = each.microseconds()
+            if not valid.all():
+                raise _KeepAsText  # Durations such as 37:30.
             codes, distinct = pd.factorize(clock)
             values[each.shape.rows] = pd.DatetimeIndex(distinct.view("M8[us]")).time[codes]
-        return TypedColumn(survey.name, "time", values, survey.missing)
+        return TypedColumn(profile.name, "time", values, profile.missing)
 
 
-def _booleans(survey: _Survey) -> TypedColumn:
-    values: Any = np.zeros(len(survey.cells), bool)
-    for shape in survey.shapes["boolean"]:
-        values[shape.rows] = _TRUTH[shape.text.strip().lower()]
-    if survey.missing:
-        values = pd.arrays.BooleanArray(values, survey.gaps())
-    return TypedColumn(survey.name, "boolean", values, survey.missing)
+def _booleans(profile: _Profile) -> TypedColumn:
+    values: Any = np.zeros(len(profile.cells), bool)
+    for shape in profile.shapes["boolean"]:
+        values[shape.rows] = _BOOLEANS[shape.text.strip().lower()]
+    if profile.missing:
+        values = pd.arrays.BooleanArray(values, profile.gaps())
+    return TypedColumn(profile.name, "boolean", values, profile.missing)
 
 
-def _text(survey: _Survey) -> TypedColumn:
+def _text(profile: _Profile) -> TypedColumn:
     """Only an empty cell is missing here: NA may be Namibia and None an answer."""
-    codes, texts = survey.cells.texts()
+    codes, texts = profile.cells.texts()
     empty = texts == ""
     texts[empty] = np.nan
     distinct = pd.unique(texts[~empty][:1000])
@@ -336,4 +336,4 @@ def _text(survey: _Survey) -> TypedColumn:
         distinct = pd.unique(texts[~empty])
     few = tuple(distinct) if len(distinct) <= MAX_LISTED_VALUES else ()
     values = pd.Series(texts, dtype=pd.Series([""]).dtype, copy=False).array.take(codes)
-    return TypedColumn(survey.name, "text", values, int(empty[codes].sum()) if empty.any() else 0, few)
+    return TypedColumn(profile.name, "text", values, int(empty[codes].sum()) if empty.any() else 0, few)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .cells import MAX_VALUE_BYTES, Array, Cells, Parsed, fills_its_width, shape_of
+from .cells import MAX_VALUE_BYTES, Array, Cells, ParsedNumbers, may_be_truncated, shape_of
 from .columns import cell_kind
 from .header import check_width
 from .numbers import MAX_INTEGER_DIGITS
@@ -40,7 +40,7 @@ class CsvParser:
 
     def __init__(self, dialect: Dialect, samples: list[list[str]], first_row: int, report: Report) -> None:
         self._dialect, self._samples, self._first_row, self._report = dialect, samples, first_row, report
-        self._types = [_storage(sample) for sample in samples]
+        self._types = [_text_type(sample) for sample in samples]
         self._markers: dict[int, list[str]] = {}
         self._warned = False
 
@@ -73,7 +73,9 @@ class CsvParser:
                 block.pop(0) if block else np.zeros(length, "S8") for block, length in zip(blocks, lengths)
             ]
             if kind in _PARSED:
-                columns.append(Parsed(np.concatenate(parts), self._markers[at], whole=kind == _INTEGER))
+                columns.append(
+                    ParsedNumbers(np.concatenate(parts), self._markers[at], whole=kind == _INTEGER)
+                )
             else:
                 columns.append(Cells.joined(parts))
         return columns
@@ -86,8 +88,8 @@ class CsvParser:
         for at, sample in enumerate(self._samples):
             markers = sorted({cell for cell in sample if cell_kind(cell) == "missing"})
             numbers = [cell for cell in sample if cell and cell not in markers]
-            plain = all(_PLAIN_NUMBER.fullmatch(shape_of(cell)) for cell in numbers)
-            if plain and any(map(_NOT_THOUSANDS.fullmatch, numbers)):
+            all_plain = all(_PLAIN_NUMBER.fullmatch(shape_of(cell)) for cell in numbers)
+            if all_plain and any(map(_NOT_THOUSANDS.fullmatch, numbers)):
                 self._types[at], self._markers[at] = _FLOAT, markers
             elif integers and any(sample) and all(map(_PLAIN_INTEGER.fullmatch, sample)):
                 self._types[at], self._markers[at] = _INTEGER, []
@@ -113,12 +115,12 @@ class CsvParser:
                 continue
             if self._all_fit(columns, text):
                 if len(columns[0]) < lines and not self._warned:
-                    self._check_for_swallowed_rows(columns, self._first_row + rows_before)
+                    self._check_for_stray_quote(columns, self._first_row + rows_before)
                 return columns
 
-    def _widen(self, complaint: str) -> None:
-        if not (wider := re.search(r"saw (\d+)", complaint)):
-            raise Unreadable(f"The rows cannot be split ({complaint.strip()}). Save the file again as CSV.")
+    def _widen(self, message: str) -> None:
+        if not (wider := re.search(r"saw (\d+)", message)):
+            raise Unreadable(f"The rows cannot be split ({message.strip()}). Save the file again as CSV.")
         check_width(int(wider[1]))
         # Growing by a share keeps retries few when each row is longer than the last.
         self._types += ["S8"] * (max(int(wider[1]), len(self._types) * 5 // 4) - len(self._types))
@@ -126,24 +128,26 @@ class CsvParser:
     def _all_fit(self, columns: list[Array], text: bytes) -> bool:
         before = list(self._types)
         # Gaps turn integers into floats. Only with no other spelling in the block is that the sure cause.
-        gapped = _INTEGER in before and not any(sign in text for sign in (b".", b"e", b"E", b"n", b"N"))
-        coded = _INTEGER in before and _lost_codes(text, columns)
+        has_gaps = _INTEGER in before and not any(sign in text for sign in (b".", b"e", b"E", b"n", b"N"))
+        lossy = _INTEGER in before and _drops_sign_or_zeros(text, columns)
         for at, values in enumerate(columns):
             fits = values.dtype == before[at]
-            if before[at] == _INTEGER and (fits or (gapped and values.dtype == _FLOAT)):
-                fits = not coded and not (abs(values) >= 10**MAX_INTEGER_DIGITS).any()
+            if before[at] == _INTEGER and (fits or (has_gaps and values.dtype == _FLOAT)):
+                fits = not lossy and not (abs(values) >= 10**MAX_INTEGER_DIGITS).any()
             if before[at] in _PARSED and not fits:
-                self._types[at] = _storage(self._samples[at])
-            elif values.dtype.kind == "S" and fills_its_width(values):
+                self._types[at] = _text_type(self._samples[at])
+            elif values.dtype.kind == "S" and may_be_truncated(values):
                 self._types[at] = _packed_type(values.itemsize + values.itemsize // 4)
         return self._types == before
 
     def _parse(self, text: bytes, quoting: Any) -> list[Array]:
         # The parser takes its width from the first row and never checks that row, so it gets one of ours.
-        ruler = self._dialect.separator.join("0.0" if kind == _FLOAT else "0" for kind in self._types) + "\n"
+        first_row = (
+            self._dialect.separator.join("0.0" if kind == _FLOAT else "0" for kind in self._types) + "\n"
+        )
         gaps: Any = {at: ["", *self._markers[at]] for at, kind in enumerate(self._types) if kind in _PARSED}
         frame = pd.read_csv(
-            io.BytesIO(ruler.encode() + text),
+            io.BytesIO(first_row.encode() + text),
             sep=self._dialect.separator,
             quotechar=self._dialect.quote,
             escapechar=self._dialect.escape,
@@ -164,11 +168,11 @@ class CsvParser:
             for at, kind in enumerate(self._types)
         ]
 
-    def _check_for_swallowed_rows(self, columns: list[Array], first_row: int) -> None:
+    def _check_for_stray_quote(self, columns: list[Array], first_row: int) -> None:
         """A stray quote makes one cell of all the rows up to the next quote."""
         needed = max(len(self._types) - 1, 1)
         for cells in (Cells(values) for values in columns if values.dtype.name not in _PARSED):
-            for row in cells.holding_newlines().tolist():
+            for row in cells.rows_with_newlines().tolist():
                 text = cells.at(row)
                 if text.count(self._dialect.separator) >= needed * max(text.count("\n"), 1):
                     self._warned = True
@@ -179,13 +183,13 @@ class CsvParser:
                     return
 
 
-def _lost_codes(text: bytes, columns: list[Array]) -> bool:
+def _drops_sign_or_zeros(text: bytes, columns: list[Array]) -> bool:
     """Whether the text has a plus sign, or leading zeros beyond those in the columns kept as bytes."""
-    kept = sum(_zero_led(values.tobytes()) for values in columns if values.dtype.kind == "S")
-    return b"+" in text or _zero_led(text) != kept
+    kept = sum(_count_leading_zeros(values.tobytes()) for values in columns if values.dtype.kind == "S")
+    return b"+" in text or _count_leading_zeros(text) != kept
 
 
-def _zero_led(text: bytes) -> int:
+def _count_leading_zeros(text: bytes) -> int:
     """How many runs of digits open with a zero, other than after a decimal point."""
     chars = np.frombuffer(b"\n" + text, np.uint8)
     digit = chars - np.uint8(ord("0")) < 10
@@ -198,5 +202,5 @@ def _packed_type(longest: int) -> str:
     return f"S{longest // 8 * 8 + 8}" if longest < MAX_VALUE_BYTES else "object"
 
 
-def _storage(sample: list[str]) -> str:
+def _text_type(sample: list[str]) -> str:
     return _packed_type(max((len(cell.encode()) for cell in sample), default=0))

@@ -11,23 +11,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import Array, Cells, Parsed
-from .columns import TypedColumn, cell_kind, typed
-from .header import Grid, named
-from .numbers import number_in
-from .report import Options, Report, counted, quoted, rows_named
+from .cells import Array, Cells, ParsedNumbers
+from .columns import TypedColumn, cell_kind, convert_columns
+from .header import Grid, name_columns
+from .numbers import parse_number
+from .report import Options, Report, counted, quoted, row_list
 
 _MAX_FOOTER_ROWS = 20
 _MAX_TOTAL_ROWS = 2000
 _LABEL_COLUMNS = 3
-_WORDS = (
+_TOTAL_WORDS = (
     "total|totals|totale|totaal|totalt|totaux|subtotal|sub-total|sous-total|sum|summe|summa|suma|soma|somme"
     "|gesamt|gesamtsumme|gesamtbetrag|gesamtergebnis|insgesamt|zwischensumme|razem|celkem|toplam"
     "|итого|всего|合計|合计|総計|总计|小計|小计|합계"
 )
 _AVERAGES = "average|mean|durchschnitt|mittelwert|moyenne|promedio"
-_BARE_LABEL = re.compile(rf"(?:grand |overall )?(?:{_WORDS}|{_AVERAGES})\W*", re.IGNORECASE)
-_LABEL = re.compile(rf"(?:{_WORDS})\b.*|.*\s(?:total|subtotal|summe|ergebnis)\W*", re.IGNORECASE)
+_BARE_LABEL = re.compile(rf"(?:grand |overall )?(?:{_TOTAL_WORDS}|{_AVERAGES})\W*", re.IGNORECASE)
+_LABEL = re.compile(rf"(?:{_TOTAL_WORDS})\b.*|.*\s(?:total|subtotal|summe|ergebnis)\W*", re.IGNORECASE)
 _FOOTNOTE = re.compile(
     r"[*#©†]|\(?[0-9]+ (?:rows?|records?)\b"
     r"|(?:source|quelle|notes?|generated|exported|printed|created|page|end of)\b",
@@ -35,7 +35,7 @@ _FOOTNOTE = re.compile(
 )
 
 
-class _Body:
+class _Rows:
     def __init__(self, columns: list[Cells], numbers: Array) -> None:
         self.columns = columns
         self.numbers = numbers  # Of each row in the file.
@@ -46,28 +46,28 @@ class _Body:
     def filled(self, row: int) -> dict[int, str]:
         return {at: text for at, cells in enumerate(self.columns) if (text := cells.at(row))}
 
-    def shown(self, row: int) -> str:
+    def quoted_row(self, row: int) -> str:
         return quoted(", ".join(self.filled(row).values()), 60)
 
-    def without(self, rows: list[int] | Array) -> _Body:
+    def without(self, rows: list[int] | Array) -> _Rows:
         if not len(rows):
             return self
         kept = np.ones(len(self), bool)
         kept[rows] = False
-        return _Body([cells.take(kept) for cells in self.columns], self.numbers[kept])
+        return _Rows([cells.take(kept) for cells in self.columns], self.numbers[kept])
 
 
-def columns_of(grid: Grid, options: Options) -> list[TypedColumn]:
-    body = _Body(grid.columns, np.arange(len(grid.columns[0])) + grid.first_row)
+def data_columns(grid: Grid, options: Options) -> list[TypedColumn]:
+    body = _Rows(grid.columns, np.arange(len(grid.columns[0])) + grid.first_row)
     if grid.has_footer:
         body = _without_headers(_without_blanks(body, grid.report), grid)
         body = _without_footnotes(body, grid.report)
     grid.columns = body.columns
-    names, body.columns = named(grid, body.numbers)
+    names, body.columns = name_columns(grid, body.numbers)
     return _without_totals(names, body, options, grid.report)
 
 
-def _without_blanks(body: _Body, report: Report) -> _Body:
+def _without_blanks(body: _Rows, report: Report) -> _Rows:
     rows = np.flatnonzero(body.columns[0].blank())
     for cells in body.columns[1:]:
         rows = rows[cells.take(rows).blank()]
@@ -78,7 +78,7 @@ def _without_blanks(body: _Body, report: Report) -> _Body:
     return body
 
 
-def _without_headers(body: _Body, grid: Grid) -> _Body:
+def _without_headers(body: _Rows, grid: Grid) -> _Rows:
     """Exports that were joined, or printed in pages, repeat their header."""
     header = {at: name for at, name in enumerate(grid.header) if name}
     if len(header) < 2:
@@ -87,11 +87,11 @@ def _without_headers(body: _Body, grid: Grid) -> _Body:
     for at, name in header.items():
         rows = rows[body.columns[at].take(rows).equal_to(name)]
     if len(rows):
-        grid.report.notes.add(f"Left out the repeated header in {rows_named(body.numbers[rows].tolist())}.")
+        grid.report.notes.add(f"Left out the repeated header in {row_list(body.numbers[rows].tolist())}.")
     return body.without(rows)
 
 
-def _without_footnotes(body: _Body, report: Report) -> _Body:
+def _without_footnotes(body: _Rows, report: Report) -> _Rows:
     """Leaves out the last rows if they hold a remark and no data."""
     sample = [body.filled(row) for row in range(min(len(body), 20))]
     full = max(map(len, sample), default=0)
@@ -102,12 +102,14 @@ def _without_footnotes(body: _Body, report: Report) -> _Body:
         if at > min(sample[0]) or cell_kind(text) != "text":
             break
         apart = body.numbers[row] > body.numbers[row - 1] + 1 and body.numbers[1] == body.numbers[0] + 1
-        worded = bool(_FOOTNOTE.match(text)) and not _FOOTNOTE.match(sample[0].get(at, ""))
+        footnote_word = bool(_FOOTNOTE.match(text)) and not _FOOTNOTE.match(sample[0].get(at, ""))
         kinds = {cell_kind(cells.get(at, "")) for cells in sample[: min(row, 5)]}
         if len(filled) == 1:
-            remark = (worded and (full > 1 or apart)) or (full > 1 and (apart or "text" not in kinds))
+            remark = (footnote_word and (full > 1 or apart)) or (full > 1 and (apart or "text" not in kinds))
             remark = remark or (full > 1 and bool(_BARE_LABEL.fullmatch(text)))
-        elif len(filled) < full and (worded or (apart and text.endswith(":") and not _LABEL.fullmatch(text))):
+        elif len(filled) < full and (
+            footnote_word or (apart and text.endswith(":") and not _LABEL.fullmatch(text))
+        ):
             if not (apart or text.endswith(":")) and _fits(filled, sample[:row]):
                 break  # "Printed flyers, 70" only opens like a remark.
             remark = True
@@ -117,7 +119,7 @@ def _without_footnotes(body: _Body, report: Report) -> _Body:
     rows = list(range(start, len(body)))
     if rows:
         text = quoted(" / ".join(" ".join(body.filled(row).values()) for row in rows), 100)
-        report.notes.add(f"Left out {rows_named(body.numbers[rows].tolist())} below the table: {text}.")
+        report.notes.add(f"Left out {row_list(body.numbers[rows].tolist())} below the table: {text}.")
     return body.without(rows)
 
 
@@ -129,17 +131,17 @@ def _fits(row: dict[int, str], above: list[dict[int, str]]) -> bool:
     )
 
 
-def _labelled_rows(body: _Body) -> dict[int, tuple[int, str]]:
+def _labelled_rows(body: _Rows) -> dict[int, tuple[int, str]]:
     """Rows that call themselves totals, with the column and text of the label."""
     labels: dict[int, tuple[int, str]] = {}
     for at, cells in enumerate(body.columns):
-        if isinstance(cells, Parsed):
+        if isinstance(cells, ParsedNumbers):
             continue
         rows = np.arange(len(body))
         if at >= _LABEL_COLUMNS:
             rows = rows[-3:]
         elif len(body) > 20_000:
-            rows = np.append(cells.opening_with(f"grand|{_WORDS}".split("|")), rows[-3:])
+            rows = np.append(cells.rows_starting_with(f"grand|{_TOTAL_WORDS}".split("|")), rows[-3:])
         codes, texts = cells.take(rows).texts()
         matching = [
             len(text) < 60 and (_LABEL.fullmatch(text) or _BARE_LABEL.fullmatch(text)) for text in texts
@@ -149,44 +151,44 @@ def _labelled_rows(body: _Body) -> dict[int, tuple[int, str]]:
     return dict(sorted(labels.items()))
 
 
-def _without_totals(names: list[str], body: _Body, options: Options, report: Report) -> list[TypedColumn]:
+def _without_totals(names: list[str], body: _Rows, options: Options, report: Report) -> list[TypedColumn]:
     labels = _labelled_rows(body)
-    suspects = [row for row in labels if row] if len(labels) <= _MAX_TOTAL_ROWS else []
-    if len(body) > 2 and len(body) - 1 not in labels and _lacks_its_name(body):
-        suspects.append(len(body) - 1)
+    candidates = [row for row in labels if row] if len(labels) <= _MAX_TOTAL_ROWS else []
+    if len(body) > 2 and len(body) - 1 not in labels and _ends_without_label(body):
+        candidates.append(len(body) - 1)
     trial = Report(separator=report.separator)
-    columns = typed(names, body.without(suspects).columns, options, trial)
-    totals = _true_totals(body, columns, suspects)
+    columns = convert_columns(names, body.without(candidates).columns, options, trial)
+    totals = _verified_totals(body, columns, candidates)
     has_numbers = any(column.numeric for column in columns)
-    closing = [
+    summaries = [
         row
-        for row in sorted(set(suspects).intersection(labels).difference(totals))
-        if has_numbers and row >= len(body) - 3 and _stands_apart(body, row, *labels[row], columns)
+        for row in sorted(set(candidates).intersection(labels).difference(totals))
+        if has_numbers and row >= len(body) - 3 and _looks_like_summary(body, row, *labels[row], columns)
     ]
     if totals:
-        where = rows_named(body.numbers[totals].tolist())
+        where = row_list(body.numbers[totals].tolist())
         report.notes.add(
-            f"Left out the totals in {where} ({body.shown(totals[-1])}): the other rows add up to them."
+            f"Left out the totals in {where} ({body.quoted_row(totals[-1])}): the other rows add up to them."
         )
-    for row in closing:
+    for row in summaries:
         report.doubts.add(
-            f"Left out row {body.numbers[row]} ({body.shown(row)}) as a summary, "
+            f"Left out row {body.numbers[row]} ({body.quoted_row(row)}) as a summary, "
             "but the other rows do not add up to it."
         )
-    dropped = sorted(totals + closing)
+    dropped = sorted(totals + summaries)
     unsure = [row for row in labels if row not in dropped]
     if unsure and has_numbers:
         report.doubts.add(
-            f"Row {body.numbers[unsure[0]]} ({body.shown(unsure[0])}) may be a total but was kept"
+            f"Row {body.numbers[unsure[0]]} ({body.quoted_row(unsure[0])}) may be a total but was kept"
             f"{', like others' if len(unsure) > 1 else ''}. Check before summing."
         )
-    if dropped != suspects:
+    if dropped != candidates:
         trial = Report(separator=report.separator)
-        columns = typed(names, body.without(dropped).columns, options, trial)
+        columns = convert_columns(names, body.without(dropped).columns, options, trial)
     last = len(body) - 1
     if last not in labels and last not in dropped and _ends_with_its_sum(columns):
         report.doubts.add(
-            f"Row {body.numbers[last]} ({body.shown(last)}) is the sum of the rows above it but was kept. "
+            f"Row {body.numbers[last]} ({body.quoted_row(last)}) is the sum of the rows above it but was kept. "
             "Check before summing."
         )
     report.notes.extend(trial.notes)
@@ -208,14 +210,14 @@ def _ends_with_its_sum(columns: list[TypedColumn]) -> bool:
     return bool(adding_up) and adding_up * 3 >= stated
 
 
-def _lacks_its_name(body: _Body) -> bool:
+def _ends_without_label(body: _Rows) -> bool:
     """Whether the last row has only numbers, and nothing in the column that names the others."""
     last, before = body.filled(len(body) - 1), body.filled(len(body) - 2)
     numeric = all(cell_kind(text) == "number" for text in last.values())
     return bool(last and before) and numeric and min(last) > min(before)
 
 
-def _stands_apart(body: _Body, row: int, at: int, label: str, columns: list[TypedColumn]) -> bool:
+def _looks_like_summary(body: _Rows, row: int, at: int, label: str, columns: list[TypedColumn]) -> bool:
     """Whether a row is laid out unlike data, so that "Total" in it is not the name of a firm."""
     if columns[at].type != "text":
         return True
@@ -224,26 +226,26 @@ def _stands_apart(body: _Body, row: int, at: int, label: str, columns: list[Type
     return bool(_BARE_LABEL.fullmatch(label)) and (any(gaps) or body.numbers[row] > body.numbers[row - 1] + 1)
 
 
-def _true_totals(body: _Body, columns: list[TypedColumn], suspects: list[int]) -> list[int]:
-    """The suspects that sum the data above them, or that since the last total. Prices and rates need not."""
+def _verified_totals(body: _Rows, columns: list[TypedColumn], candidates: list[int]) -> list[int]:
+    """The candidates that sum the data above them, or that since the last total. Prices and rates need not."""
     numeric = [at for at, column in enumerate(columns) if column.numeric]
-    if not suspects or not numeric:
+    if not candidates or not numeric:
         return []
-    ends = [row - skipped for skipped, row in enumerate(suspects)]
+    ends = [row - skipped for skipped, row in enumerate(candidates)]
     above = np.array([np.append(0, _finite(columns[at].values).cumsum())[ends] for at in numeric]).T
     totals: list[int] = []
-    cleared = last_total = np.zeros(len(numeric))  # A suspect that is no total is data for later ones.
-    for row, sums in zip(suspects, above):
-        stated = _finite([number_in(body.columns[at].raw(row), columns[at].mark) or 0 for at in numeric])
+    non_totals = last_total = np.zeros(len(numeric))  # A candidate that is no total is data for later ones.
+    for row, sums in zip(candidates, above):
+        stated = _finite([parse_number(body.columns[at].raw(row), columns[at].mark) or 0 for at in numeric])
         # A total of unrounded amounts can be a cent away from the total of the rounded ones.
-        slack = abs(stated) * 1e-9 + np.where(stated % 1, np.minimum(0.011, abs(stated) / 1000), 0)
-        gap = stated - sums - cleared
-        right = np.count_nonzero((stated != 0) & (np.minimum(abs(gap), abs(gap + last_total)) <= slack))
+        tolerance = abs(stated) * 1e-9 + np.where(stated % 1, np.minimum(0.011, abs(stated) / 1000), 0)
+        gap = stated - sums - non_totals
+        right = np.count_nonzero((stated != 0) & (np.minimum(abs(gap), abs(gap + last_total)) <= tolerance))
         if right and right * 3 >= np.count_nonzero(stated):
             totals.append(row)
-            last_total = sums + cleared
+            last_total = sums + non_totals
         else:
-            cleared = cleared + stated
+            non_totals = non_totals + stated
     return totals
 
 

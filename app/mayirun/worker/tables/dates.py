@@ -48,7 +48,7 @@ _DATES = [
         rf"(?P<year>9999)[-/\s]{_NAME}[-/\s]{_DAY}",
     )
 ]
-time_spelling = re.compile(rf"\s*{_CLOCK}\s*", re.IGNORECASE).fullmatch
+match_time = re.compile(rf"\s*{_CLOCK}\s*", re.IGNORECASE).fullmatch
 
 
 def _month(name: str) -> int:
@@ -59,7 +59,7 @@ def _month(name: str) -> int:
 
 
 @lru_cache(maxsize=4096)
-def date_spelling(shape: str) -> re.Match[str] | None:
+def match_date(shape: str) -> re.Match[str] | None:
     for pattern in _DATES if "99" in shape else ():
         match = pattern.fullmatch(shape)
         if match and ("name" not in pattern.groupindex or _month(match["name"])):
@@ -74,8 +74,8 @@ class DateCells:
         self.shape = shape
         self._match = match
         self.parts = {name: text for name, text in match.groupdict().items() if text}
-        self.orderless = "one" in self.parts
-        if self.orderless:
+        self.needs_order = "one" in self.parts
+        if self.needs_order:
             self._one, self._two = self._field("one"), self._field("two")
 
     def _field(self, name: str) -> Array:
@@ -93,7 +93,7 @@ class DateCells:
         year = self._field("year")
         if len(self.parts["year"]) == 2:
             year = (year - FIRST_SHORT_YEAR) % 100 + FIRST_SHORT_YEAR
-        if self.orderless:
+        if self.needs_order:
             day, month = (self._one, self._two) if order == "dmy" else (self._two, self._one)
         else:
             day, month = self._field("day"), self._field("month")
@@ -107,14 +107,14 @@ class DateCells:
     def microseconds(self) -> tuple[Array, Array]:
         """The time of day, and which cells have a real one."""
         hour, minute, second = self._field("hour"), self._field("minute"), self._field("second")
-        real = (hour < 24) & (minute < 60) & (second < 60)
+        valid = (hour < 24) & (minute < 60) & (second < 60)
         if "half" in self.parts:
-            real &= hour <= 12
+            valid &= hour <= 12
             hour = hour % 12 + (12 if self.parts["half"].lower() == "p" else 0)
         total = ((hour * 60 + minute) * 60 + second) * 10**6
         if "fraction" in self.parts:
             total += self._field("fraction") * 10**6 // 10 ** len(self.parts["fraction"])
-        return total, real
+        return total, valid
 
     def minutes_east(self) -> Array:
         minutes: Array = self._field("zone_hour") * 60 + self._field("zone_minute")

@@ -11,7 +11,7 @@ from itertools import islice
 from .columns import cell_kind
 from .csv_parser import CsvParser, Dialect
 from .header import HEAD_ROWS, Grid, check_width, find_header
-from .report import Options, Report, Unreadable, quoted, rows_named
+from .report import Options, Report, Unreadable, quoted, row_list
 
 _HEAD_BYTES = 1 << 20
 _SEPARATORS = "\t;|,"  # Commas are also found inside values, so they lose ties.
@@ -20,7 +20,7 @@ _DECLARATION = re.compile(rb'"?sep=([^\n"])"?[,;\t ]*\n', re.IGNORECASE)
 _WRAPPED = re.compile(rb'(?m)^"([^"\n]*(?:""[^"\n]*)*)"$')
 
 
-class _Head:
+class _FirstRows:
     """The first rows, split one way."""
 
     def __init__(self, lines: list[str], dialect: Dialect, count: int = HEAD_ROWS) -> None:
@@ -47,7 +47,7 @@ class _Head:
         self.width, agreeing = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
         self.agreement = agreeing / max(len(self.filled), 1)
 
-    def merit(self) -> float:
+    def score(self) -> float:
         cells = [cell for row in self.filled[:50] for cell in row[:50] if cell] or [""]
         unsplit = sum(bool(re.search(r'[\t;|]|"$', cell)) for cell in cells) / len(cells)
         split = sum(len(row) > 1 for row in self.filled) / max(len(self.filled), 1)
@@ -67,7 +67,7 @@ def read_delimited(data: bytes, options: Options, report: Report, only_if_regula
     data = _unwrapped(data, separator, report)
     lines = _first_lines(data)
     dialect = _dialect(lines, separator or options.stored_separator)
-    head = _Head(lines, dialect, wanted)
+    head = _FirstRows(lines, dialect, wanted)
     if only_if_regular and not separator and not _is_regular(head):
         return None
     report.separator = dialect.separator if any(len(row) > 1 for row in head.rows) else separator
@@ -100,7 +100,7 @@ def _unwrapped(data: bytes, separator: str, report: Report) -> bytes:
     if inner == lines:
         return data
     texts = [line.decode() for line in inner]
-    head = _Head(texts, _dialect(texts, separator))
+    head = _FirstRows(texts, _dialect(texts, separator))
     # A line break inside a cell means that these lines are not rows.
     if head.agreement < 1 or len(head.rows) < len(lines) or not _is_regular(head):
         return data
@@ -124,17 +124,17 @@ def _dialect(lines: list[str], separator: str) -> Dialect:
     quote, escape = "'" if single else '"', "\\" if escaped else None
     if separator:
         return Dialect(separator, quote, escape)
-    heads = [_Head(lines, Dialect(each, quote, escape)) for each in _SEPARATORS if each in text]
-    best = max(heads, key=_Head.merit, default=None)
+    heads = [_FirstRows(lines, Dialect(each, quote, escape)) for each in _SEPARATORS if each in text]
+    best = max(heads, key=_FirstRows.score, default=None)
     if best and best.width > 1 and not _is_one_column(best):
         return best.dialect
-    spaced = _Head(lines, Dialect(" ", quote, escape))
+    spaced = _FirstRows(lines, Dialect(" ", quote, escape))
     if spaced.agreement == 1 and _is_regular(spaced):
         return spaced.dialect
     return Dialect("\x1f", quote, escape)  # A separator that text does not hold.
 
 
-def _is_one_column(head: _Head) -> bool:
+def _is_one_column(head: _FirstRows) -> bool:
     """Whether the separator only turns up inside the values under a single name, as in 3,75."""
     if len(head.filled[0]) > 1:
         return False
@@ -147,7 +147,7 @@ def _is_one_column(head: _Head) -> bool:
     )
 
 
-def _is_regular(head: _Head) -> bool:
+def _is_regular(head: _FirstRows) -> bool:
     """Whether the rows agree enough to tell a table from prose or a log."""
     rows = [row for row in head.filled if len(row) == head.width]
     if head.width < 2 or len(rows) < 2 or head.agreement < 0.6:
@@ -167,9 +167,9 @@ def _is_regular(head: _Head) -> bool:
     return all(0 < len(cell.split()) <= 3 and not cell.endswith(".") for cell in rows[0])
 
 
-def _note_short_rows(head: _Head, start: int, report: Report) -> None:
+def _note_short_rows(head: _FirstRows, start: int, report: Report) -> None:
     short = [at for at, row in enumerate(head.rows[start:-1], start + 1) if 1 < len(row) < head.width]
     if short:
         report.notes.add(
-            f"Some rows have too few cells, such as {rows_named(short[:3])}. The rest of each is missing."
+            f"Some rows have too few cells, such as {row_list(short[:3])}. The rest of each is missing."
         )

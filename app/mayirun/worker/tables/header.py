@@ -7,9 +7,9 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 
-from .cells import Array, Cells, plain
+from .cells import Array, Cells, cell_text
 from .columns import cell_kind
-from .report import Report, Unreadable, listed, quoted, rows_named
+from .report import Report, Unreadable, listed, quoted, row_list
 
 HEAD_ROWS = 200
 MAX_COLUMNS = 20_000
@@ -37,7 +37,7 @@ def check_width(width: int) -> None:
         )
 
 
-def grid_of(rows: list[list[str]], header_row: int, report: Report) -> Grid:
+def grid_from_rows(rows: list[list[str]], header_row: int, report: Report) -> Grid:
     width = max(map(len, rows), default=0)
     check_width(width)
     header, start = find_header(rows[: HEAD_ROWS + max(header_row, 0)], header_row, report)
@@ -48,7 +48,7 @@ def grid_of(rows: list[list[str]], header_row: int, report: Report) -> Grid:
 class _Row:
     def __init__(self, index: int, cells: Sequence[str]) -> None:
         self.index = index
-        self.cells = {at: plain(cell) for at, cell in enumerate(cells) if cell.strip()}
+        self.cells = {at: cell_text(cell) for at, cell in enumerate(cells) if cell.strip()}
         self.kinds = {at: cell_kind(cells[at]) for at in self.cells}
         self.values = [self.cells[at] for at, kind in self.kinds.items() if kind in _VALUES]
 
@@ -56,7 +56,7 @@ class _Row:
         return f"Row {self.index + 1} ({quoted(', '.join(self.cells.values()))})"
 
     @property
-    def wordy(self) -> bool:
+    def only_names(self) -> bool:
         """Holds only names, among which a run of years or of column numbers may be."""
         if not all(re.fullmatch(r"[0-9]{1,4}", value) for value in self.values):
             return False
@@ -65,7 +65,7 @@ class _Row:
         years = steps in ({1}, {-1}, {5}, {10}) and 1800 <= min(numbers) <= max(numbers) <= 2200
         return not numbers or years or (len(numbers) > 2 and numbers == list(range(len(self.cells))))
 
-    def heads(self, below: Sequence[_Row]) -> bool:
+    def is_header_of(self, below: Sequence[_Row]) -> bool:
         """Whether some cell is of another kind than all the values under it."""
         for at, kind in self.kinds.items():
             under = [row.kinds[at] for row in below[:20] if row.kinds.get(at, "missing") != "missing"]
@@ -83,21 +83,21 @@ def find_header(head: Sequence[Sequence[str]], chosen: int, report: Report) -> t
         return [], 0
     if chosen:
         _note_titles([row for row in rows if row.index < chosen - 1], report)
-        return list(map(plain, head[chosen - 1])), chosen
+        return list(map(cell_text, head[chosen - 1])), chosen
     at = _first_of_table(rows)
     first, titles, below = rows[at], rows[:at], rows[at + 1 :]
-    if below and not first.wordy and not first.heads(below) and _like_data(first, below):
+    if below and not first.only_names and not first.is_header_of(below) and _like_data(first, below):
         _note_titles(titles, report)
         report.doubts.add(
             f"{first} was read as data, not as a header, so the columns are numbered. If wrong, set the header row."
         )
         return [], first.index
-    header = list(map(plain, head[first.index]))
-    if titles and _groups(titles[-1], first):
+    header = list(map(cell_text, head[first.index]))
+    if titles and _is_group_row(titles[-1], first):
         header = _joined(titles.pop(), header)
         report.notes.add(f"Rows {first.index} and {first.index + 1} were joined into one header.")
     _note_titles(titles, report)
-    if not first.heads(below) and _recurs(first, below):
+    if not first.is_header_of(below) and _recurs_below(first, below):
         report.doubts.add(f"{first} was taken as the header but may be data. If wrong, set the header row.")
     if below and all(map(_RULE.fullmatch, below[0].cells.values())):
         first, below = below[0], below[1:]
@@ -113,7 +113,7 @@ def _holds_units(row: _Row, below: list[_Row]) -> bool:
     if row.values or not below or any(len(cell) > 16 for cell in row.cells.values()):
         return False
     if all(re.fullmatch(r"\(.*\)|\[.*\]", cell) for cell in row.cells.values()):
-        return row.heads(below)
+        return row.is_header_of(below)
     for at, cell in row.cells.items():
         kinds = {each.kinds.get(at, "missing") for each in below} - {"missing"}
         if not kinds or kinds - _VALUES or (row.kinds[at] == "missing" and cell != "-"):
@@ -129,7 +129,7 @@ def _like_data(first: _Row, below: list[_Row]) -> bool:
     )
 
 
-def _recurs(first: _Row, below: list[_Row]) -> bool:
+def _recurs_below(first: _Row, below: list[_Row]) -> bool:
     others = [row for row in below if row.cells != first.cells]
     return any(row.cells.get(at) == cell for row in others for at, cell in first.cells.items())
 
@@ -143,18 +143,24 @@ def _first_of_table(rows: list[_Row]) -> int:
     while start <= last and _is_title(rows[start], rows[start + 1 :], full):
         start += 1
     if start > last:
-        start = start if start == len(rows) - 1 and len(rows[start].cells) > 1 and rows[start].wordy else 0
+        start = (
+            start if start == len(rows) - 1 and len(rows[start].cells) > 1 and rows[start].only_names else 0
+        )
     for at in range(start + 1, last + 1):
         row, above, below = rows[at], rows[start:at], rows[at + 1 :]
-        if above[-1].wordy and len(above[-1].cells) >= full and above[-1].index + 1 == row.index:
+        if above[-1].only_names and len(above[-1].cells) >= full and above[-1].index + 1 == row.index:
             break
         widest = max(len(each.cells) for each in above)
         apart = row.index > above[-1].index + 1 and below[0].index == row.index + 1
-        names = row.wordy and len(row.cells) >= 0.6 * full and (len(row.cells) > 1 or at < 4)
-        if names and len(row.cells) > widest and (apart or row.heads(below) or widest * 2 <= len(row.cells)):
+        names = row.only_names and len(row.cells) >= 0.6 * full and (len(row.cells) > 1 or at < 4)
+        if (
+            names
+            and len(row.cells) > widest
+            and (apart or row.is_header_of(below) or widest * 2 <= len(row.cells))
+        ):
             return at
-        settings = len(row.cells) == widest <= 2 and not above[0].heads(above[1:])
-        if names and apart and settings and (row.heads(below) or at == widest == 1):
+        settings = len(row.cells) == widest <= 2 and not above[0].is_header_of(above[1:])
+        if names and apart and settings and (row.is_header_of(below) or at == widest == 1):
             return at
     return start
 
@@ -163,15 +169,15 @@ def _is_title(row: _Row, below: list[_Row], full: int) -> bool:
     first_column, text = next(iter(row.cells.items()))
     if _COMMENT.match(text):
         rest = [each for each in below if not _COMMENT.match(next(iter(each.cells.values())))]
-        if len(row.cells) != full or (rest and rest[0].wordy and rest[0].heads(rest[1:])):
+        if len(row.cells) != full or (rest and rest[0].only_names and rest[0].is_header_of(rest[1:])):
             return True
     if len(row.cells) > 1 or full == 1:
-        return len(row.cells) == 1 and below[0].wordy and below[0].heads(below[1:])
+        return len(row.cells) == 1 and below[0].only_names and below[0].is_header_of(below[1:])
     # A lone name over the second of two columns is the header of a table whose first holds its labels.
     return not (full == 2 and first_column == max(below[0].cells) and below[0].values)
 
 
-def _groups(upper: _Row, lower: _Row) -> bool:
+def _is_group_row(upper: _Row, lower: _Row) -> bool:
     """Whether `upper` names groups of the columns that `lower` names, as merged cells do."""
     repeats = len(set(lower.cells.values())) < len(lower.cells)
     return upper.index + 1 == lower.index and len(upper.cells) > 1 and repeats
@@ -188,7 +194,7 @@ def _joined(upper: _Row, header: list[str]) -> list[str]:
 def _note_titles(titles: list[_Row], report: Report) -> None:
     if titles:
         text = quoted(" / ".join(" ".join(row.cells.values()) for row in titles), 100)
-        report.notes.add(f"Left out {rows_named([row.index + 1 for row in titles])} above the table: {text}.")
+        report.notes.add(f"Left out {row_list([row.index + 1 for row in titles])} above the table: {text}.")
 
 
 def unique_name(stem: str, taken: Container[str]) -> str:
@@ -196,7 +202,7 @@ def unique_name(stem: str, taken: Container[str]) -> str:
     return next(name for name in names if name not in taken)
 
 
-def named(grid: Grid, numbers: Array) -> tuple[list[str], list[Cells]]:
+def name_columns(grid: Grid, numbers: Array) -> tuple[list[str], list[Cells]]:
     """Distinct names for the columns, without those that have neither a name nor a value."""
     header = [" ".join(name.split()).encode("utf-8", "replace").decode() for name in grid.header]
     last_named = max((at for at, name in enumerate(header) if name), default=len(grid.columns))

@@ -8,8 +8,8 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from .cells import Cells, spelled
-from .header import Grid, check_width, grid_of
+from .cells import Cells, to_cell
+from .header import Grid, check_width, grid_from_rows
 from .report import Options, Report, Unreadable, listed, quoted
 
 MAX_CELLS = 20_000_000
@@ -29,14 +29,14 @@ def read_json(text: str, by_line: bool, options: Options, shared: Report) -> lis
     documents = _documents(text, shared)
     single = len(documents) == 1 and not (by_line and isinstance(documents[0], dict))
     found: dict[str, Any] = {}
-    beside: list[str] = []
-    _search(documents[0] if single else documents, "", found, beside, MAX_NESTING)
+    other_keys: list[str] = []
+    _search(documents[0] if single else documents, "", found, other_keys, MAX_NESTING)
     if not found:
         raise Unreadable(
             "The JSON holds no table, such as a list of objects. Read it in code with json.load."
         )
-    if beside:
-        shared.notes.add(f"Left out JSON keys that are not part of a table: {listed(beside)}.")
+    if other_keys:
+        shared.notes.add(f"Left out JSON keys that are not part of a table: {listed(other_keys)}.")
     return [_grid(table, options, replace(deepcopy(shared), sheet=name)) for name, table in found.items()]
 
 
@@ -81,15 +81,15 @@ def _parsed(text: str, report: Report) -> list[Any]:
     return documents
 
 
-def _search(value: Any, path: str, found: dict[str, Any], beside: list[str], depth: int) -> None:
+def _search(value: Any, path: str, found: dict[str, Any], other_keys: list[str], depth: int) -> None:
     table = _as_table(value, top=not path)
     if table is not None:
         found[path] = table
     elif isinstance(value, dict) and depth:
         for key, member in value.items():
-            _search(member, f"{path}.{key}" if path else key, found, beside, depth - 1)
+            _search(member, f"{path}.{key}" if path else key, found, other_keys, depth - 1)
     else:
-        beside.append(path)
+        other_keys.append(path)
 
 
 def _is_flat(values: Any) -> bool:
@@ -133,7 +133,7 @@ def _as_table(value: Any, top: bool) -> list[Any] | None:
 
 
 def _cell(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, (dict, list)) else spelled(value)
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, (dict, list)) else to_cell(value)
 
 
 def _flatten(record: dict[str, Any], prefix: str, into: dict[str, str], depth: int) -> None:
@@ -150,7 +150,7 @@ def _flatten(record: dict[str, Any], prefix: str, into: dict[str, str], depth: i
 def _grid(table: list[Any], options: Options, report: Report) -> Grid:
     if all(isinstance(row, list) for row in table):
         _check_size(len(table), max(map(len, table)))
-        return grid_of([list(map(_cell, row)) for row in table], options.header_row, report)
+        return grid_from_rows([list(map(_cell, row)) for row in table], options.header_row, report)
     rows: list[dict[str, str]] = []
     for record in table:
         rows.append({})

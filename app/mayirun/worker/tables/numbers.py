@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cells import EXACT, Array, Cells, Shape
+from .cells import NUMBER_TAG, Array, Cells, Shape
 
 MAX_INTEGER_DIGITS = 15  # Longer ones are codes: a spreadsheet or a float could not hold them.
 
@@ -40,28 +40,28 @@ class NumberFormat(NamedTuple):
     marks: str  # The decimal marks under which it is a number.
     negative: bool
     unit: str
-    exact: bool
+    tagged: bool
 
 
 @lru_cache(maxsize=4096)
-def spelling(shape: str) -> NumberFormat | None:
-    exact = shape.startswith(EXACT)
-    match = _NUMBER.fullmatch(shape, int(exact))
+def number_format(shape: str) -> NumberFormat | None:
+    tagged = shape.startswith(NUMBER_TAG)
+    match = _NUMBER.fullmatch(shape, int(tagged))
     if not match or (match["before"] and match["after"]):
         return None
     signs = "".join(match[part] or "" for part in ("open", "sign", "inner", "early", "close"))
     if signs not in ("", "+", "()", *_MINUS):
         return None
-    marks = "".join(mark for mark in ("." if exact else ".,") if _DIGITS[mark].fullmatch(match["digits"]))
+    marks = "".join(mark for mark in ("." if tagged else ".,") if _DIGITS[mark].fullmatch(match["digits"]))
     unit = match["before"] or match["after"] or ""
     found = NumberFormat(
-        match.span("digits"), match.span("power"), marks, signs not in ("", "+"), unit, exact
+        match.span("digits"), match.span("power"), marks, signs not in ("", "+"), unit, tagged
     )
     return found if marks else None
 
 
 def is_number(shape: str) -> bool:
-    return bool(spelling(shape) or _INFINITE.fullmatch(shape))
+    return bool(number_format(shape) or _INFINITE.fullmatch(shape))
 
 
 class NumberCells:
@@ -69,17 +69,17 @@ class NumberCells:
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self.spelling = spelling(shape.text) or NumberFormat(
+        self.format = number_format(shape.text) or NumberFormat(
             (0, 0), (-1, -1), ".,", "-" in shape.text, "", True
         )
-        self.body = shape.text[slice(*self.spelling.digits)]
-        self.places = shape.places(self.spelling.digits)
+        self.body = shape.text[slice(*self.format.digits)]
+        self.places = shape.places(self.format.digits)
         self.punctuated = "." in self.body or "," in self.body
-        self.marks = self.spelling.marks
-        self.zero_led = np.zeros(1, bool)
+        self.marks = self.format.marks
+        self.leading_zero = np.zeros(1, bool)
         if self.body.startswith("9") and len(self.body) > 1:
-            self.zero_led = shape.cells[:, self.places[0]] == ord("0")
-        if self.ambiguous and self.zero_led.any():
+            self.leading_zero = shape.cells[:, self.places[0]] == ord("0")
+        if self.ambiguous and self.leading_zero.any():
             self.marks = self.body.strip("9")[0]  # No group of thousands follows "0".
 
     @property
@@ -87,41 +87,41 @@ class NumberCells:
         return self.punctuated and len(self.marks) == 2
 
     @property
-    def shows_mark(self) -> str:
-        return self.marks if self.punctuated and len(self.marks) == 1 and not self.spelling.exact else ""
+    def proven_mark(self) -> str:
+        return self.marks if self.punctuated and len(self.marks) == 1 and not self.format.tagged else ""
 
     def code_row(self) -> int | None:
         """A row that is a code rather than a quantity: 00501, +4930123456, or a very long one."""
-        if self.punctuated or self.spelling.unit or self.spelling.power[0] >= 0:
+        if self.punctuated or self.format.unit or self.format.power[0] >= 0:
             return None
         if len(self.places) > MAX_INTEGER_DIGITS or ("+" in self.shape.text and len(self.places) > 8):
             return self.shape.first
-        return self.shape.row_where(self.zero_led)
+        return self.shape.row_where(self.leading_zero)
 
     def values(self, column_mark: str) -> Array:
         """Integers if the spelling has no fraction, else floats."""
         if not self.places:
-            return np.full(len(self.shape.cells), -np.inf if self.spelling.negative else np.inf)
+            return np.full(len(self.shape.cells), -np.inf if self.format.negative else np.inf)
         mark = column_mark if column_mark in self.marks else self.marks
         fraction = self.body.partition(mark)[2].count("9")
-        scale = fraction + 2 * (self.spelling.unit == "%")
-        if self.spelling.power[0] >= 0 or len(self.places) > MAX_INTEGER_DIGITS:
+        scale = fraction + 2 * (self.format.unit == "%")
+        if self.format.power[0] >= 0 or len(self.places) > MAX_INTEGER_DIGITS:
             values = self._long_values(scale)
         else:
             # Both operands are exact in a float, so the quotient is rounded as float() would round it.
             values = self.shape.integers(self.places)
             values = values / 10.0**scale if scale else values
-        return -values if self.spelling.negative else values
+        return -values if self.format.negative else values
 
     def _long_values(self, scale: int) -> Array:
         power = np.full(len(self.shape.cells), -scale)
-        if self.spelling.power[0] >= 0:
-            sign = -1 if "-" in self.shape.text[slice(*self.spelling.power)] else 1
-            power += sign * self.shape.integers(self.shape.places(self.spelling.power))
+        if self.format.power[0] >= 0:
+            sign = -1 if "-" in self.shape.text[slice(*self.format.power)] else 1
+            power += sign * self.shape.integers(self.shape.places(self.format.power))
         digits = np.ascontiguousarray(self.shape.cells[:, self.places]).view(f"S{len(self.places)}").ravel()
         return np.array([float(b"%se%d" % pair) for pair in zip(digits.tolist(), power.tolist())])
 
 
-def number_in(cell: str, mark: str) -> float | None:
+def parse_number(cell: str, mark: str) -> float | None:
     shape = next(Cells.of([cell]).shapes())
     return float(NumberCells(shape).values(mark)[0]) if is_number(shape.text) else None

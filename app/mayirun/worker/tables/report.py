@@ -58,7 +58,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def rows_named(numbers: Sequence[int]) -> str:
+def row_list(numbers: Sequence[int]) -> str:
     return f"row{'' if len(numbers) == 1 else 's'} {listed(numbers)}"
 
 

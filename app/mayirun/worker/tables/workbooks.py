@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from .cells import EXACT, spelled
+from .cells import NUMBER_TAG, to_cell
 from .report import Report, Unreadable, counted, shortened
 
 MAX_CELLS = 10_000_000
@@ -61,7 +61,7 @@ def _read_with_pandas(data: bytes, suffix: str) -> list[Sheet]:
         raise Unreadable(f"{suffix} workbooks cannot be read here. Save it as .xlsx or CSV.") from None
     _check_size(sum(frame.size for frame in frames.values()))
     return [
-        ([list(map(spelled, row)) for row in frame.to_numpy().tolist()], Report(sheet=str(name)))
+        ([list(map(to_cell, row)) for row in frame.to_numpy().tolist()], Report(sheet=str(name)))
         for name, frame in frames.items()
     ]
 
@@ -124,7 +124,7 @@ def _cell(cell: Any) -> str:
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(abs(round(value.total_seconds())), 60)
         return f"{'-' if value.days < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    return spelled(value)
+    return to_cell(value)
 
 
 def _fill_formulas(rows: list[list[str]], formulas: set[tuple[int, int]], sheet: Any, report: Report) -> None:
@@ -155,7 +155,7 @@ def _fill_merged(rows: list[list[str]], archive: zipfile.ZipFile, path: str, rep
     for letters, top, bottom in merges:
         at, covered = column_index_from_string(letters.decode()) - 1, rows[int(top) - 1 : int(bottom)]
         label = covered[0][at] if covered and at < len(covered[0]) else ""
-        if label and not label.startswith(EXACT):
+        if label and not label.startswith(NUMBER_TAG):
             for row in filter(None, covered[1:]):
                 row.extend([""] * (at + 1 - len(row)))
                 row[at] = label
