@@ -191,11 +191,13 @@ def _drops_sign_or_zeros(text: bytes, columns: list[Array]) -> bool:
 
 def _count_leading_zeros(text: bytes) -> int:
     """How many runs of digits open with a zero, other than after a decimal point."""
-    chars = np.frombuffer(b"\n" + text, np.uint8)
-    digit = chars - np.uint8(ord("0")) < 10
-    return int(
-        np.count_nonzero((chars[1:-1] == ord("0")) & digit[2:] & ~digit[:-2] & (chars[:-2] != ord(".")))
-    )
+    chars, count = np.frombuffer(b"\n" + text, np.uint8), 0
+    for start in range(0, len(chars), 1 << 16):  # Pieces that fit the processor's cache.
+        piece = chars[start : start + (1 << 16) + 2]
+        digit = piece - np.uint8(ord("0")) < 10
+        leading = (piece[1:-1] == ord("0")) & digit[2:] & ~digit[:-2] & (piece[:-2] != ord("."))
+        count += int(np.count_nonzero(leading))
+    return count
 
 
 def _packed_type(longest: int) -> str:
