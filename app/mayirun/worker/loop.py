@@ -40,6 +40,7 @@ class RequestLoop:
         vars(sys.modules["builtins"]).update(__request__=request, sql=make_sql(request))
         after_import("pandas", _widen_printed_tables)
         forking.install()
+        threads.install()
         self._reset()
 
     def serve(self) -> None:
@@ -104,7 +105,7 @@ class RequestLoop:
         if self._interrupted:
             threads.end(started)
         result["threads"] = any(
-            t.is_alive() and (self._interrupted or not threads.is_servant(t)) for t in started
+            t.is_alive() and (self._interrupted or not threads.is_pool_thread(t)) for t in started
         )
         return {
             **result,
@@ -123,7 +124,7 @@ class RequestLoop:
             return
         # As at the end of a script.
         for thread in set(threading.enumerate()) - earlier:
-            if not thread.daemon and not threads.is_servant(thread):
+            if not thread.daemon and not threads.is_pool_thread(thread):
                 thread.join()
         self._shell.show_result(value)
         self._shell.advise(None)
