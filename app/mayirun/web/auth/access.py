@@ -101,8 +101,8 @@ def install(app: Flask, settings: Settings) -> None:
 
     @app.teardown_request
     def leave(_: BaseException | None) -> None:
-        if "paced" in g:
-            limiter.end(g.pop("paced"))
+        if "counted" in g:
+            limiter.end(g.pop("counted"))
 
     @app.after_request
     def add_security_headers(response: Response) -> Response:

@@ -52,14 +52,10 @@ def _oldest() -> list[tuple[OpenChat, str]]:
 def _card(chat: OpenChat, fingerprint: str) -> str:
     """Nothing if it has changed meanwhile, which brings another update."""
     with chat.lock:
-        chat_id, call, person = (
-            chat.repo.find_info(),
-            chat.repo.offered(),
-            services().guests.people.person(chat.owner),
-        )
-        if not (chat_id and call and person):
+        info, call = chat.repo.find_info(), chat.repo.offered()
+        if not (info and call and (person := services().guests.people.person(chat.owner))):
             return ""
-        context = ChatContext.of(chat, chat_id, call, f"/inbox/{chat_id.id}", "inbox")
+        context = ChatContext.of(chat, info, call, f"/inbox/{info.id}", "inbox")
     is_same = context.decision and context.decision.fingerprint == fingerprint
     return str(macros("card.html").request(call, context, person)) if is_same else ""
 
