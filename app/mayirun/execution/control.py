@@ -11,21 +11,24 @@ from mayirun.errors import TooLarge
 MAX_ANSWER = 100_000  # characters
 
 
+class Stopped(Exception):
+    """The run was stopped before its code began."""
+
+
 class RunControl:
     """Serves one run. Every method is thread-safe, and `stop` may come before the run starts."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._stopped = False
+        self.stopped = self.evicted = False
         self._asking = False
         self._asked_at = 0.0
-        self.evicted = False
         self._answer: str | None = None
         self._wakeup: int | None = None
 
     def stop(self) -> None:
         with self._lock:
-            self._stopped = True
+            self.stopped = True
             self._asking = False
             self._wake()
 
@@ -53,13 +56,13 @@ class RunControl:
 
     # The rest is for the thread that does the run.
 
-    @property
-    def stopped(self) -> bool:
-        return self._stopped
+    def raise_if_stopped(self) -> None:
+        if self.stopped:
+            raise Stopped
 
     def await_answer(self, awaited: bool) -> None:
         with self._lock:
-            self._asking, self._answer = awaited and not self._stopped, None
+            self._asking, self._answer = awaited and not self.stopped, None
             self._asked_at = time.monotonic()
 
     def take_answer(self) -> str | None:

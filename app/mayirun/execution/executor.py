@@ -11,23 +11,22 @@ from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.execution import spare_folders
-from mayirun.execution.control import RunControl
+from mayirun.execution.control import RunControl, Stopped
 from mayirun.execution.installer import Installation
 from mayirun.execution.interpreters import find_deno
 from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment, SandboxStatus, TableSource
-from mayirun.execution.pool import CLOSING, Stopped, WorkerPool, WorkerSlot
+from mayirun.execution.output import OutputBuffer
+from mayirun.execution.pool import CLOSING, WorkerPool, WorkerSlot
+from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.run import FailedLoads, Run
 from mayirun.execution.starter import WorkerStarter
 from mayirun.messages import Language, Table
 
-__all__ = ["LocalExecutor", "SandboxStatus"]
-
 log = logging.getLogger(__name__)
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
-SPARE_SECONDS = (
-    60  # A spare is kept this long against other people's claims, since each takes a second of CPU.
-)
+MAX_CODE = 1_000_000  # characters
+SPARE_SECONDS = 60  # A spare is kept this long against other people's claims: each takes a second of CPU.
 
 
 class LocalExecutor:
@@ -80,7 +79,7 @@ class LocalExecutor:
                 return
             replaced, self._spare = self._spare, (folder, site)
             slot = self._pool.reserve_spare(folder.path)
-        self._in_background(lambda control: self._fill(slot, RunEnvironment(folder.path, site), control))
+        _in_background(self._start_spare, slot, RunEnvironment(folder.path, site))
         if replaced:
             self._discard(replaced[0])
 
@@ -94,18 +93,20 @@ class LocalExecutor:
         return spare.path
 
     def run(self, job: Job, control: RunControl, report: Callable[[Progress], None]) -> Outcome:
-        run = Run(job, control, report, self._starter, self._limits)
+        reporter = ProgressReporter(OutputBuffer(job.record, self._limits.output_limit), report)
+        run = Run(job, control, reporter, self._starter, self._limits)
 
         def work() -> Outcome:
-            run.check()
+            control.raise_if_stopped()
+            if len(job.code) > MAX_CODE:
+                raise Refusal(f"Code may have {MAX_CODE:,} characters. Put data in a file instead.")
             if job.language == "javascript":
-                with closing(self._starter.start_javascript(job.run_env)) as worker:
-                    return run.javascript(worker)
-            self._compile_libraries()
+                return run.javascript()
+            self._compile_once()
             with self._pool.hold(job.run_env.folder, control) as slot:
                 return run.python(slot, self._unreadable)
 
-        return self._attempt(work, run, control)
+        return self._attempt(work, reporter, control)
 
     def install(
         self,
@@ -115,32 +116,29 @@ class LocalExecutor:
         control: RunControl,
         report: Callable[[Progress], None],
     ) -> Outcome:
-        installation = Installation(run_env, record, control, report, self._limits)
+        reporter = ProgressReporter(OutputBuffer(record, self._limits.output_limit), report)
 
         def work() -> Outcome:
             while not self._installing.acquire(timeout=0.05):
-                if control.stopped:
-                    raise Stopped
+                control.raise_if_stopped()
             try:
-                return installation.install(package, self._starter.python())
+                return Installation(run_env, control, reporter).install(package, self._starter.python())
             finally:
                 self._installing.release()
 
-        return self._attempt(work, installation, control)
+        return self._attempt(work, reporter, control)
 
     def load_table(
         self, run_env: RunEnvironment, source: TableSource, tables: tuple[TableSource, ...]
     ) -> tuple[Table, ...]:
         """Read one file afresh and bind its variables. `tables` are the chat's other sources."""
-        control = RunControl()
-        job = Job(
-            "python", "", run_env, record=run_env.folder, tables=(*tables, source)
-        )  # It records nothing.
+        control, reporter = RunControl(), ProgressReporter(OutputBuffer(None, 0))
+        job = Job("python", "", run_env, record=run_env.folder, tables=(*tables, source))  # Records nothing.
         self._unreadable.pop((run_env.folder, source), None)
         try:
             with self._tracked(control), self._pool.hold(run_env.folder, control) as slot:
-                self._compile_libraries()
-                return Run(job, control, lambda _: None, self._starter, self._limits).load(slot, source)
+                self._compile_once()
+                return Run(job, control, reporter, self._starter, self._limits).load(slot, source)
         except Stopped:
             raise Refusal(CLOSING) from None
         except OSError as error:
@@ -179,18 +177,20 @@ class LocalExecutor:
         if spare:
             self._discard(spare[0])
 
-    def _attempt(self, work: Callable[[], Outcome], task: Run | Installation, control: RunControl) -> Outcome:
+    def _attempt(
+        self, work: Callable[[], Outcome], reporter: ProgressReporter, control: RunControl
+    ) -> Outcome:
         try:
             with self._tracked(control):
                 return work()
         except Stopped:
-            return task.outcome("stopped")
+            return reporter.finish("stopped")
         except Refusal as refusal:
-            return task.outcome("failed", str(refusal))
+            return reporter.finish("failed", str(refusal))
         except OSError as error:
             if error.errno not in DISK_FULL:
                 log.exception("A run could not be carried out")
-            return task.outcome("failed", _system_refused(error))
+            return reporter.finish("failed", _system_refused(error))
 
     @contextmanager
     def _tracked(self, control: RunControl) -> Iterator[None]:
@@ -205,22 +205,19 @@ class LocalExecutor:
                 self._active.remove(control)
                 self._changed.notify_all()
 
-    def _in_background(self, work: Callable[[RunControl], None]) -> None:
-        threading.Thread(target=work, args=(RunControl(),), name="worker-preparer", daemon=True).start()
-
     def _spare_for(self, parent: Path, site: Path) -> spare_folders.SpareFolder | None:
         if self._spare and (self._spare[0].path.parent, self._spare[1]) == (parent, site):
             return self._spare[0]
         return None
 
-    def _fill(self, slot: WorkerSlot, run_env: RunEnvironment, control: RunControl) -> None:
+    def _start_spare(self, slot: WorkerSlot, run_env: RunEnvironment) -> None:
         # Whatever goes wrong here goes wrong again in the first run, which can tell the person.
         try:
-            with suppress(Refusal, OSError), self._tracked(control):
-                self._compile_libraries()
+            with suppress(Refusal, OSError, Stopped), self._tracked(control := RunControl()):
+                self._compile_once()
                 slot.worker = worker = self._starter.start_python(run_env, preload=True)
-                if worker.await_ready(control):
-                    self._starter.remember_fonts(worker)
+                worker.await_ready(control)
+                self._starter.remember_fonts(worker)
         finally:
             self._pool.release(run_env.folder, slot)
 
@@ -228,20 +225,24 @@ class LocalExecutor:
         self._pool.retire(spare.path)
         spare.remove()
 
-    def _compile_libraries(self) -> None:
-        def compile_them(control: RunControl) -> None:
-            with (
-                suppress(Refusal, OSError),
-                self._tracked(control),
-                tempfile.TemporaryDirectory(prefix="mayirun-") as empty,
-                closing(self._starter.start_compiler(Path(empty))) as worker,
-            ):
-                worker.await_ready(control)
-
+    def _compile_once(self) -> None:
         with self._changed:
             first, self._compiled = not self._compiled, True
         if first and self._starter.python().lacks_bytecode():
-            self._in_background(compile_them)
+            _in_background(self._compile_libraries)
+
+    def _compile_libraries(self) -> None:
+        with (
+            suppress(Refusal, OSError, Stopped),
+            self._tracked(control := RunControl()),
+            tempfile.TemporaryDirectory(prefix="mayirun-") as empty,
+            closing(self._starter.start_compiler(Path(empty))) as worker,
+        ):
+            worker.await_ready(control)
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=work, args=arguments, name="worker-preparer", daemon=True).start()
 
 
 def _system_refused(error: OSError) -> str:

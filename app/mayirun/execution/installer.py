@@ -12,7 +12,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -20,13 +20,10 @@ from mayirun.errors import Refusal
 from mayirun.execution import missing
 from mayirun.execution.control import RunControl
 from mayirun.execution.interpreters import PythonInstallation
-from mayirun.execution.jobs import Limits, Outcome, Progress, RunEnvironment
-from mayirun.execution.output import OutputBuffer
-from mayirun.execution.pool import Stopped
+from mayirun.execution.jobs import Outcome, RunEnvironment
 from mayirun.execution.process import Command, Process, make_scratch
 from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.worker_connection import WorkerConnection, WorkerExited
-from mayirun.execution.worker_task import State
 
 TIMEOUT = 15 * 60.0  # seconds
 OLDEST_PIP = 23  # The first with a stable `--report`.
@@ -42,18 +39,8 @@ _VERSION = re.compile(r"(\d+!)?\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(
 
 
 class Installation:
-    def __init__(
-        self,
-        run_env: RunEnvironment,
-        record: Path,
-        control: RunControl,
-        report: Callable[[Progress], None],
-        limits: Limits,
-    ) -> None:
-        self._run_env, self._control = run_env, control
-        self._output = OutputBuffer(record, limits.output_limit)
-        self._reporter = ProgressReporter(self._output, report)
-        self._started = time.monotonic()
+    def __init__(self, run_env: RunEnvironment, control: RunControl, reporter: ProgressReporter) -> None:
+        self._run_env, self._control, self._reporter = run_env, control, reporter
 
     def install(self, package: str, python: PythonInstallation) -> Outcome:
         """To be called for one site folder at a time."""
@@ -65,27 +52,17 @@ class Installation:
             present = _versions([*python.packages, site])
             if _canonical(package) in present:
                 note = f"{package} is installed already. Code cannot see it if that is an editable install."
-                return self.outcome("finished", note)
-            wanted = [
-                pin for name, pin in self._resolve(package, python, present, work) if name not in present
-            ]
+                return self._reporter.finish("finished", note)
+            wanted = self._resolve(package, python, present, work)
             if not self._pip(python, work, "--no-deps", "--target", str(work / "staged"), *wanted):
                 raise Refusal(f"{package} could not be fetched, so nothing was installed.")
             _move_in(work / "staged", site)
-        return self.outcome("finished", f"Installed {', '.join(wanted)}.")
-
-    def outcome(self, state: State, note: str = "") -> Outcome:
-        if note:
-            self._output.note(note)
-        log_size = self._output.close()
-        self._reporter.flush()
-        seconds = time.monotonic() - self._started
-        return Outcome(state, self._output.outputs(), seconds, tuple(self._output.notes), "", log_size)
+        return self._reporter.finish("finished", f"Installed {', '.join(wanted)}.")
 
     def _resolve(
         self, package: str, python: PythonInstallation, present: dict[str, str], work: Path
-    ) -> list[tuple[str, str]]:
-        """What the environment lacks, as (name, pin). `--target` alone would ignore what it has."""
+    ) -> list[str]:
+        """What the environment lacks, as pins. `--target` alone would ignore what it has."""
         pins, plan = work / "pins.txt", work / "plan.json"
         pins.write_text("".join(f"{n}=={v}\n" for n, v in present.items() if _VERSION.fullmatch(v)))
         options = ("--quiet", "--dry-run", "--report", str(plan), "--constraint", str(pins))
@@ -96,7 +73,7 @@ class Installation:
                 "your own and use `--python`."
             )
         found = [item["metadata"] for item in json.loads(plan.read_bytes())["install"]]
-        return [(_canonical(item["name"]), f"{item['name']}=={item['version']}") for item in found]
+        return [f"{one['name']}=={one['version']}" for one in found if _canonical(one["name"]) not in present]
 
     def _pip(self, python: PythonInstallation, work: Path, *options: str) -> bool:
         command = Command((str(python.executable), "-E", "-u", *_find_pip(python), *PIP_INSTALL, *options))
@@ -108,14 +85,11 @@ class Installation:
         process = Process(command, folder=scratch, scratch=scratch, environment=environment, rlimits={})
         with closing(WorkerConnection(process, self._run_env)) as pip, self._control.wakeup() as wakeup:
             with suppress(WorkerExited):
-                while not self._control.stopped:
-                    if time.monotonic() - self._started > TIMEOUT:
-                        raise Refusal(f"The install was given up after {TIMEOUT / 60:g} minutes. Try again.")
-                    for event in pip.events(min(1, self._reporter.due - time.monotonic()), wakeup):
-                        if isinstance(event, tuple):
-                            self._output.write(*event)
+                while (now := time.monotonic()) < self._reporter.started + TIMEOUT:
+                    self._control.raise_if_stopped()
+                    pip.receive(min(now + 1, self._reporter.due), wakeup, self._reporter.output.write)
                     self._reporter.tick()
-                raise Stopped
+                raise Refusal(f"The install was given up after {TIMEOUT / 60:g} minutes. Try again.")
             return process.status(patience=30) == 0
 
 

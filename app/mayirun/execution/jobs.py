@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from mayirun.messages import Language, Note, Output, ReadOptions
 
+State = Literal["finished", "failed", "timed_out", "stopped"]
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -64,7 +66,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Outcome:
-    state: Literal["finished", "failed", "timed_out", "stopped"]
+    state: State
     outputs: tuple[Output, ...]
     seconds: float
     notes: tuple[Note, ...] = ()  # Such as that a limit was hit, or that input was awaited.

@@ -11,10 +11,11 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
-from mayirun.execution.worker_connection import Stream
 from mayirun.messages import Note, NoteKind, Output, image_type
+
+Stream = Literal["stdout", "stderr"]
 
 HEAD = TAIL = 8000  # characters
 ENTRY_COST = 40  # What each change of stream counts for, which bounds the number of outputs.

@@ -23,10 +23,6 @@ SWEEP_EVERY = 1.0
 CLOSING = "The app is shutting down."
 
 
-class Stopped(Exception):
-    """The run was stopped before its code began."""
-
-
 @dataclass
 class WorkerSlot:
     worker: WorkerConnection | None = None
@@ -54,8 +50,7 @@ class WorkerPool:
         deadline = time.monotonic() + PATIENCE
         with self._changed:
             while not (slot := self._take(folder)):
-                if control.stopped:
-                    raise Stopped
+                control.raise_if_stopped()
                 if time.monotonic() > deadline:
                     raise Refusal(
                         f"No Python worker became free; {self._limits.max_workers} may run at once "
@@ -120,8 +115,7 @@ class WorkerPool:
     def close(self) -> None:
         with self._changed:
             self._closed.set()
-            folders = list(self._slots)
-        for folder in folders:
+        for folder in self.folders():
             self.retire(folder)
         if self._sweeper:
             self._sweeper.join()

@@ -1,27 +1,23 @@
 """One run from start to outcome: the tables that it needs, its code, and what its ending means."""
 
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.execution import missing
-from mayirun.execution.control import RunControl
-from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment, TableSource
+from mayirun.execution.control import RunControl, Stopped
+from mayirun.execution.jobs import Job, Limits, Outcome, RunEnvironment, TableSource
 from mayirun.execution.limits import disk_note, memory_note
 from mayirun.execution.output import MAX_DISPLAYS, OutputBuffer
-from mayirun.execution.pool import Stopped, WorkerSlot
-from mayirun.execution.process_tree import ProcessTree
+from mayirun.execution.pool import WorkerSlot
 from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
 from mayirun.execution.starter import WorkerStarter
 from mayirun.execution.worker_connection import WorkerConnection
-from mayirun.execution.worker_task import State, TaskListeners, TaskResult, WorkerTask
+from mayirun.execution.worker_task import TaskResult, WorkerTask
 from mayirun.messages import Output, Table
 
-MAX_CODE = 1_000_000  # characters
 MAX_NOTES, MAX_NOTE = 6, 600  # from the worker, and characters in each
 MIN_LOAD_TIME = 60.0  # seconds; a short `run_timeout` should not make files unreadable
 
@@ -34,52 +30,43 @@ class Run:
         self,
         job: Job,
         control: RunControl,
-        report: Callable[[Progress], None],
+        reporter: ProgressReporter,
         starter: WorkerStarter,
         limits: Limits,
     ) -> None:
         self._job, self._control, self._starter, self._limits = job, control, starter, limits
-        self._output = OutputBuffer(job.record, limits.output_limit)
-        self._reporter = ProgressReporter(self._output, report)
-        self._started = time.monotonic()
-        self._worker_id = ""
-
-    def check(self) -> None:
-        if self._control.stopped:
-            raise Stopped
-        if len(self._job.code) > MAX_CODE:
-            raise Refusal(f"Code may have {MAX_CODE:,} characters. Put data in a file instead.")
+        self._reporter, self._output = reporter, reporter.output
+        self._files = [source.file for source in job.tables]
 
     def python(self, slot: WorkerSlot, unreadable: FailedLoads) -> Outcome:
         self._load_tables(slot, unreadable)
-        worker, tree = self._ready(slot)
-        self._worker_id, worker.has_run_code = worker.id, True
-        ending = self._run_code(worker, tree, keep=True)
+        worker = self._ready(slot)
+        self._reporter.worker_id, worker.has_run_code = worker.id, True
+        ending = self._run_code(worker, keep=True)
         if not worker.alive:
             self._output.note("The Python worker is gone, and its variables with it. Files are kept.")
         elif ending.left_running or ending.done.get("threads") is True:
             self._output.note("Threads or processes that the code left running are paused between runs.")
         return self._conclude(ending)
 
-    def javascript(self, worker: WorkerConnection) -> Outcome:
-        if not (tree := worker.await_ready(self._control)) or self._control.stopped:
-            raise Stopped
-        return self._conclude(self._run_code(worker, tree, keep=False))
+    def javascript(self) -> Outcome:
+        with closing(self._starter.start_javascript(self._job.run_env)) as worker:
+            worker.await_ready(self._control)
+            self._control.raise_if_stopped()
+            return self._conclude(self._run_code(worker, keep=False))
 
     def load(self, slot: WorkerSlot, source: TableSource) -> tuple[Table, ...]:
-        from mayirun.execution.table_descriptions import (
-            read_descriptions,  # `code_interpreter` needs no pydantic.
-        )
+        # Imported here because it needs pydantic, which running code does not.
+        from mayirun.execution.table_descriptions import read_descriptions
 
-        worker, tree = self._ready(slot)
+        worker = self._ready(slot)
         worker.loaded = {other for other in worker.loaded if other.file != source.file}
         aside = OutputBuffer(None, 0)
-        listeners = TaskListeners(self._control, aside, ProgressReporter(aside, lambda _: None))
         limits = replace(self._limits, run_timeout=max(self._limits.run_timeout, MIN_LOAD_TIME))
         options = asdict(source.options) | {"guessed": source.guessed}
         request = {"type": "load", "file": source.file, "variable": source.variable, "options": options}
-        request["files"] = self._files()
-        ending = WorkerTask(worker, tree, limits, listeners, keep=True).run(request)
+        request["files"] = self._files
+        ending = WorkerTask(worker, limits, self._control, ProgressReporter(aside)).run(request)
         if worker.has_run_code and not worker.alive:
             self._output.note(f"Python restarted while reading {source.file}, so its variables are gone.")
         if ending.state == "stopped":
@@ -95,15 +82,7 @@ class Run:
         worker.loaded.add(source)
         return tables
 
-    def outcome(self, state: State, note: str = "") -> Outcome:
-        if note:
-            self._output.note(note)
-        log_size = self._output.close()
-        self._reporter.flush()
-        outputs, notes = self._output.outputs(), tuple(self._output.notes)
-        return Outcome(state, outputs, time.monotonic() - self._started, notes, self._worker_id, log_size)
-
-    def _ready(self, slot: WorkerSlot) -> tuple[WorkerConnection, ProcessTree]:
+    def _ready(self, slot: WorkerSlot) -> WorkerConnection:
         run_env = self._job.run_env
         if (old := slot.worker) and (old.run_env != run_env or not old.alive):
             if old.has_run_code and old.run_env.network != run_env.network:
@@ -111,15 +90,15 @@ class Run:
                 self._output.note(f"Python restarted with the network {switch}, so its variables are gone.")
             slot.close_worker()
         worker = slot.worker = slot.worker or self._starter.start_python(run_env)
-        if not (tree := worker.await_ready(self._control)) or self._control.stopped:
-            raise Stopped
-        return worker, tree
+        worker.await_ready(self._control)
+        self._control.raise_if_stopped()
+        return worker
 
     def _load_tables(self, slot: WorkerSlot, unreadable: FailedLoads) -> None:
         """Goes round again after a failure, since that may have cost the worker its other tables."""
         wanted = list({source.file: source for source in self._job.tables}.values())
         while True:
-            loaded = self._ready(slot)[0].loaded
+            loaded = self._ready(slot).loaded
             if not (source := next((source for source in wanted if source not in loaded), None)):
                 return
             key, version = (self._job.run_env.folder, source), _version(self._job.run_env, source)
@@ -134,14 +113,12 @@ class Run:
             wanted.remove(source)
             self._output.note(f"{source.file} is not loaded as `{source.variable}`: {reason}")
 
-    def _files(self) -> list[str]:
-        return [source.file for source in self._job.tables]
-
-    def _run_code(self, worker: WorkerConnection, tree: ProcessTree, *, keep: bool) -> TaskResult:
-        listeners = TaskListeners(self._control, self._output, self._reporter, self._job.serve)
-        request: dict[str, object] = {"type": "run", "code": self._job.code, "files": self._files()}
-        request["local_imports"] = self._job.local_imports
-        return WorkerTask(worker, tree, self._limits, listeners, keep=keep).run(request)
+    def _run_code(self, worker: WorkerConnection, *, keep: bool) -> TaskResult:
+        job = self._job
+        request = {"type": "run", "code": job.code, "files": self._files, "local_imports": job.local_imports}
+        return WorkerTask(worker, self._limits, self._control, self._reporter, job.serve, keep=keep).run(
+            request
+        )
 
     def _conclude(self, ending: TaskResult) -> Outcome:
         done, failed = ending.done, ending.state == "failed"
@@ -154,7 +131,7 @@ class Run:
         if lacked := {"memory": memory_note, "disk": disk_note}.get(_text(done, "lacked")):
             self._output.note(lacked(self._limits))
         # Stop also ends a query, and the code may fail on that before the interrupt reaches it.
-        outcome = self.outcome("stopped" if failed and self._control.stopped else ending.state)
+        outcome = self._reporter.finish("stopped" if failed and self._control.stopped else ending.state)
         cut_off = self._job.language == "javascript" or self._starter.choice().status.confined
         offline = cut_off and not self._job.run_env.network
         saved = done["saved"][: 4 * MAX_DISPLAYS] if isinstance(done.get("saved"), list) else []

@@ -4,9 +4,9 @@ import os
 import select
 import time
 import uuid
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal
 
 import psutil
 
@@ -14,13 +14,13 @@ from mayirun.errors import Refusal
 from mayirun.execution import protocol
 from mayirun.execution.control import RunControl
 from mayirun.execution.jobs import RunEnvironment, TableSource
+from mayirun.execution.output import Stream
 from mayirun.execution.process import Process
 from mayirun.execution.process_tree import ProcessTree
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
 from mayirun.execution.supervisor import remove_scratch
 
-Stream = Literal["stdout", "stderr"]
-Event = tuple[Stream, bytes] | WorkerMessage
+Writer = Callable[[Stream, bytes], None]
 
 START_TIMEOUT = 120.0  # seconds; a first import of pandas on a slow disk takes many
 MAX_UNREAD = 4 * protocol.MAX_BYTES
@@ -51,25 +51,21 @@ class WorkerConnection:
             return False
         return self.tree is None or self.tree.worker_alive()
 
-    def await_ready(self, control: RunControl) -> ProcessTree | None:
-        """None if stopped first. Raises Refusal if the worker cannot start."""
+    def await_ready(self, control: RunControl) -> None:
+        """Raises Stopped if the run is stopped first, and Refusal if the worker cannot start."""
         if self.tree:
-            return self.tree
-        said = b""
+            return
+        said: deque[int] = deque(maxlen=1000)
         deadline = time.monotonic() + START_TIMEOUT
         with control.wakeup() as wakeup, suppress(WorkerExited, ProtocolViolation, psutil.Error):
-            while not self.tree and time.monotonic() < deadline:
-                if control.stopped:
-                    return None
-                for event in self.events(deadline - time.monotonic(), wakeup):
-                    if isinstance(event, tuple):
-                        said = (said + event[1])[-1000:]
-                    elif event.get("type") == "ready":
+            while time.monotonic() < deadline:
+                control.raise_if_stopped()
+                for message in self.receive(deadline, wakeup, lambda _, data: said.extend(data)):
+                    if message.get("type") == "ready":
                         self.tree = ProcessTree(self.process.pid, self.process.depth)
-        if self.tree:
-            return self.tree
+                        return
         self.close()
-        reason = said.decode(errors="replace").strip() or "it gave no reason"
+        reason = bytes(said).decode(errors="replace").strip() or "it gave no reason"
         raise Refusal(f"The worker did not start ({reason}). `mayirun doctor` checks the set-up.")
 
     def send(self, message: WorkerMessage) -> None:
@@ -78,30 +74,31 @@ class WorkerConnection:
         self._unsent += protocol.encode(message)
         self._flush()
 
-    def events(self, timeout: float, wakeup: int) -> Iterator[Event]:
-        """Wait once. Output always comes before a message that was written after it."""
+    def receive(self, deadline: float, wakeup: int, write: Writer) -> list[WorkerMessage]:
+        """Wait once, until `deadline` at most. `write` gets all the output that came before these messages."""
         process = self.process
         watched = select.poll()
         for descriptor in (*self._streams, process.replies, process.ended, wakeup):
             watched.register(descriptor, select.POLLIN)
         if self._unsent:
             watched.register(process.requests, select.POLLOUT)
-        ready = dict(watched.poll(max(timeout, 0) * 1000))
+        ready = dict(watched.poll(max(deadline - time.monotonic(), 0) * 1000))
         if wakeup in ready:
             os.read(wakeup, 4096)
         if process.requests in ready:
             self._flush()
         data = _read(process.replies)
-        yield from self.output()
+        self.read_output(write)
         if data:
-            yield from self._reader.feed(data)
-        elif data == b"" or process.ended in ready:
+            return self._reader.feed(data)
+        if data == b"" or process.ended in ready:
             raise WorkerExited
+        return []
 
-    def output(self) -> Iterator[tuple[Stream, bytes]]:
+    def read_output(self, write: Writer) -> None:
         for descriptor, stream in list(self._streams.items()):
             if data := _read(descriptor):
-                yield stream, data
+                write(stream, data)
             elif data == b"":
                 del self._streams[descriptor]
 

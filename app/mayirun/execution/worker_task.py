@@ -11,15 +11,13 @@ import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from mayirun.errors import Refusal
 from mayirun.execution import protocol
 from mayirun.execution.control import RunControl
-from mayirun.execution.jobs import Limits
+from mayirun.execution.jobs import Limits, State
 from mayirun.execution.limits import LimitChecker, LimitExceeded
-from mayirun.execution.output import OutputBuffer
-from mayirun.execution.process_tree import ProcessTree
 from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage, expect
 from mayirun.execution.worker_connection import WorkerConnection, WorkerExited
@@ -27,24 +25,12 @@ from mayirun.messages import Output
 
 log = logging.getLogger(__name__)
 
-State = Literal["finished", "failed", "timed_out", "stopped"]
-
 GRACE = 2.0  # seconds between the first interrupt and the kill
 INTERRUPT_EVERY = 0.5
 INPUT_TIMEOUT = 30 * 60.0  # seconds of waiting for answers in one run
 MAX_PROMPT = 2000
 
 _numbers = itertools.count(1)
-
-
-@dataclass(frozen=True)
-class TaskListeners:
-    """Who sees the work and may step in."""
-
-    control: RunControl
-    output_buffer: OutputBuffer
-    reporter: ProgressReporter
-    serve: Callable[[str, dict[str, Any]], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,19 +52,22 @@ class WorkerTask:
     def __init__(
         self,
         worker: WorkerConnection,
-        tree: ProcessTree,
         limits: Limits,
-        listeners: TaskListeners,
+        control: RunControl,
+        reporter: ProgressReporter,
+        serve: Callable[[str, dict[str, Any]], Any] | None = None,
         *,
-        keep: bool,
+        keep: bool = True,
     ) -> None:
         """With `keep` false the worker is used once, so it is killed where it would be interrupted."""
-        self._worker, self._tree, self._limits, self._keep = worker, tree, limits, keep
-        self._control, self._output = listeners.control, listeners.output_buffer
-        self._reporter, self._serve = listeners.reporter, listeners.serve
+        assert worker.tree, "The worker must be ready."
+        self._worker, self._tree, self._limits, self._keep = worker, worker.tree, limits, keep
+        self._control, self._reporter, self._output, self._serve = control, reporter, reporter.output, serve
         self._number = next(_numbers)
-        self._limit_checker = LimitChecker(limits, tree, (worker.run_env.folder, worker.process.scratch))
-        self._earlier = tree.known()
+        self._limit_checker = LimitChecker(
+            limits, self._tree, (worker.run_env.folder, worker.process.scratch)
+        )
+        self._earlier = self._tree.known()
         self._deadline = time.monotonic() + limits.run_timeout
         self._patience = INPUT_TIMEOUT
         self._question: _Question | None = None
@@ -110,11 +99,8 @@ class WorkerTask:
             while not self._done and time.monotonic() < self._kill_at:
                 wake = min(self._reporter.due, self._limit_checker.due, self._interrupt_at, self._kill_at)
                 wake = wake if self._verdict or self._question else min(wake, self._deadline)
-                for event in self._worker.events(wake - time.monotonic(), wakeup):
-                    if isinstance(event, tuple):
-                        self._output.write(*event)
-                    else:
-                        self._handle(event)
+                for message in self._worker.receive(wake, wakeup, self._output.write):
+                    self._handle(message)
                 self._reporter.tick()
                 if not self._done:
                     self._supervise(time.monotonic())
@@ -159,7 +145,7 @@ class WorkerTask:
         if self._question:
             self._stop_asking()
         still = self._tree.freeze()
-        self._drain()
+        self._worker.read_output(self._output.write)
         if self._done and not self._verdict:
             self._enforce(self._limit_checker.check_frozen())
         if self._verdict:
@@ -171,10 +157,6 @@ class WorkerTask:
             return False
         return bool(self._tree.living(self._tree.known() - self._earlier))
 
-    def _drain(self) -> None:
-        for stream, data in self._worker.output():
-            self._output.write(stream, data)
-
     def _fail(self, note: str) -> None:
         self._verdict = self._verdict or "failed"
         self._output.note(note)
@@ -182,7 +164,7 @@ class WorkerTask:
 
     def _explain_death(self) -> None:
         status = self._worker.process.status(patience=0.5)
-        self._drain()
+        self._worker.read_output(self._output.write)
         if status is None:
             self._fail("The worker was ended because the code closed its channel to the app.")
         elif status == 0:
