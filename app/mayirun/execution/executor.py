@@ -14,11 +14,12 @@ from mayirun.execution import spare_folders
 from mayirun.execution.control import RunControl, Stopped
 from mayirun.execution.installer import Installation
 from mayirun.execution.interpreters import find_deno
-from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment, SandboxStatus, TableSource
+from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment, TableSource
 from mayirun.execution.output import OutputBuffer
 from mayirun.execution.pool import CLOSING, WorkerPool, WorkerSlot
 from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.run import FailedLoads, Run
+from mayirun.execution.sandboxes.choice import Sandbox
 from mayirun.execution.starter import WorkerStarter
 from mayirun.messages import Language, Table
 
@@ -51,8 +52,8 @@ class LocalExecutor:
         self._compiled = self._closed = False
 
     @property
-    def sandbox(self) -> SandboxStatus:
-        return self._starter.choice().status
+    def sandbox(self) -> Sandbox:
+        return self._starter.sandbox()
 
     def problem(self, language: Language) -> str:
         """Why code in this language cannot run, and the fix; empty if it can."""

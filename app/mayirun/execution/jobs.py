@@ -75,10 +75,3 @@ class Outcome:
     missing_package: str = ""  # The name to install, when the run failed on an import.
     wanted_network: bool = False
     shown_files: tuple[str, ...] = ()  # Saved figures that are among `outputs` too.
-
-
-@dataclass(frozen=True)
-class SandboxStatus:
-    name: str  # "bubblewrap", "landlock", "sandbox-exec" or "none"
-    confined: bool
-    detail: str  # What is in force, why anything better failed, and the fix.

@@ -66,23 +66,10 @@ def _decode(line: bytearray) -> WorkerMessage:
         if depth > MAX_DEPTH or count > MAX_TOKENS:
             raise ProtocolViolation("a message that is nested too deeply or has too many values")
     try:
-        message = _clean(json.loads(line.decode(), parse_constant=_refuse_constant))
+        # Writing it out again refuses NaN and lays bare the lone surrogates that escapes have hidden.
+        text = json.dumps(json.loads(line.decode()), ensure_ascii=False, allow_nan=False)
     except ValueError:
         raise ProtocolViolation("something that is not JSON") from None
-    if not isinstance(message, dict):
+    if not isinstance(message := json.loads(encodable(text)), dict):
         raise ProtocolViolation("something that is not a message")
     return message
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(name)
-
-
-def _clean(value: Any) -> Any:
-    if isinstance(value, str):
-        return encodable(value)
-    if isinstance(value, list):
-        return [_clean(item) for item in value]
-    if isinstance(value, dict):
-        return {encodable(key): _clean(item) for key, item in value.items()}
-    return value

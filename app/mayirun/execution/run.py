@@ -132,7 +132,7 @@ class Run:
             self._output.note(lacked(self._limits))
         # Stop also ends a query, and the code may fail on that before the interrupt reaches it.
         outcome = self._reporter.finish("stopped" if failed and self._control.stopped else ending.state)
-        cut_off = self._job.language == "javascript" or self._starter.choice().status.confined
+        cut_off = self._job.language == "javascript" or self._starter.sandbox().confined
         offline = cut_off and not self._job.run_env.network
         saved = done["saved"][: 4 * MAX_DISPLAYS] if isinstance(done.get("saved"), list) else []
         return replace(

@@ -10,11 +10,11 @@ from pathlib import Path
 from mayirun.errors import Refusal
 from mayirun.execution import supervisor
 from mayirun.execution.interpreters import WORKER_CODE, PythonInstallation, find_deno, inspect_python
-from mayirun.execution.jobs import Limits, RunEnvironment, SandboxStatus
+from mayirun.execution.jobs import Limits, RunEnvironment
 from mayirun.execution.limits import MB
 from mayirun.execution.process import REPLY_FIFO, Process, make_scratch
 from mayirun.execution.sandboxes.access import allow
-from mayirun.execution.sandboxes.choice import NAMES, Confine, SandboxChoice, choose, unconfined
+from mayirun.execution.sandboxes.choice import NAMES, Confine, Sandbox, choose, unconfined
 from mayirun.execution.worker_connection import WorkerConnection
 
 CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "DENO_CERT")
@@ -43,7 +43,7 @@ class WorkerStarter:
         self._limits, self._wanted, self._given, self._private = limits, sandbox, python, private
         self._lock = threading.RLock()
         self._python: PythonInstallation | None = None
-        self._choice: SandboxChoice | None = None
+        self._sandbox: Sandbox | None = None
         self._font_lists: dict[str, bytes] = {}
 
     def python(self) -> PythonInstallation:
@@ -51,24 +51,24 @@ class WorkerStarter:
             self._python = self._python or inspect_python(self._given or Path(sys.executable))
             return self._python
 
-    def choice(self) -> SandboxChoice:
+    def sandbox(self) -> Sandbox:
         with self._lock:
-            if not self._choice:
+            if not self._sandbox:
                 # Without room to try them, every sandbox would seem broken, and code would run with none.
                 if self._wanted != "none" and (problem := _scratch_problem()):
-                    return SandboxChoice(SandboxStatus("none", False, problem), None)
+                    return Sandbox("none", problem, None)
                 try:
                     python = self.python()
                 except Refusal:  # JavaScript can still run.
                     python = inspect_python(Path(sys.executable))
-                self._choice = choose(self._wanted, python)
-            return self._choice
+                self._sandbox = choose(self._wanted, python)
+            return self._sandbox
 
     def confine(self) -> Confine:
-        choice = self.choice()
-        if not choice.confine:
-            raise Refusal(choice.status.detail)
-        return choice.confine
+        sandbox = self.sandbox()
+        if not sandbox.confine:
+            raise Refusal(sandbox.detail)
+        return sandbox.confine
 
     def start_python(self, run_env: RunEnvironment, *, preload: bool = False) -> WorkerConnection:
         return self._start_python(run_env, self.confine(), preload=preload)
@@ -143,14 +143,9 @@ class WorkerStarter:
         *,
         named_reply: bool = False,
     ) -> WorkerConnection:
-        certificates = {
-            n: os.environ[n] for n in CERTIFICATE_VARIABLES if run_env.network and os.environ.get(n)
-        }
-        readable = [
-            *libraries,
-            WORKER_CODE,
-            *(path for path in map(Path, certificates.values()) if path.is_file()),
-        ]
+        names = CERTIFICATE_VARIABLES if run_env.network else ()
+        certificates = {name: os.environ[name] for name in names if os.environ.get(name)}
+        readable = [*libraries, WORKER_CODE, *filter(Path.is_file, map(Path, certificates.values()))]
         try:
             run_env.folder.mkdir(parents=True, exist_ok=True)
             access = allow(run_env.folder, scratch, readable, self._hidden(run_env), network=run_env.network)

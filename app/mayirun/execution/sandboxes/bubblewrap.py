@@ -24,14 +24,8 @@ def confine(arguments: tuple[str, ...], access: Access) -> Command:
     options = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--hostname", "sandbox"]
     options += ["--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev"]
     options += ["--share-net"] if access.network else []
-    options += [
-        "--bind",
-        str(access.scratch / "tmp"),
-        "/tmp",
-        "--bind",
-        str(access.scratch / "shm"),
-        "/dev/shm",
-    ]
+    for name, target in (("tmp", "/tmp"), ("shm", "/dev/shm")):
+        options += ["--bind", str(access.scratch / name), target]
     for path in access.readable:
         options += ["--ro-bind", str(path), str(path)]
     for link, target in access.links:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.execution.interpreters import PythonInstallation
-from mayirun.execution.jobs import SandboxStatus
 from mayirun.execution.process import Command, Process, make_scratch
 from mayirun.execution.sandboxes import bubblewrap, landlock, seatbelt
 from mayirun.execution.sandboxes.access import Access, allow
@@ -35,19 +34,24 @@ for mode in ("r", "r+"):
 
 
 @dataclass(frozen=True)
-class SandboxChoice:
-    status: SandboxStatus
+class Sandbox:
+    name: str  # "bubblewrap", "landlock", "sandbox-exec" or "none"
+    detail: str  # What is in force, why anything better failed, and the fix.
     confine: Confine | None  # None when nothing may run.
+
+    @property
+    def confined(self) -> bool:
+        return self.name != "none"
 
 
 def unconfined(arguments: tuple[str, ...], _access: Access) -> Command:
     return Command(arguments)
 
 
-def choose(wanted: str, python: PythonInstallation) -> SandboxChoice:
+def choose(wanted: str, python: PythonInstallation) -> Sandbox:
     if wanted == "none":
         detail = f"The sandbox is turned off. {UNCONFINED} Set `sandbox` to auto to turn it on."
-        return SandboxChoice(SandboxStatus("none", False, detail), unconfined)
+        return Sandbox("none", detail, unconfined)
     usual = ["sandbox-exec"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
     failures = []
     for name in usual if wanted == "auto" else [wanted]:
@@ -57,13 +61,11 @@ def choose(wanted: str, python: PythonInstallation) -> SandboxChoice:
         except (Refusal, OSError) as error:
             failures.append(f"{name} does not work here: {str(error).rstrip('.')}. {sandbox.FIX}")
         else:
-            return SandboxChoice(
-                SandboxStatus(name, True, " ".join([sandbox.describe(), *failures])), sandbox.confine
-            )
+            return Sandbox(name, " ".join([sandbox.describe(), *failures]), sandbox.confine)
     if wanted == "auto":
-        return SandboxChoice(SandboxStatus("none", False, " ".join([UNCONFINED, *failures])), unconfined)
+        return Sandbox("none", " ".join([UNCONFINED, *failures]), unconfined)
     detail = f"{failures[0]} No code runs until it works or `sandbox` is set to auto."
-    return SandboxChoice(SandboxStatus("none", False, detail), None)
+    return Sandbox("none", detail, None)
 
 
 def _self_test(confine: Confine, python: PythonInstallation) -> None:
