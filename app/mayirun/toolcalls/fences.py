@@ -31,11 +31,8 @@ class Fence:
     def label(self) -> str:
         return "".join(self.info.lower().split()[:1])
 
-    def matches(self, marks: str) -> bool:
-        return marks.startswith(self.marks)
 
-
-def opening(cursor: StreamCursor, indent: int) -> Reading[Fence | None]:
+def opening_fence(cursor: StreamCursor, indent: int) -> Reading[Fence | None]:
     """The fence that opens here, if one does. Nothing is consumed."""
     if not (yield from cursor.sees("```", "~~~")):
         return None
@@ -56,7 +53,7 @@ def skip_ordinary(cursor: StreamCursor, fence: Fence, say: Sink) -> Reading[None
         start = cursor.offset
         yield from cursor.pour(r"[^\n]", say)
         line = _FENCE_LINE.match(cursor.since(start))
-        if line and fence.matches(line[1]) and line.start(1) < fence.indent + 4:
+        if line and line[1].startswith(fence.marks) and line.start(1) < fence.indent + 4:
             depth += bool(_LABELLED.fullmatch(line[2])) - (not line[2].strip())
 
 

@@ -107,10 +107,9 @@ def value(cursor: StreamCursor, depth: int = 0) -> Reading[Any]:
     word = yield from cursor.run(r"[\w.+\-]")
     if word == "r" and (text := (yield from _string(cursor, raw=True))) is not None:
         return text
+    # No number is written so, and a code such as 007 needs its zeros. A schema may yet type it.
     if depth and _PADDED.fullmatch(word):
-        return (
-            word  # No number is written so, and a code such as 007 needs its zeros. A schema may yet type it.
-        )
+        return word
     try:
         return _scalar(word)
     except BadLiteral:

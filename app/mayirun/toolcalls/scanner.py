@@ -9,12 +9,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from types import MappingProxyType
 
-from mayirun.toolcalls import dialects, fences
+from mayirun.toolcalls import dialects
 from mayirun.toolcalls.arguments import Schema
 from mayirun.toolcalls.attempt import ParseAttempt, Reader
 from mayirun.toolcalls.cursor import CallTooLong, Reading, StreamCursor
 from mayirun.toolcalls.events import Event, Prose, Thought, ThoughtUnclosed, WasThought
 from mayirun.toolcalls.execute_tag import OPENER, read_tag
+from mayirun.toolcalls.fences import CodeBlock, Fence, opening_fence, skip_ordinary
 from mayirun.toolcalls.literals import CLOSERS
 
 MAX_QUOTED = 2_000  # How far to look for the end of inline code that holds a marker.
@@ -44,7 +45,27 @@ class Scanner:
         expects_json: bool = False,
     ) -> None:
         self._cursor = StreamCursor()
-        self._reading = _Reply(self._cursor, tools, fences, tag).read(expects_json)
+        self._tools = tools
+        self._labels = fences
+        self._marked = dict(dialects.MARKED) if tools else {}
+        if tag:
+            self._marked[OPENER] = ("tag", read_tag)
+        self._markers = (
+            *self._marked,
+            *(dialects.WRAPPERS if tools else ()),
+            *dialects.THINKING,
+            *dialects.THINKING.values(),
+            *_HARMONY_STARTS,
+        )
+        first_characters = {marker[0] for marker in self._markers} | set("`~\n")
+        self._plain = f"[^{re.escape(''.join(sorted(first_characters)))}]"
+        self._line = ""  # How the current line of prose starts.
+        self._last = ""  # How the prose so far ends.
+        self._spoke = False  # There has been prose other than white space.
+        self._thought = False
+        self._harmony = False
+        self._after_call = False  # Only white space has followed the last call.
+        self._reading = self._read(expects_json)
 
     def feed(self, text: str) -> list[Event]:
         self._cursor.add(text)
@@ -67,34 +88,7 @@ class Scanner:
         next(self._reading, None)
         return self._cursor.drain()
 
-
-class _Reply:
-    def __init__(
-        self, cursor: StreamCursor, tools: Mapping[str, Schema], labels: Mapping[str, str], tag: bool
-    ) -> None:
-        self._cursor = cursor
-        self._tools = tools
-        self._labels = labels
-        self._marked = dict(dialects.MARKED) if tools else {}
-        if tag:
-            self._marked[OPENER] = ("tag", read_tag)
-        self._markers = (
-            *self._marked,
-            *(dialects.WRAPPERS if tools else ()),
-            *dialects.THINKING,
-            *dialects.THINKING.values(),
-            *_HARMONY_STARTS,
-        )
-        first_characters = {marker[0] for marker in self._markers} | set("`~\n")
-        self._plain = f"[^{re.escape(''.join(sorted(first_characters)))}]"
-        self._line = ""  # How the current line of prose starts.
-        self._last = ""  # How the prose so far ends.
-        self._spoke = False  # There has been prose other than white space.
-        self._thought = False
-        self._harmony = False
-        self._after_call = False  # Only white space has followed the last call.
-
-    def read(self, expects_json: bool) -> Reading[None]:
+    def _read(self, expects_json: bool) -> Reading[None]:
         cursor = self._cursor
         while char := (yield from cursor.peek()):
             cursor.forget()
@@ -228,7 +222,7 @@ class _Reply:
 
     def _fence(self) -> Reading[bool]:
         starts_line = bool(_BEFORE_FENCE.fullmatch(self._line))
-        fence = yield from fences.opening(self._cursor, len(self._line) if starts_line else 0)
+        fence = yield from opening_fence(self._cursor, len(self._line) if starts_line else 0)
         if fence is None:
             return False
         label = fence.label
@@ -236,9 +230,7 @@ class _Reply:
         glued = fence.info.strip().lower() == label and not self._line.lstrip().startswith(">")
         if label in self._labels and (starts_line or (glued and (yield from self._line_follows(fence)))):
             tool = self._labels[label]
-            return (
-                yield from self._attempt(f"fence:{label}", lambda a: fences.CodeBlock(a, fence, tool).read())
-            )
+            return (yield from self._attempt(f"fence:{label}", lambda a: CodeBlock(a, fence, tool).read()))
         if label == "tool_code" and (yield from self._attempt("tool-code", dialects.tool_code, guess=True)):
             return True
         could_be_all = label in _JSON_LABELS and not self._spoke and not self._after_call and self._tools
@@ -246,10 +238,10 @@ class _Reply:
             return True
         if not starts_line and not (label.isalpha() and glued):
             return False
-        yield from fences.skip_ordinary(self._cursor, fence, self._say)
+        yield from skip_ordinary(self._cursor, fence, self._say)
         return True
 
-    def _line_follows(self, fence: fences.Fence) -> Reading[bool]:
+    def _line_follows(self, fence: Fence) -> Reading[bool]:
         with self._cursor.ahead():
             self._cursor.take(len(fence.marks) + len(fence.info))
             return bool((yield from self._cursor.peek()))
