@@ -71,28 +71,22 @@ class RunRequests:
     def _create(self, tool: Tool) -> str:
         self._check_changes()
         self._library.save(self._owner, [tool])
-        self._note(
-            f"{'replaced' if tool.name in self._tools else 'saved'} {tool.name}",
-            self._tools | {tool.name: tool},
-        )
+        self._changes.append(f"{'replaced' if tool.name in self._tools else 'saved'} {tool.name}")
+        self._tools = dict(sorted((self._tools | {tool.name: tool}).items()))
+        self._database.show_tools(self._tools.values())
         return f"Saved the tool {tool.name}."
 
     def _delete(self, tool: Tool) -> str:
         self._check_changes()
         self._library.delete(self._owner, tool.name)
-        self._note(
-            f"deleted {tool.name}", {name: kept for name, kept in self._tools.items() if name != tool.name}
-        )
+        self._changes.append(f"deleted {tool.name}")
+        del self._tools[tool.name]
+        self._database.show_tools(self._tools.values())
         return f"Deleted the tool {tool.name}."
 
     def _check_changes(self) -> None:
         if len(self._changes) >= MAX_CHANGES:
             raise TooLarge(f"One run may change the library {MAX_CHANGES} times.")
-
-    def _note(self, change: str, tools: dict[str, Tool]) -> None:
-        self._changes.append(change)
-        self._tools = dict(sorted(tools.items()))
-        self._database.show_tools(self._tools.values())
 
 
 def _distinct(columns: list[str]) -> list[str]:
@@ -100,7 +94,7 @@ def _distinct(columns: list[str]) -> list[str]:
     names: dict[str, None] = {}
     for column in columns:
         numbered = (f"{column}_{number}" for number in itertools.count(2))
-        names[
-            next(n for n in numbered if n not in names and n not in columns) if column in names else column
-        ] = None
+        if column in names:
+            column = next(name for name in numbered if name not in names and name not in columns)
+        names[column] = None
     return list(names)

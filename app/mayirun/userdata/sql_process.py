@@ -33,25 +33,10 @@ _TOOLS_VIEW = """
     SELECT saved_tool(i, 0) AS name, saved_tool(i, 1) AS description, saved_tool(i, 2) AS code
     FROM n WHERE saved_tool(i, 0) IS NOT NULL
 """
-_PRAGMAS = {
-    *(
-        "table_info",
-        "table_xinfo",
-        "table_list",
-        "index_list",
-        "index_info",
-        "index_xinfo",
-        "foreign_key_list",
-    ),
-    *(
-        "foreign_keys",
-        "foreign_key_check",
-        "defer_foreign_keys",
-        "user_version",
-        "integrity_check",
-        "quick_check",
-    ),
-}
+_PRAGMAS = """
+    table_info table_xinfo table_list index_list index_info index_xinfo foreign_key_list
+    foreign_keys foreign_key_check defer_foreign_keys user_version integrity_check quick_check
+"""
 _READABLE_PRAGMAS = {"data_version", "page_size", "page_count", "journal_mode"}
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _TOOLS_ARE_FIXED = "The tools table is read-only; use createTool and deleteTool."
@@ -93,7 +78,7 @@ class Session:
         if action in (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH):
             self._denied = _ONE_FILE
         elif action == sqlite3.SQLITE_PRAGMA:
-            if first in _PRAGMAS or (first in _READABLE_PRAGMAS and not second):
+            if first in _PRAGMAS.split() or (first in _READABLE_PRAGMAS and not second):
                 return sqlite3.SQLITE_OK
             self._denied = f"PRAGMA {first[:40]} is not allowed; table_info and the like are."
         elif action == sqlite3.SQLITE_FUNCTION and second in ("load_extension", "fts3_tokenizer"):
@@ -165,10 +150,7 @@ def _statements(script: str) -> Iterator[str]:
             yield script[start:end]
             start = end
     # A trailing comment would replace the last statement's rows with none.
-    rest = [
-        line for line in script[start:].splitlines() if line.strip() and not line.lstrip().startswith("--")
-    ]
-    if rest:
+    if any(line.strip() and not line.lstrip().startswith("--") for line in script[start:].splitlines()):
         yield script[start:]
 
 

@@ -19,9 +19,8 @@ def export(tools: Iterable[Tool]) -> str:
 
 def read(data: bytes) -> list[Tool]:
     try:
-        document = json.loads(
-            data
-        )  # From bytes it takes UTF-8, -16 and -32, with or without a byte order mark.
+        # From bytes it takes UTF-8, -16 and -32, with or without a byte order mark.
+        document = json.loads(data)
     except UnicodeDecodeError:
         raise Refusal("The file is not Unicode text; save it as UTF-8 and import it again.") from None
     except (ValueError, RecursionError) as error:

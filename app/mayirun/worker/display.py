@@ -9,6 +9,7 @@ import io
 import numbers
 import re
 import sys
+from html import unescape
 from typing import Any
 
 from .channel import Channel, HostError
@@ -43,8 +44,7 @@ class DisplayPublisher:
         self._streams.flush()
         self._streams.used = True
         if len(image) > MAX_IMAGE or len(html) > MAX_HTML:
-            text, html, image = "[Too large to show. Save it to a file instead.]", "", b""
-            self.send(text)
+            self.send("[Too large to show. Save it to a file instead.]")
             return False
         if len(text) > MAX_TEXT:
             half = MAX_TEXT // 2
@@ -134,8 +134,6 @@ def _table_text(frame: Any) -> str:
 def _html_text(value: Any, html: str) -> str:
     words = repr(value)
     if re.fullmatch(r"<.* object(?: at \w+)?>|<.* at 0x\w+>", words):  # It says nothing of the content.
-        from html import unescape
-
         words = re.sub(r"(?is)<(style|script)\b.*?(?:</\1>|\Z)|<[^>]*>?", " ", html[:MAX_HTML])
         words = "[HTML was shown to the user.] " + " ".join(unescape(words).split())
     words = re.sub(r"base64,[\w+/=]+", "...", words).strip()

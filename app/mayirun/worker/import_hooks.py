@@ -25,7 +25,7 @@ class _Hook:
         self._searching = False
         self._loader: Any = None
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
         if name != self._name or self._searching:
             return None
         self._searching = True
@@ -36,8 +36,7 @@ class _Hook:
         if spec is None or spec.loader in (None, self):
             return None
         self._loader, spec.loader = spec.loader, self
-        found: ModuleSpec = spec
-        return found
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> Any:
         return self._loader.create_module(spec)

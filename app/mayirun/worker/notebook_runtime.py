@@ -48,8 +48,7 @@ class NotebookRuntime:
         with suppress(ImportError):
             import pandas
 
-            pandas.set_option("display.width", 200)
-            pandas.set_option("display.max_columns", 20)
+            pandas.set_option("display.width", 200, "display.max_columns", 20)
 
     def visit(self, cell: ast.Module) -> ast.Module:
         """IPython calls this before each cell. It imports what the code forgot to, as mayirun did."""

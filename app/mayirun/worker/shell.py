@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import dis
 import linecache
 import sys
 import types
@@ -71,9 +72,8 @@ class Shell:
         if value is not None and not self.plots.stands_for_chart(value):
             self._show(value, "value")
         elif self._publisher.is_blank() and not self.plots.any_open():
-            with suppress(
-                Exception, SystemExit
-            ):  # The code did not ask for this, so it must not fail the run.
+            # The code did not ask for this, so it must not fail the run.
+            with suppress(Exception, SystemExit):
                 if name := _computed_last(self._tree):
                     if text := display.assignment(name, self._namespace[name]):
                         self._publisher.send(text, kind="value")
@@ -134,6 +134,4 @@ def _computed_last(tree: ast.Module) -> str:
 
 
 def _assigns_df(program: types.CodeType) -> bool:
-    import dis
-
     return any(step.opname == "STORE_NAME" and step.argval == "df" for step in dis.get_instructions(program))

@@ -62,12 +62,9 @@ def _format(error: BaseException, folder: str) -> str:
         half = MAX_FRAMES // 2
         entries[half:-half] = [f"  [{len(entries) - MAX_FRAMES} more calls]"]
     heading = ["Traceback (most recent call last):"] if entries else []
-    members = error.exceptions[:MAX_GROUP] if hasattr(error, "exceptions") and _is_group(error) else ()
+    is_group = any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__)
+    members = getattr(error, "exceptions", ())[:MAX_GROUP] if is_group else ()
     return "\n".join([*heading, *entries, _summary(error), *(f"- {_summary(m)}" for m in members)])
-
-
-def _is_group(error: BaseException) -> bool:
-    return any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__)
 
 
 def _summary(error: BaseException) -> str:

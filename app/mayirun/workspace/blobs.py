@@ -41,7 +41,7 @@ def copy(source: BinaryIO, target: BinaryIO, size: int) -> str:
 
 
 class Blobs:
-    """Callers hold the store's lock while they add or drop."""
+    """Callers hold the store's lock while they add."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -73,6 +73,3 @@ class Blobs:
                 return status.st_blocks * 512 if digest_of(file, status.st_size) == digest else None
         except NotFound:
             return None
-
-    def drop(self, name: str) -> None:
-        (self.folder / name).unlink(missing_ok=True)

@@ -201,7 +201,7 @@ class Snapshots:
         if not unused.isdisjoint(self._read_cache().values()):
             self._cache.unlink()
         for digest in unused:
-            self._blobs.drop(digest)
+            (self._blobs.folder / digest).unlink(missing_ok=True)
 
     def _digests(self, snapshot: str) -> set[str]:
         try:
