@@ -113,7 +113,7 @@ class Machine:
         assert server.returncode == 0, server.stderr
         outcome = json.loads(server.stdout.splitlines()[-1])["outcome"]
         assert outcome["state"] == "finished", outcome
-        result = json.loads(outcome["outputs"][-1]["text"])
+        result = json.loads(outcome["outputs"][-1]["data"]["text/plain"])
         assert result["user"] == self.identity.get("user", os.getuid())
         # Sending a datagram succeeds whether or not it arrives.
         lost = set() if self._datagram_arrived() else {"udp"}
