@@ -15,7 +15,7 @@ from tests.support.people import Member
 RATE = 30  # tokens a second, in each reply
 BEFORE_RUN, AFTER_RUN = 40, 160  # tokens
 TYPING, READING = (5, 25), (1, 5)  # seconds
-PATIENCE = 120
+FRAME_TIMEOUT = 120
 NUISANCE_SECONDS = 50
 NUISANCES = {"flood": "print(os.urandom(2000).hex()); time.sleep(0.05)", "spin": "pass"}
 _LOOP = f"import os, time\nend = time.time() + {NUISANCE_SECONDS}\nwhile time.time() < end:\n    "
@@ -113,7 +113,7 @@ class Guest:
 
     def _hear(self, wanted: str | re.Pattern[str]) -> re.Match[str]:
         while True:
-            frame, now = self.socket.recv(PATIENCE), time.monotonic()
+            frame, now = self.socket.recv(FRAME_TIMEOUT), time.monotonic()
             if strangers := set(_MARK.findall(frame)) - {str(self._number)}:
                 self._tally.faults.append(f"guest {self._number} was sent the words of {strangers}")
             for token in _TOKEN.finditer(frame):

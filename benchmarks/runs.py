@@ -32,7 +32,7 @@ class Bench:
         self.executor, self.root = executor, root
         self.chats, self.site = root / "chats", root / "site"
 
-    def new_place(self) -> RunEnvironment:
+    def new_run_env(self) -> RunEnvironment:
         return RunEnvironment(self.executor.new_folder(self.chats, self.site), self.site)
 
     def run(
@@ -69,7 +69,7 @@ def say(result: str, target: str, met: bool) -> bool:
 
 
 def warm_run(bench: Bench) -> bool:
-    ours = partial(bench.run, bench.new_place(), "print(1 + 1)")
+    ours = partial(bench.run, bench.new_run_env(), "print(1 + 1)")
     ours()
     plain = partial(bench.plain, "print(1 + 1)")
     return compare("Warm trivial run", [(milliseconds(ours), milliseconds(plain)) for _ in range(101)])
@@ -79,7 +79,7 @@ def first_plot(bench: Bench) -> bool:
     samples = []
     for _ in range(7):
         bench.executor.prepare(bench.chats, bench.site)
-        run_env = bench.new_place()
+        run_env = bench.new_run_env()
         bench.run(run_env, "")  # Stands for the time in which a person types: the spare finishes its imports.
         ours = milliseconds(partial(bench.run, run_env, PLOT))
         samples.append((ours, milliseconds(partial(bench.plain, PLOT + SAVE))))
@@ -88,13 +88,13 @@ def first_plot(bench: Bench) -> bool:
 
 
 def javascript(bench: Bench) -> bool:
-    block = partial(bench.run, bench.new_place(), "({log}) => { log(1); return 2 }", "javascript")
+    block = partial(bench.run, bench.new_run_env(), "({log}) => { log(1); return 2 }", "javascript")
     median = statistics.median(milliseconds(block) for _ in range(21))
     return say(f"Trivial JavaScript block: {median:.0f} ms", "150", median < 150)
 
 
 def flood(bench: Bench) -> bool:
-    run_env, server = bench.new_place(), psutil.Process()
+    run_env, server = bench.new_run_env(), psutil.Process()
     bench.run(run_env, "")
     sizes = [server.memory_info().rss]
     outcome = bench.run(run_env, FLOOD, report=lambda _: sizes.append(server.memory_info().rss))

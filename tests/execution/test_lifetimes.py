@@ -213,7 +213,7 @@ def test_the_least_recently_used_worker_makes_room(new_chat, tmp_path):
 
 
 def test_a_busy_worker_is_not_evicted(new_chat, tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "PATIENCE", 0.1)
+    monkeypatch.setattr(pool, "WAIT_TIMEOUT", 0.1)
     busy, control = new_chat(max_workers=1), RunControl()
     other = Chat(busy.executor, tmp_path)
     waiting = busy.run_in_background("input()", control=control)

@@ -75,7 +75,7 @@ def test_a_fork_that_returns_does_not_become_a_second_worker(chat):
     assert text(outcome, "value") == "1" and "EOFError" in text(outcome, "stderr")
 
 
-def test_lone_surrogates_never_leave_the_runtime(chat):
+def test_lone_surrogates_never_leave_the_executor(chat):
     seen = []
     code = r"""
         class Odd:

@@ -8,10 +8,10 @@ def test_a_new_chat_gets_the_spare_once(new_chat, tmp_path):
     executor = new_chat().executor
     for _ in range(2):
         executor.prepare(tmp_path / "chats", tmp_path / "site")
-    lucky, later = Chat(executor, tmp_path), Chat(executor, tmp_path)
+    first, later = Chat(executor, tmp_path), Chat(executor, tmp_path)
     imported = "import os, sys; 'matplotlib.pyplot' in sys.modules, dir(), os.listdir()"
-    assert text(lucky.run(imported)).startswith("(True, ['__builtins__'")
-    assert later.value(imported).startswith("(False") and not list(lucky.folder.iterdir())
+    assert text(first.run(imported)).startswith("(True, ['__builtins__'")
+    assert later.value(imported).startswith("(False") and not list(first.folder.iterdir())
     assert len(list((tmp_path / "chats").iterdir())) == 3
     # The font list that the spare built saves later workers from building it.
     assert "fontlist" in later.value("os.listdir(os.environ['MPLCONFIGDIR'])")
@@ -32,12 +32,12 @@ def test_an_unused_spare_is_removed(tmp_path):
 
 def test_only_empty_spares_of_dead_servers_are_tidied(tmp_path):
     live, owned = spare_folders.SpareFolder(tmp_path), spare_folders.SpareFolder(tmp_path)
-    owned.hand_over()
+    owned.claim()
     for name in ("stale", "filled"):
         (tmp_path / name).mkdir()
         (tmp_path / f".spare-{name}").touch()
     (tmp_path / "filled/file").touch()
-    spare_folders.tidy(tmp_path)
+    spare_folders.remove_stale(tmp_path)
     assert {path for path in tmp_path.iterdir() if path.is_dir()} == {
         live.path,
         owned.path,

@@ -44,8 +44,8 @@ def _code(language, mark, rest=""):
     return fence(f"await Deno.writeTextFile('{TALLY}', '{mark} ', {{append: true}});\n{rest}", "run-js")
 
 
-def streaming(trial, dice, mark):
-    chat, words = dice.choice(trial.chats), [f"{mark}w{n} " for n in range(6000)]
+def streaming(trial, rng, mark):
+    chat, words = rng.choice(trial.chats), [f"{mark}w{n} " for n in range(6000)]
 
     def slowly():
         for word in words:
@@ -55,7 +55,7 @@ def streaming(trial, dice, mark):
     trial.prompt(chat, mark, slowly())
     query = "SELECT parts FROM messages WHERE chat = ? AND role = 'assistant' ORDER BY id"
     wait_for(lambda: "The model has been asked" not in trial.person.page(chat))
-    time.sleep(dice.uniform(0, 1.5))
+    time.sleep(rng.uniform(0, 1.5))
     trial.kill()
     landed = trial.turn(chat) == "streaming"
     trial.restart()
@@ -65,11 +65,11 @@ def streaming(trial, dice, mark):
     return landed and f"streaming, {'some' if saved else 'no'} text saved"
 
 
-def waiting(trial, dice, mark):
-    chat = dice.choice(trial.chats)
-    trial.prompt(chat, mark, _code(dice.choice(list(ENDLESS)), mark))
+def waiting(trial, rng, mark):
+    chat = rng.choice(trial.chats)
+    trial.prompt(chat, mark, _code(rng.choice(list(ENDLESS)), mark))
     card = trial.person.card(chat)
-    time.sleep(dice.uniform(0, 0.2))
+    time.sleep(rng.uniform(0, 0.2))
     trial.kill()
     assert trial.turn(chat) == "awaiting"
     trial.restart()
@@ -80,16 +80,16 @@ def waiting(trial, dice, mark):
     return "waiting at a card"
 
 
-def _running(language, trial, dice, mark):
-    chat = dice.choice(trial.chats)
-    trial.prompt(chat, mark, _code(language, mark, dice.choice(ENDLESS[language])))
+def _running(language, trial, rng, mark):
+    chat = rng.choice(trial.chats)
+    trial.prompt(chat, mark, _code(language, mark, rng.choice(ENDLESS[language])))
     card = trial.person.card(chat)
     assert trial.person.approve(card).is_success
     # The first kill falls in the code. Some later ones fall while the worker starts.
-    if must_begin := dice.random() < 0.7 or language not in trial.begun:
+    if must_begin := rng.random() < 0.7 or language not in trial.begun:
         trial.begun.add(language)
         wait_for(lambda: trial.runs()[mark], 90)
-    time.sleep(dice.random() ** 2 * (1.2 if must_begin else 0.3))
+    time.sleep(rng.random() ** 2 * (1.2 if must_begin else 0.3))
     processes = trial.kill()
     began = trial.runs()[mark]
     assert trial.turn(chat) == "running"
@@ -102,19 +102,19 @@ def _running(language, trial, dice, mark):
     return f"running {language}, {'in' if began else 'before'} the code"
 
 
-def python(trial, dice, mark):
-    return _running("python", trial, dice, mark)
+def python(trial, rng, mark):
+    return _running("python", trial, rng, mark)
 
 
-def javascript(trial, dice, mark):
-    return _running("javascript", trial, dice, mark)
+def javascript(trial, rng, mark):
+    return _running("javascript", trial, rng, mark)
 
 
-def uploading(trial, dice, mark):
-    chat, name = dice.choice(trial.chats), f"{mark}.bin"
-    assert trial.person.attach(chat, *_offer(trial, f"{mark}-whole.bin", dice.randbytes(5000))).is_success
-    _, data = _offer(trial, name, dice.randbytes(3 * MB))
-    cut, killed = dice.randrange(MB + 100_000, len(data)), threading.Event()
+def uploading(trial, rng, mark):
+    chat, name = rng.choice(trial.chats), f"{mark}.bin"
+    assert trial.person.attach(chat, *_offer(trial, f"{mark}-whole.bin", rng.randbytes(5000))).is_success
+    _, data = _offer(trial, name, rng.randbytes(3 * MB))
+    cut, killed = rng.randrange(MB + 100_000, len(data)), threading.Event()
 
     def pieces():
         yield data[:cut]
@@ -134,14 +134,14 @@ def uploading(trial, dice, mark):
     return "uploading, part on disk"
 
 
-def reading(trial, dice, mark):
+def reading(trial, rng, mark):
     """The upload is whole, and a worker is reading its table."""
-    chat = dice.choice(trial.chats)
+    chat = rng.choice(trial.chats)
     name, data = _offer(trial, f"{mark}.csv", f"{mark}size,weight\n".encode() + b"1,2\n" * 20_000)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(trial.person.attach, chat, name, data)
         wait_for(lambda: name in trial.person.client.get(f"/c/{chat}").text)
-        time.sleep(dice.uniform(0, 0.2))
+        time.sleep(rng.uniform(0, 0.2))
         trial.kill()
     landed = not json.loads(trial.rows("SELECT file FROM files ORDER BY message")[-1][0])["tables"]
     trial.restart()
@@ -150,7 +150,7 @@ def reading(trial, dice, mark):
     return landed and "uploading, table being read"
 
 
-def working(trial, dice, mark):
+def working(trial, rng, mark):
     """Three chats send, approve and attach as fast as they can, so that kills also fall inside requests."""
     approved, steps = {}, []
 
@@ -167,12 +167,12 @@ def working(trial, dice, mark):
                 assert trial.person.attach(chat, *_offer(trial, f"{own}.bin", own.encode())).is_success
                 steps.append("attached")
 
-    chats, enough = dice.sample(trial.chats, 3), dice.randint(2, 14)
+    chats, enough = rng.sample(trial.chats, 3), rng.randint(2, 14)
     with ThreadPoolExecutor(len(chats)) as pool:
         workers = [pool.submit(work, chat) for chat in chats]
         try:
             wait_for(lambda: len(steps) >= enough or any(worker.done() for worker in workers), 90)
-            time.sleep(dice.uniform(0, 0.05))
+            time.sleep(rng.uniform(0, 0.05))
         finally:
             trial.kill()
         for worker in workers:
@@ -201,7 +201,7 @@ def _being_written(trial):
     return 0
 
 
-def _migrating(growing, trial, dice):
+def _migrating(growing, trial, rng):
     """Killed once the file named `growing` has reached a seeded size."""
     original, folder = trial.folder / "old", trial.folder / "migrating"
     if not original.exists():
@@ -210,7 +210,7 @@ def _migrating(growing, trial, dice):
     shutil.rmtree(folder, ignore_errors=True)
     data = shutil.copytree(original, folder / "data")
     database, backup = data / "mayirun.db", data / "mayirun.db.v1.backup"
-    goal = dice.uniform(0.02, 0.7) * size(database)
+    goal = rng.uniform(0.02, 0.7) * size(database)
     settings = environment(data_dir=data, upstream=trial.model.url, port=0, no_browser=True)
     with subprocess.Popen(COMMAND, env=settings, stdout=subprocess.DEVNULL) as process:
         try:
@@ -237,13 +237,13 @@ def _migrating(growing, trial, dice):
     return landed and f"migrating, {landed}"
 
 
-def backing_up(trial, dice, mark):
-    landed = _migrating("mayirun.db.*", trial, dice)
+def backing_up(trial, rng, mark):
+    landed = _migrating("mayirun.db.*", trial, rng)
     return landed == "migrating, in its backup" and landed
 
 
-def migrating(trial, dice, mark):
-    landed = _migrating("mayirun.db-wal", trial, dice)
+def migrating(trial, rng, mark):
+    landed = _migrating("mayirun.db-wal", trial, rng)
     return landed == "migrating, in its transaction" and landed
 
 

@@ -69,19 +69,21 @@ def folder(disk):
 def test_sending_joining_and_searching(person, chat, disk):
     client, other = person.client, new_chat()
     client.post("/share/invitations", data={"places": 1, "hours": 1}).raise_for_status()
-    door = re.search(r"/join/[\w-]+", client.get("/share").text)[0]
+    invitation = re.search(r"/join/[\w-]+", client.get("/share").text)[0]
     assert person.attach(chat, "unindexed.bin", b"data").is_success
     with httpx.Client(base_url=client.base_url, headers=client.headers, trust_env=False) as guest:
         disk.fill(folders_too=True)
         refused(person.send(chat, "Typed in vain."))
         refused(person.send(other, "Typed in vain."))
-        refused(guest.post(door, data={"name": "Guest"}))
+        refused(guest.post(invitation, data={"name": "Guest"}))
         refused(client.get("/search?q=unindexed"))
         assert client.get("/").is_success and "Typed in vain." not in person.page(chat)
         person.check_nothing_is_lost()
 
         disk.free()
-        assert guest.post(door, data={"name": "Guest"}).status_code == 303  # Its one place was not used up.
+        assert (
+            guest.post(invitation, data={"name": "Guest"}).status_code == 303
+        )  # Its one place was not used up.
     assert chat in client.get("/search?q=unindexed").text
     assert "Done." in person.ask(other, "Typed in vain.")
     assert "Done." in person.ask(chat, "Typed in vain.")

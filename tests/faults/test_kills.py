@@ -23,16 +23,16 @@ def test_nothing_is_lost_and_nothing_runs_twice(tmp_path, model):
     trial, landings = Trial(tmp_path, model), Counter()
     try:
         for number in range(KILLS):
-            lap, place = divmod(number, len(MOMENTS))
+            lap, moment = divmod(number, len(MOMENTS))
             for attempt in range(ATTEMPTS):
-                mark = f"k{place}a{attempt}n{lap}x"
-                landed = MOMENTS[place](trial, random.Random(f"{SEED} {mark}"), mark)
+                mark = f"k{moment}a{attempt}n{lap}x"
+                landed = MOMENTS[moment](trial, random.Random(f"{SEED} {mark}"), mark)
                 trial.check_nothing_ran_twice()
                 landings[landed or "too late"] += 1
                 print(f"kill {number + 1}, seed {SEED}: {landed or 'too late'}")
                 if landed:
                     break
-            assert landed, f"No kill landed in {MOMENTS[place].__name__}."
+            assert landed, f"No kill landed in {MOMENTS[moment].__name__}."
     finally:
         trial.server.stop()
-    print(*(f"{count:4} {place}" for place, count in sorted(landings.items())), sep="\n")
+    print(*(f"{count:4} {moment}" for moment, count in sorted(landings.items())), sep="\n")

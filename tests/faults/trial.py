@@ -57,11 +57,11 @@ class Trial:
 
     def kill(self):
         """Returns how many processes the server had under it, once they are all gone."""
-        family = psutil.Process(self.server.process.pid).children(recursive=True)
+        descendants = psutil.Process(self.server.process.pid).children(recursive=True)
         self.server.stop(kill=True)
         self._replies.clear()
-        wait_for(lambda: not any(map(_is_alive, family)) and not self._strays())
-        return len(family)
+        wait_for(lambda: not any(map(_is_alive, descendants)) and not self._strays())
+        return len(descendants)
 
     def _strays(self):
         """Also those that were started in the last instant, or have lost their parent."""

@@ -1,7 +1,7 @@
 import pytest
 
 from mayirun.toolcalls.events import Draft, Found, Incomplete, Prose
-from mayirun.toolcalls.fences import MAX_DOUBT
+from mayirun.toolcalls.fences import MAX_STRING_LOOKAHEAD
 from mayirun.toolcalls.scanner import Scanner
 from tests.toolcalls.scanning import TOOLS, chat_scanner, codes, outcomes, scan, scan_every_way, text_of
 
@@ -89,7 +89,9 @@ def test_a_block_that_the_model_never_closes_is_incomplete(rest, code):
 
 
 def test_an_unbalanced_quote_does_not_hold_a_block_open_for_ever():
-    events = chat_scanner().feed('```python\nprint("""a)\n```\n' + "And so on.\n" * (MAX_DOUBT // 10))
+    events = chat_scanner().feed(
+        '```python\nprint("""a)\n```\n' + "And so on.\n" * (MAX_STRING_LOOKAHEAD // 10)
+    )
     assert codes(events) == ['print("""a)']
 
 

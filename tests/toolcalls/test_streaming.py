@@ -123,7 +123,7 @@ def test_nesting_has_a_limit():
 
 
 def work(chunks, monkeypatch):
-    """Lines executed, and characters that the tape copied, which no line count would show."""
+    """Lines executed, and characters that the cursor copied, which no line count would show."""
     lines = copied = 0
 
     def trace(frame, event, argument):

@@ -21,7 +21,7 @@ class RunControl:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self.stopped = self.evicted = False
-        self._asking = False
+        self._awaiting_input = False
         self._asked_at = 0.0
         self._answer: str | None = None
         self._wakeup: int | None = None
@@ -29,7 +29,7 @@ class RunControl:
     def stop(self) -> None:
         with self._lock:
             self.stopped = True
-            self._asking = False
+            self._awaiting_input = False
             self._wake()
 
     def answer(self, text: str) -> bool:
@@ -37,19 +37,19 @@ class RunControl:
         if len(text) > MAX_ANSWER:
             raise TooLarge(f"An answer may have {MAX_ANSWER:,} characters. Attach longer text as a file.")
         with self._lock:
-            if not self._asking:
+            if not self._awaiting_input:
                 return False
-            self._asking, self._answer = False, text
+            self._awaiting_input, self._answer = False, text
             self._wake()
             return True
 
     @property
-    def unanswered(self) -> float:
+    def seconds_unanswered(self) -> float:
         """Seconds for which the code has been waiting for input."""
-        return time.monotonic() - self._asked_at if self._asking else 0
+        return time.monotonic() - self._asked_at if self._awaiting_input else 0
 
     def evict(self) -> None:
-        """Give up on the awaited input, because another run needs the worker's place."""
+        """Give up on the awaited input, because another run needs the worker's slot."""
         with self._lock:
             self.evicted = True
             self._wake()
@@ -60,9 +60,9 @@ class RunControl:
         if self.stopped:
             raise Stopped
 
-    def await_answer(self, awaited: bool) -> None:
+    def set_awaiting_input(self, awaited: bool) -> None:
         with self._lock:
-            self._asking, self._answer = awaited and not self.stopped, None
+            self._awaiting_input, self._answer = awaited and not self.stopped, None
             self._asked_at = time.monotonic()
 
     def take_answer(self) -> str | None:
@@ -73,17 +73,17 @@ class RunControl:
     @contextmanager
     def wakeup(self) -> Iterator[int]:
         """A descriptor that becomes readable on `stop` and `answer`."""
-        heard, rung = os.pipe()
-        os.set_blocking(rung, False)
+        read_end, write_end = os.pipe()
+        os.set_blocking(write_end, False)
         with self._lock:
-            self._wakeup = rung
+            self._wakeup = write_end
         try:
-            yield heard
+            yield read_end
         finally:
             with self._lock:
                 self._wakeup = None
-            os.close(heard)
-            os.close(rung)
+            os.close(read_end)
+            os.close(write_end)
 
     def _wake(self) -> None:
         if self._wakeup is not None:

@@ -1,4 +1,4 @@
-"""The one door to running code. Every method is thread-safe."""
+"""The entry point for running code. Every method is thread-safe."""
 
 import errno
 import logging
@@ -43,7 +43,7 @@ class LocalExecutor:
         self._limits = limits
         self._starter = WorkerStarter(limits, sandbox, python, private)
         self._pool = WorkerPool(limits)
-        self._unreadable: FailedLoads = {}
+        self._failed_loads: FailedLoads = {}
         self._changed = threading.Condition()
         self._active: list[RunControl] = []
         self._spare: tuple[spare_folders.SpareFolder, Path] | None = None  # with its site
@@ -73,7 +73,7 @@ class LocalExecutor:
                 return
             self._spare_since = time.monotonic()
             try:
-                spare_folders.tidy(parent)
+                spare_folders.remove_stale(parent)
                 folder = spare_folders.SpareFolder(parent)
             except OSError as error:
                 log.warning("No spare worker can be prepared in %s: %s", parent, error)
@@ -89,7 +89,7 @@ class LocalExecutor:
             if not (spare := self._spare_for(parent, site)):
                 return spare_folders.make_folder(parent)
             self._spare = None
-        spare.hand_over()
+        spare.claim()
         self._pool.adopt_spare(spare.path)
         return spare.path
 
@@ -105,7 +105,7 @@ class LocalExecutor:
                 return run.javascript()
             self._compile_once()
             with self._pool.hold(job.run_env.folder, control) as slot:
-                return run.python(slot, self._unreadable)
+                return run.python(slot, self._failed_loads)
 
         return self._attempt(work, reporter, control)
 
@@ -135,7 +135,7 @@ class LocalExecutor:
         """Read one file afresh and bind its variables. `tables` are the chat's other sources."""
         control, reporter = RunControl(), ProgressReporter(OutputBuffer(None, 0))
         job = Job("python", "", run_env, record=run_env.folder, tables=(*tables, source))  # Records nothing.
-        self._unreadable.pop((run_env.folder, source), None)
+        self._failed_loads.pop((run_env.folder, source), None)
         try:
             with self._tracked(control), self._pool.hold(run_env.folder, control) as slot:
                 self._compile_once()
@@ -152,9 +152,9 @@ class LocalExecutor:
     def retire(self, folder: Path) -> None:
         """End the folder's Python worker, and with it any run that it is doing."""
         self._pool.retire(folder)
-        for key in list(self._unreadable):
+        for key in list(self._failed_loads):
             if key[0] == folder:
-                self._unreadable.pop(key, None)
+                self._failed_loads.pop(key, None)
 
     def retire_all(self, parent: Path) -> None:
         with self._changed:

@@ -90,7 +90,7 @@ class Installation:
                     pip.receive(min(now + 1, self._reporter.due), wakeup, self._reporter.output.write)
                     self._reporter.tick()
                 raise Refusal(f"The install was given up after {TIMEOUT / 60:g} minutes. Try again.")
-            return process.status(patience=30) == 0
+            return process.status(timeout=30) == 0
 
 
 @contextmanager

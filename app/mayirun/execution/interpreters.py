@@ -48,7 +48,7 @@ def inspect_python(given: Path) -> PythonInstallation:
     given = given.expanduser()
     if (given / "bin/python").exists():
         given /= "bin/python"
-    # Not resolved: a virtual environment is recognised by the place of its link.
+    # Not resolved: a virtual environment is recognised by where its link lies.
     program = given.absolute() if given.exists() else shutil.which(given)
     if not program:
         raise Refusal(f"There is no Python at {given}. {fix}")

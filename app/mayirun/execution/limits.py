@@ -35,20 +35,20 @@ class LimitChecker:
     def __init__(self, limits: Limits, tree: ProcessTree, folders: tuple[Path, ...]) -> None:
         self._limits, self._tree, self._folders = limits, tree, folders
         # A folder that is over the limit already may stay so, or no run could clear it.
-        self._room = max(limits.disk_limit * MB, _measure(folders)[0] + MB // 16)
+        self._max_bytes = max(limits.disk_limit * MB, _measure(folders)[0] + MB // 16)
         self.due = self._disk_due = time.monotonic() + INTERVAL
 
     def check(self) -> LimitExceeded | None:
         """The periodic check. A folder that is slow to measure is measured less often."""
         self._tree.members()
-        self._tree.give_way()
+        self._tree.lower_priority()
         started = time.monotonic()
         self.due = started + INTERVAL
-        if (breach := self._check_tree()) or started < self._disk_due:
-            return breach
-        breach = self._check_disk(self._tree.unlinked_bytes())
+        if (exceeded := self._check_tree()) or started < self._disk_due:
+            return exceeded
+        exceeded = self._check_disk(self._tree.unlinked_bytes())
         self._disk_due = started + 5 * (time.monotonic() - started)
-        return breach
+        return exceeded
 
     def check_frozen(self) -> LimitExceeded | None:
         """The last check, which catches a run that was over before the first periodic one."""
@@ -67,7 +67,7 @@ class LimitChecker:
 
     def _check_disk(self, unlinked: int) -> LimitExceeded | None:
         size, complete = _measure(self._folders)
-        if size + unlinked > self._room:
+        if size + unlinked > self._max_bytes:
             return LimitExceeded(disk_note(self._limits))
         if not complete:
             return LimitExceeded(

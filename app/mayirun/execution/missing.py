@@ -73,6 +73,6 @@ def package_for(module: str) -> str:
     return package if is_package_name(package) else ""
 
 
-def lacked_network(outputs: Iterable[Output], *, failed: bool) -> bool:
+def needed_network(outputs: Iterable[Output], *, failed: bool) -> bool:
     """Also true of a run that caught the error and printed it, as models' code tends to."""
     return any(_NO_NETWORK.search(o.text) or (failed and _REFUSED.search(o.text)) for o in outputs)

@@ -22,7 +22,7 @@ ENTRY_COST = 40  # What each change of stream counts for, which bounds the numbe
 MAX_DISPLAYS = 40
 MAX_IMAGE = 5 * 1024 * 1024
 MAX_HTML = 1_000_000  # characters in one run
-MAX_HELD_LOG = 256 * 1024
+MAX_PENDING_LOG = 256 * 1024
 
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]{0,32}[ -/]?[@-~]|\][^\x07\x1b\n]{0,200}(?:\x07|\x1b\\)|[()][0-B]|[78=>M])"
@@ -41,14 +41,14 @@ class _Decoder:
 
     def __init__(self) -> None:
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
-        self._held = ""
+        self._pending = ""
 
     def decode(self, data: bytes, *, final: bool = False) -> str:
-        text, self._held = self._held + self._utf8.decode(data, final), ""
+        text, self._pending = self._pending + self._utf8.decode(data, final), ""
         if "\x1b" not in text:
             return text
         if not final and (unfinished := _UNFINISHED.search(text, max(0, len(text) - 210))):
-            text, self._held = text[: unfinished.start()], unfinished[0]
+            text, self._pending = text[: unfinished.start()], unfinished[0]
         return _ESCAPE.sub("", text)
 
 
@@ -57,28 +57,28 @@ class _Log:
 
     def __init__(self, path: Path, limit_mb: int, note: Callable[[str], None]) -> None:
         self._path, self._limit_mb, self._note = path, limit_mb, note
-        self._held = bytearray()
+        self._pending = bytearray()
         self._file: BinaryIO | None = None
-        self._room = limit_mb * 1024 * 1024
+        self._remaining = limit_mb * 1024 * 1024
         self._ended = False
 
     def write(self, text: str) -> None:
         if self._ended:
             return
         data = text.encode()
-        if len(data) > self._room:
+        if len(data) > self._remaining:
             note = f"The log keeps only the first {self._limit_mb:,} MB of the output (`output_limit`)."
             self._note(note)
-            data = f"{data[: self._room].decode(errors='ignore')}\n[{note}]\n".encode()
+            data = f"{data[: self._remaining].decode(errors='ignore')}\n[{note}]\n".encode()
             self._ended = True
-        self._room -= len(data)
-        self._held += data
-        if len(self._held) > MAX_HELD_LOG:
-            self._spill()
+        self._remaining -= len(data)
+        self._pending += data
+        if len(self._pending) > MAX_PENDING_LOG:
+            self._flush()
 
     def close(self, *, keep: bool) -> int:
-        if keep and self._held:
-            self._spill()
+        if keep and self._pending:
+            self._flush()
         if self._file:
             with suppress(OSError):
                 self._file.close()
@@ -87,17 +87,17 @@ class _Log:
                 self._path.unlink()
         return 0
 
-    def _spill(self) -> None:
+    def _flush(self) -> None:
         try:
             if not self._file:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._file = self._path.open("wb")
-            self._file.write(self._held)
+            self._file.write(self._pending)
             self._file.flush()
         except OSError as error:
             self._note(f"The full log could not be saved: {error.strerror}.")
             self._ended = True
-        self._held.clear()
+        self._pending.clear()
 
 
 class OutputBuffer:
@@ -108,9 +108,9 @@ class OutputBuffer:
         self._record = record
         self._log = _Log(record / "log.txt", output_limit, self.note) if record else None
         self._decoders: dict[Stream, _Decoder] = {"stdout": _Decoder(), "stderr": _Decoder()}
-        self._returned: set[Stream] = set()  # Streams whose last character was `\r`.
+        self._after_cr: set[Stream] = set()  # Streams whose last character was `\r`.
         self._head: list[Output] = []
-        self._rescued: list[Output] = []
+        self._kept_displays: list[Output] = []
         self._tail: deque[Output] = deque()  # Holds everything until there is too much.
         self._size = self._omitted = self._displays = self._html = 0
         self._overflowed = False
@@ -120,9 +120,9 @@ class OutputBuffer:
             return
         if self._log:
             self._log.write(text)
-        if stream in self._returned:
+        if stream in self._after_cr:
             text = "\r" + text
-        (self._returned.add if text.endswith("\r") else self._returned.discard)(stream)
+        (self._after_cr.add if text.endswith("\r") else self._after_cr.discard)(stream)
         earlier = ""
         if self._tail and self._tail[-1].kind == stream:
             earlier = self._tail.pop().text
@@ -164,7 +164,7 @@ class OutputBuffer:
 
     def outputs(self) -> tuple[Output, ...]:
         gap = [Output.plain("omitted", f"[{self._omitted:,} characters omitted]")] if self._omitted else []
-        return (*self._head, *gap, *self._rescued, *self._tail)
+        return (*self._head, *gap, *self._kept_displays, *self._tail)
 
     def close(self) -> int:
         """Returns the size of the log, or 0 if `outputs` holds everything."""
@@ -203,7 +203,7 @@ class OutputBuffer:
             for dropped in self._take(self._size - TAIL):
                 if len(dropped.data) > 1:
                     caption = dropped.text.partition("\n")[0][:80]
-                    self._rescued.append(dropped.with_text(caption))
+                    self._kept_displays.append(dropped.with_text(caption))
                     self._omitted -= len(caption)
                 self._omitted += len(dropped.text)
 

@@ -17,7 +17,7 @@ from mayirun.execution.control import RunControl
 from mayirun.execution.jobs import Limits
 from mayirun.execution.worker_connection import WorkerConnection
 
-PATIENCE = 60.0  # seconds to wait for a busy slot
+WAIT_TIMEOUT = 60.0  # seconds to wait for a busy slot
 UNANSWERED = 30.0  # seconds after which a run that waits for input gives way, if every slot is held
 SWEEP_EVERY = 1.0
 CLOSING = "The app is shutting down."
@@ -29,7 +29,7 @@ class WorkerSlot:
     held: bool = False
     control: RunControl | None = None  # Of the run that holds it.
     spare: bool = False  # It is not counted, and does not retire.
-    used: float = field(default_factory=time.monotonic)
+    last_used: float = field(default_factory=time.monotonic)
 
     def close_worker(self) -> None:
         if self.worker:
@@ -47,7 +47,7 @@ class WorkerPool:
 
     @contextmanager
     def hold(self, folder: Path, control: RunControl) -> Iterator[WorkerSlot]:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + WAIT_TIMEOUT
         with self._changed:
             while not (slot := self._take(folder)):
                 control.raise_if_stopped()
@@ -74,13 +74,13 @@ class WorkerPool:
     def adopt_spare(self, folder: Path) -> None:
         with self._changed:
             if slot := self._slots.get(folder):
-                slot.spare, slot.used = False, time.monotonic()
+                slot.spare, slot.last_used = False, time.monotonic()
         self._trim()
 
     def release(self, folder: Path, slot: WorkerSlot) -> None:
         with self._changed:
             if self._slots.get(folder) is slot and slot.worker and slot.worker.alive:
-                slot.held, slot.used = False, time.monotonic()
+                slot.held, slot.last_used = False, time.monotonic()
                 self._changed.notify_all()
                 return
         slot.close_worker()
@@ -103,7 +103,7 @@ class WorkerPool:
         with self._changed:
             if not (slot := self._slots.pop(folder, None)):
                 return
-            deadline = time.monotonic() + PATIENCE
+            deadline = time.monotonic() + WAIT_TIMEOUT
             while slot.held and time.monotonic() < deadline:
                 if worker := slot.worker:
                     worker.process.kill()
@@ -136,9 +136,10 @@ class WorkerPool:
         runs = [
             slot.control for slot in self._slots.values() if slot.held and slot.control and not slot.spare
         ]
-        if len(runs) >= self._limits.max_workers and not any(run.evicted and run.unanswered for run in runs):
-            longest = max(runs, key=lambda run: run.unanswered)
-            if longest.unanswered > UNANSWERED:
+        is_freeing_one = any(run.evicted and run.seconds_unanswered for run in runs)
+        if len(runs) >= self._limits.max_workers and not is_freeing_one:
+            longest = max(runs, key=lambda run: run.seconds_unanswered)
+            if longest.seconds_unanswered > UNANSWERED:
                 longest.evict()
 
     def _add(self, folder: Path, slot: WorkerSlot) -> WorkerSlot:
@@ -150,36 +151,36 @@ class WorkerPool:
 
     def _trim(self) -> None:
         """Whoever has the most workers gives up the one that they used longest ago."""
-        leaving = []
+        retiring = []
         with self._changed:
             counted = {folder: slot for folder, slot in self._slots.items() if not slot.spare}
-            shares = Counter(folder.parent for folder in counted)
-            idle = {folder: slot.used for folder, slot in counted.items() if not slot.held}
+            counts = Counter(folder.parent for folder in counted)
+            idle = {folder: slot.last_used for folder, slot in counted.items() if not slot.held}
             while idle:
-                folder = min(idle, key=lambda folder: (-shares[folder.parent], idle[folder]))
+                folder = min(idle, key=lambda folder: (-counts[folder.parent], idle[folder]))
                 if (
-                    shares.total() <= self._limits.max_workers
-                    and shares[folder.parent] <= self._limits.person_workers
+                    counts.total() <= self._limits.max_workers
+                    and counts[folder.parent] <= self._limits.person_workers
                 ):
                     break
-                shares[folder.parent] -= 1
+                counts[folder.parent] -= 1
                 del idle[folder]
-                leaving.append(self._slots.pop(folder))
-        for slot in leaving:
+                retiring.append(self._slots.pop(folder))
+        for slot in retiring:
             slot.close_worker()
 
     def _sweep(self) -> None:
         while not self._closed.wait(min(SWEEP_EVERY, max(self._limits.worker_idle / 2, 0.05))):
             with self._changed:
                 due = [folder for folder, slot in self._slots.items() if self._should_retire(slot)]
-                leaving = [self._slots.pop(folder) for folder in due]
-            for slot in leaving:
+                retiring = [self._slots.pop(folder) for folder in due]
+            for slot in retiring:
                 slot.close_worker()
 
     def _should_retire(self, slot: WorkerSlot) -> bool:
         if slot.held or not (worker := slot.worker):
             return False
-        expired = not slot.spare and time.monotonic() - slot.used > self._limits.worker_idle
+        expired = not slot.spare and time.monotonic() - slot.last_used > self._limits.worker_idle
         # Something woke a worker that should be frozen, and it now runs code that nobody is watching.
         awake = worker.has_run_code and worker.tree is not None and not worker.tree.frozen()
         return expired or awake or not worker.alive

@@ -29,7 +29,7 @@ class Command:
 
     arguments: tuple[str, ...]
     depth: int = 1  # Generations from the supervisor down to the program itself.
-    feed: bytes = b""
+    fd_data: bytes = b""  # What the command can read on `supervisor.DATA_FD`.
     landlock: Mapping[str, Any] = field(default_factory=dict)
     seccomp: bytes = b""
 
@@ -60,23 +60,23 @@ class Process:
         with ExitStack() as theirs, ExitStack() as ours:
             ours.callback(supervisor.remove_scratch, str(scratch))
 
-            def share(our_end: int, their_end: int) -> tuple[int, int]:
+            def register_pipe(our_end: int, their_end: int) -> tuple[int, int]:
                 ours.callback(os.close, our_end)
                 theirs.callback(os.close, their_end)
                 os.set_blocking(our_end, False)
                 return our_end, their_end
 
-            self.requests, stdin = share(*reversed(os.pipe()))
-            self.stdout, stdout = share(*os.pipe())
-            self.stderr, stderr = share(*os.pipe())
-            self.replies, reply = share(*(_fifo(scratch / REPLY_FIFO) if named_reply else os.pipe()))
-            self._lifeline, lifeline = socket.socketpair()
-            ours.enter_context(self._lifeline)
-            theirs.enter_context(lifeline)
-            self.ended = self._lifeline.fileno()  # Readable once the whole tree is gone.
+            self.requests, stdin = register_pipe(*reversed(os.pipe()))
+            self.stdout, stdout = register_pipe(*os.pipe())
+            self.stderr, stderr = register_pipe(*os.pipe())
+            self.replies, reply = register_pipe(*(_fifo(scratch / REPLY_FIFO) if named_reply else os.pipe()))
+            self._control_socket, control_socket = socket.socketpair()
+            ours.enter_context(self._control_socket)
+            theirs.enter_context(control_socket)
+            self.ended = self._control_socket.fileno()  # Readable once the whole tree is gone.
             plan = {
                 "command": command.arguments,
-                "feed": command.feed.hex(),
+                "fd_data": command.fd_data.hex(),
                 "landlock": dict(command.landlock),
                 "seccomp": command.seccomp.hex(),
                 "folder": str(folder),
@@ -84,7 +84,7 @@ class Process:
                 "environment": dict(environment),
                 "rlimits": dict(rlimits),
                 "reply": reply,
-                "lifeline": lifeline.fileno(),
+                "control_socket": control_socket.fileno(),
                 "psutil": str(Path(psutil.__file__).parent.parent),
             }
             self._supervisor = subprocess.Popen(
@@ -92,7 +92,7 @@ class Process:
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                pass_fds=(reply, lifeline.fileno()),
+                pass_fds=(reply, control_socket.fileno()),
                 cwd="/",
                 env={"PLAN": json.dumps(plan), "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
                 start_new_session=True,  # Ctrl-C in the server's terminal is for the server to handle.
@@ -100,24 +100,24 @@ class Process:
             self._resources = ours.pop_all()
         self.pid = self._supervisor.pid
 
-    def status(self, patience: float = 0) -> int | None:
+    def status(self, timeout: float = 0) -> int | None:
         """The exit status (128 + n after signal n), or None while it runs."""
         with suppress(subprocess.TimeoutExpired):
-            self._supervisor.wait(patience)
+            self._supervisor.wait(timeout)
         return self._supervisor.returncode
 
     def kill(self) -> None:
         """Have the supervisor end the tree. Returns at once."""
         with self._lock, suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
+            self._control_socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
         """End the tree, wait until it is gone and free the descriptors. May be repeated."""
         self.kill()
         with suppress(OSError):  # Also a time-out: a process stuck in the kernel is left to the supervisor.
-            self._lifeline.settimeout(10)
-            self._lifeline.recv(1)
-        self.status(patience=1)
+            self._control_socket.settimeout(10)
+            self._control_socket.recv(1)
+        self.status(timeout=1)
         with self._lock:
             self._resources.close()
 

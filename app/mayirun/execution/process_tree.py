@@ -13,10 +13,10 @@ import psutil
 from mayirun.execution.supervisor import descendants
 
 NICENESS = 10  # More would stall a run for as long as a model on the CPU is busy.
-PATIENCE = 3.0  # seconds for processes to stop or die
+TIMEOUT = 3.0  # seconds for processes to stop or die
 DEAD = frozenset({psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD})
 # A process that waits for the disk, or in vfork, obeys a pending stop before it runs more of its own code.
-STILL = DEAD | {psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_DISK_SLEEP}
+NOT_RUNNING = DEAD | {psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_DISK_SLEEP}
 
 
 class ProcessTree:
@@ -25,14 +25,14 @@ class ProcessTree:
         self._supervisor = supervisor
         self._known: dict[int, psutil.Process] = {}
         self._lowered: set[int] = set()
-        self._own = [psutil.Process(supervisor)]
+        self._chain = [psutil.Process(supervisor)]
         for _ in range(depth):
-            below = descendants(self._own[-1].pid)
-            child = next((p for p in map(psutil.Process, below) if p.ppid() == self._own[-1].pid), None)
+            below = descendants(self._chain[-1].pid)
+            child = next((p for p in map(psutil.Process, below) if p.ppid() == self._chain[-1].pid), None)
             if child is None:
                 raise psutil.NoSuchProcess(supervisor)
-            self._own.append(child)
-        self._worker = self._own[-1]
+            self._chain.append(child)
+        self._worker = self._chain[-1]
         self.members()
 
     def members(self) -> set[int]:
@@ -49,13 +49,13 @@ class ProcessTree:
         """The members as last seen, which is exact while the tree is frozen."""
         return set(self._known)
 
-    def living(self, pids: Iterable[int]) -> set[int]:
+    def live_pids(self, pids: Iterable[int]) -> set[int]:
         return {pid for pid in pids if self._state(pid) not in DEAD}
 
     def has_more_processes_than(self, limit: int) -> bool:
         """Counts the worker and what it has started, as last seen."""
-        room = limit + len(self._own) - 2
-        return len(self._known) > room and len(self.living(self._known)) > room
+        allowed = limit + len(self._chain) - 2
+        return len(self._known) > allowed and len(self.live_pids(self._known)) > allowed
 
     def worker_alive(self) -> bool:
         try:
@@ -63,7 +63,7 @@ class ProcessTree:
         except psutil.Error:
             return False
 
-    def give_way(self) -> None:
+    def lower_priority(self) -> None:
         """Let the server and the model go first. Processes that are started later inherit this."""
         self._lowered &= self._known.keys()
         for pid in self._known.keys() - self._lowered:
@@ -83,39 +83,39 @@ class ProcessTree:
 
     def freeze(self) -> bool:
         """Stop every process. False if they would not hold still."""
-        deadline, pause = time.monotonic() + PATIENCE, 0.00002
+        deadline, pause = time.monotonic() + TIMEOUT, 0.00002
         stopped: set[int] = set()
         members = self.known()
         while True:
-            moving = {pid for pid in members if pid not in stopped or self._state(pid) not in STILL}
-            _signal(moving, signal.SIGSTOP)
-            stopped |= moving
-            if not moving and (members := self.members()) <= stopped:
+            running = {pid for pid in members if pid not in stopped or self._state(pid) not in NOT_RUNNING}
+            _signal(running, signal.SIGSTOP)
+            stopped |= running
+            if not running and (members := self.members()) <= stopped:
                 return True
             if time.monotonic() > deadline:
                 return False
-            if moving:
+            if running:
                 time.sleep(pause)
                 pause = min(pause * 2, 0.005)
 
     def frozen(self) -> bool:
-        return all(self._state(pid) in STILL for pid in self.members())
+        return all(self._state(pid) in NOT_RUNNING for pid in self.members())
 
     def thaw(self, *, only_worker: bool = False) -> None:
-        _signal([p.pid for p in self._own[1:]] if only_worker else self._known, signal.SIGCONT)
+        _signal([p.pid for p in self._chain[1:]] if only_worker else self._known, signal.SIGCONT)
 
-    def kill_except(self, spared: set[int]) -> bool:
+    def kill_except(self, kept: set[int]) -> bool:
         """End all other processes. False if some would not die."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         killed: set[int] = set()
         while True:
-            doomed = self.members() - spared
-            if doomed <= killed and not self.living(doomed):
+            targets = self.members() - kept
+            if targets <= killed and not self.live_pids(targets):
                 return True
             if time.monotonic() > deadline:
                 return False
-            _signal(doomed, signal.SIGKILL)
-            killed |= doomed
+            _signal(targets, signal.SIGKILL)
+            killed |= targets
             time.sleep(0.001)
 
     def kill_known(self) -> None:
@@ -130,7 +130,7 @@ class ProcessTree:
             with suppress(psutil.Error):
                 resident += process.memory_info().rss
         # Forks share pages, which the cheap figure counts once for each.
-        return resident > limit and sum(map(_own_share, self._known.values())) > limit
+        return resident > limit and sum(map(_proportional_memory, self._known.values())) > limit
 
     def unlinked_bytes(self) -> int:
         """The size of files that are open but have no name, and so are in no folder."""
@@ -150,7 +150,7 @@ class ProcessTree:
             return psutil.STATUS_DEAD
 
 
-def _own_share(process: psutil.Process) -> int:
+def _proportional_memory(process: psutil.Process) -> int:
     with suppress(psutil.Error):
         with suppress(psutil.AccessDenied, AttributeError):
             return process.memory_full_info().pss

@@ -38,51 +38,50 @@ class Run:
         self._reporter, self._output = reporter, reporter.output
         self._files = [source.file for source in job.tables]
 
-    def python(self, slot: WorkerSlot, unreadable: FailedLoads) -> Outcome:
-        self._load_tables(slot, unreadable)
-        worker = self._ready(slot)
+    def python(self, slot: WorkerSlot, failed_loads: FailedLoads) -> Outcome:
+        self._load_tables(slot, failed_loads)
+        worker = self._ready_worker(slot)
         self._reporter.worker_id, worker.has_run_code = worker.id, True
-        ending = self._run_code(worker, keep=True)
+        result = self._run_code(worker, keep=True)
         if not worker.alive:
             self._output.note("The Python worker is gone, and its variables with it. Files are kept.")
-        elif ending.left_running or ending.done.get("threads") is True:
+        elif result.left_running or result.done.get("threads") is True:
             self._output.note("Threads or processes that the code left running are paused between runs.")
-        return self._conclude(ending)
+        return self._outcome(result)
 
     def javascript(self) -> Outcome:
         with closing(self._starter.start_javascript(self._job.run_env)) as worker:
             worker.await_ready(self._control)
             self._control.raise_if_stopped()
-            return self._conclude(self._run_code(worker, keep=False))
+            return self._outcome(self._run_code(worker, keep=False))
 
     def load(self, slot: WorkerSlot, source: TableSource) -> tuple[Table, ...]:
         # Imported here because it needs pydantic, which running code does not.
         from mayirun.execution.table_descriptions import read_descriptions
 
-        worker = self._ready(slot)
+        worker = self._ready_worker(slot)
         worker.loaded = {other for other in worker.loaded if other.file != source.file}
-        aside = OutputBuffer(None, 0)
+        load_output = OutputBuffer(None, 0)
         limits = replace(self._limits, run_timeout=max(self._limits.run_timeout, MIN_LOAD_TIME))
         options = asdict(source.options) | {"guessed": source.guessed}
         request = {"type": "load", "file": source.file, "variable": source.variable, "options": options}
         request["files"] = self._files
-        ending = WorkerTask(worker, limits, self._control, ProgressReporter(aside)).run(request)
+        result = WorkerTask(worker, limits, self._control, ProgressReporter(load_output)).run(request)
         if worker.has_run_code and not worker.alive:
             self._output.note(f"Python restarted while reading {source.file}, so its variables are gone.")
-        if ending.state == "stopped":
+        if result.state == "stopped":
             raise Stopped
-        if ending.state != "finished":
-            raise Refusal(
-                " ".join([_text(ending.done, "error")[:1000], *(note.text for note in aside.notes)]).strip()
-            )
+        if result.state != "finished":
+            notes = (note.text for note in load_output.notes)
+            raise Refusal(" ".join([_text(result.done, "error")[:1000], *notes]).strip())
         try:
-            tables = read_descriptions(ending.done)
+            tables = read_descriptions(result.done)
         except ProtocolViolation as violation:
             raise Refusal(f"The worker sent {violation}.") from None
         worker.loaded.add(source)
         return tables
 
-    def _ready(self, slot: WorkerSlot) -> WorkerConnection:
+    def _ready_worker(self, slot: WorkerSlot) -> WorkerConnection:
         run_env = self._job.run_env
         if (old := slot.worker) and (old.run_env != run_env or not old.alive):
             if old.has_run_code and old.run_env.network != run_env.network:
@@ -94,22 +93,22 @@ class Run:
         self._control.raise_if_stopped()
         return worker
 
-    def _load_tables(self, slot: WorkerSlot, unreadable: FailedLoads) -> None:
+    def _load_tables(self, slot: WorkerSlot, failed_loads: FailedLoads) -> None:
         """Goes round again after a failure, since that may have cost the worker its other tables."""
         wanted = list({source.file: source for source in self._job.tables}.values())
         while True:
-            loaded = self._ready(slot).loaded
+            loaded = self._ready_worker(slot).loaded
             if not (source := next((source for source in wanted if source not in loaded), None)):
                 return
-            key, version = (self._job.run_env.folder, source), _version(self._job.run_env, source)
-            failed_version, reason = unreadable.get(key, (None, ""))
+            key, version = (self._job.run_env.folder, source), _file_version(self._job.run_env, source)
+            failed_version, reason = failed_loads.get(key, (None, ""))
             if failed_version != version:
                 try:
                     self.load(slot, source)
                     continue
                 except Refusal as refusal:
                     reason = str(refusal)
-                    unreadable[key] = (version, reason)
+                    failed_loads[key] = (version, reason)
             wanted.remove(source)
             self._output.note(f"{source.file} is not loaded as `{source.variable}`: {reason}")
 
@@ -120,8 +119,8 @@ class Run:
             request
         )
 
-    def _conclude(self, ending: TaskResult) -> Outcome:
-        done, failed = ending.done, ending.state == "failed"
+    def _outcome(self, result: TaskResult) -> Outcome:
+        done, failed = result.done, result.state == "failed"
         if error := _text(done, "error"):
             self._output.add(Output.plain("error", error))
         for note in worker_notes(done):
@@ -131,14 +130,14 @@ class Run:
         if lacked := {"memory": memory_note, "disk": disk_note}.get(_text(done, "lacked")):
             self._output.note(lacked(self._limits))
         # Stop also ends a query, and the code may fail on that before the interrupt reaches it.
-        outcome = self._reporter.finish("stopped" if failed and self._control.stopped else ending.state)
-        cut_off = self._job.language == "javascript" or self._starter.sandbox().confined
-        offline = cut_off and not self._job.run_env.network
+        outcome = self._reporter.finish("stopped" if failed and self._control.stopped else result.state)
+        isolated = self._job.language == "javascript" or self._starter.sandbox().confined
+        offline = isolated and not self._job.run_env.network
         saved = done["saved"][: 4 * MAX_DISPLAYS] if isinstance(done.get("saved"), list) else []
         return replace(
             outcome,
             missing_package=missing.package_for(_text(done, "missing")) if failed else "",
-            wanted_network=offline and missing.lacked_network(outcome.outputs, failed=failed),
+            wanted_network=offline and missing.needed_network(outcome.outputs, failed=failed),
             shown_files=tuple(name for name in saved if _is_inside(name)),
         )
 
@@ -161,7 +160,7 @@ def _is_inside(name: object) -> bool:
     return isinstance(name, str) and len(name) < 1024 and not {"", ".."} & set(name.split("/"))
 
 
-def _version(run_env: RunEnvironment, source: TableSource) -> tuple[int, ...]:
+def _file_version(run_env: RunEnvironment, source: TableSource) -> tuple[int, ...]:
     with suppress(OSError, ValueError):
         found = (run_env.folder / source.file).lstat()
         # An install may have brought the library that the file needs.

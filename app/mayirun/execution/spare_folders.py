@@ -1,7 +1,7 @@
 """Empty folders that are made ahead of the chat that will own them.
 
 A chat's folder may be empty too, so a spare is told apart by a marker beside it, which its server keeps
-locked. Only a folder with an unlocked marker is ever tidied, and only if it is empty.
+locked. Only a folder with an unlocked marker is ever removed, and only if it is empty.
 """
 
 import fcntl
@@ -25,24 +25,24 @@ class SpareFolder:
         self._marker = parent / f"{MARKER}{self.path.name}"
         # It gets its name only once it is locked, so that nobody takes it for a stale one.
         unnamed = self.path / MARKER
-        self._held = unnamed.open("x")
-        fcntl.flock(self._held, fcntl.LOCK_EX)
+        self._lock_file = unnamed.open("x")
+        fcntl.flock(self._lock_file, fcntl.LOCK_EX)
         unnamed.rename(self._marker)
 
-    def hand_over(self) -> None:
+    def claim(self) -> None:
         self._marker.unlink(missing_ok=True)
-        self._held.close()
+        self._lock_file.close()
 
     def remove(self) -> None:
         with suppress(OSError):
             self.path.rmdir()
-        self.hand_over()
+        self.claim()
 
 
-def tidy(parent: Path) -> None:
+def remove_stale(parent: Path) -> None:
     """Remove the spares of servers that crashed."""
     for marker in parent.glob(f"{MARKER}?*"):
-        with suppress(OSError), marker.open() as held:
-            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            marker.unlink()  # Fails if the folder was handed over since the marker was opened.
+        with suppress(OSError), marker.open() as lock_file:
+            fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            marker.unlink()  # Fails if the folder was claimed since the marker was opened.
             (parent / marker.name.removeprefix(MARKER)).rmdir()

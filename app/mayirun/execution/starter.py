@@ -28,8 +28,8 @@ DENO_FLAGS = (
     "--no-code-cache",
 )
 MATH_THREADS = 4  # Each reserves memory that counts against the limit, used or not.
-THREAD_ROOM = 1024
-TRIAL_FILES = 16  # More than trying a sandbox makes.
+THREAD_HEADROOM = 1024
+PROBE_FILES = 16  # More than trying a sandbox makes.
 
 
 class WorkerStarter:
@@ -40,7 +40,7 @@ class WorkerStarter:
             raise Refusal(
                 f"There is no sandbox called {sandbox!r}. Set `sandbox` to one of {', '.join(NAMES)}."
             )
-        self._limits, self._wanted, self._given, self._private = limits, sandbox, python, private
+        self._limits, self._sandbox_name, self._python_path, self._private = limits, sandbox, python, private
         self._lock = threading.RLock()
         self._python: PythonInstallation | None = None
         self._sandbox: Sandbox | None = None
@@ -48,20 +48,20 @@ class WorkerStarter:
 
     def python(self) -> PythonInstallation:
         with self._lock:
-            self._python = self._python or inspect_python(self._given or Path(sys.executable))
+            self._python = self._python or inspect_python(self._python_path or Path(sys.executable))
             return self._python
 
     def sandbox(self) -> Sandbox:
         with self._lock:
             if not self._sandbox:
-                # Without room to try them, every sandbox would seem broken, and code would run with none.
-                if self._wanted != "none" and (problem := _scratch_problem()):
+                # Without disk space to try them, every sandbox would seem broken, and code would run with none.
+                if self._sandbox_name != "none" and (problem := _scratch_problem()):
                     return Sandbox("none", problem, None)
                 try:
                     python = self.python()
                 except Refusal:  # JavaScript can still run.
                     python = inspect_python(Path(sys.executable))
-                self._sandbox = choose(self._wanted, python)
+                self._sandbox = choose(self._sandbox_name, python)
             return self._sandbox
 
     def confine(self) -> Confine:
@@ -175,22 +175,22 @@ class WorkerStarter:
         return hidden
 
     def _rlimits(self, data_limit: int) -> dict[str, int]:
-        """Backstops for what could go wrong between two checks of the guard."""
+        """Backstops for what could go wrong between two checks of `LimitChecker`."""
         limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": self._limits.disk_limit * MB}
         if sys.platform == "linux":
             limits["RLIMIT_DATA"] = data_limit * MB
             # This one counts the threads of all the user's programs; the machine's total bounds those.
             with suppress(OSError):
                 threads = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
-                limits["RLIMIT_NPROC"] = threads + self._limits.process_limit + THREAD_ROOM
+                limits["RLIMIT_NPROC"] = threads + self._limits.process_limit + THREAD_HEADROOM
         return limits
 
 
 def _scratch_problem() -> str:
     try:
-        with tempfile.TemporaryDirectory(prefix="mayirun-") as trial:
-            for number in range(TRIAL_FILES):
-                Path(trial, str(number)).write_bytes(bytes(4096))
+        with tempfile.TemporaryDirectory(prefix="mayirun-") as probe:
+            for number in range(PROBE_FILES):
+                Path(probe, str(number)).write_bytes(bytes(4096))
     except OSError as error:
         return (
             f"No code can run, since the temporary folder cannot be written ({error.strerror}). "

@@ -1,9 +1,9 @@
 """The small process that stands between the server and each worker, outside the sandbox.
 
 It starts one command under limits and adopts that command's orphans. When the command ends, or the
-server's end of the lifeline closes (as it does on `kill -9`), it kills every descendant and removes the
+server's end of the control socket closes (as it does on `kill -9`), it kills every descendant and removes the
 scratch folder. It runs as a script without site-packages and is started for every JavaScript run, so it
-imports little. `launch.py` writes its plan.
+imports little. `process.py` writes its plan.
 """
 
 # pathlib would take longer to import than all the rest.
@@ -22,7 +22,7 @@ import time
 from contextlib import suppress
 
 REPLY_FD = 3  # Where the command writes its messages.
-FEED_FD = 4  # Where the command can read the plan's `feed`.
+DATA_FD = 4  # Where the command can read the plan's `fd_data`.
 CANNOT_START = 126
 
 PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
@@ -85,8 +85,10 @@ def _apply_landlock(handled: int, scoped: int, rules: list[tuple[str, int]]) -> 
 
 def _apply_seccomp(program: bytes) -> None:
     program = program.replace(struct.pack("=I", OWN_PID), struct.pack("=I", os.getpid()))
-    held = ctypes.create_string_buffer(program)
-    call_libc("prctl", PR_SET_SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(held)), 0, 0)
+    buffer = ctypes.create_string_buffer(program)
+    call_libc(
+        "prctl", PR_SET_SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(buffer)), 0, 0
+    )
 
 
 def _lower_limits(limits: dict[str, int]) -> None:
@@ -97,18 +99,18 @@ def _lower_limits(limits: dict[str, int]) -> None:
         resource.setrlimit(kind, (value, value))
 
 
-def _place_descriptors(reply: int, feed: bytes) -> None:
+def _assign_descriptors(reply: int, fd_data: bytes) -> None:
     sources = {REPLY_FD: reply}
-    if feed:
-        sources[FEED_FD], filling = os.pipe()
-        os.write(filling, feed)
+    if fd_data:
+        sources[DATA_FD], write_end = os.pipe()
+        os.write(write_end, fd_data)
     # Moved out of the way first, since one source may sit where another belongs.
     moved = {target: fcntl.fcntl(source, fcntl.F_DUPFD_CLOEXEC, 10) for target, source in sources.items()}
     for target, source in moved.items():
         os.dup2(source, target)
 
 
-def _become_command(encoded_plan: str) -> None:
+def _exec_command(encoded_plan: str) -> None:
     plan = json.loads(encoded_plan)
     os.setsid()
     os.chdir(plan["folder"])
@@ -122,36 +124,36 @@ def _become_command(encoded_plan: str) -> None:
         _apply_landlock(**plan["landlock"])
     if plan["seccomp"]:
         _apply_seccomp(bytes.fromhex(plan["seccomp"]))
-    _place_descriptors(plan["reply"], bytes.fromhex(plan["feed"]))
+    _assign_descriptors(plan["reply"], bytes.fromhex(plan["fd_data"]))
     _lower_limits(plan["rlimits"])
     os.execve(plan["command"][0], plan["command"], plan["environment"])
 
 
-def _wait(child: int, lifeline: int) -> int:
+def _wait(child: int, control_socket: int) -> int:
     """Reap orphans until the command or the server ends; give the status as a shell would."""
-    heard, rung = os.pipe()
-    os.set_blocking(rung, False)
-    signal.set_wakeup_fd(rung, warn_on_full_buffer=False)
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
     watched = select.poll()
-    watched.register(lifeline, select.POLLIN)
-    watched.register(heard, select.POLLIN)
+    watched.register(control_socket, select.POLLIN)
+    watched.register(read_end, select.POLLIN)
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == child:
                 status = os.waitstatus_to_exitcode(ended[1])
                 return status if status >= 0 else 128 - status
-        if lifeline in dict(watched.poll()) or set(os.read(heard, 4096)) - {signal.SIGCHLD}:
+        if control_socket in dict(watched.poll()) or set(os.read(read_end, 4096)) - {signal.SIGCHLD}:
             return 128 + signal.SIGKILL
 
 
 def _kill_all(child: int) -> None:
-    doomed = descendants(os.getpid())
+    targets = descendants(os.getpid())
     with suppress(OSError):
         os.killpg(child, signal.SIGKILL)
     while True:
-        for pid in doomed:
+        for pid in targets:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         try:
@@ -160,7 +162,7 @@ def _kill_all(child: int) -> None:
         except ChildProcessError:
             return
         time.sleep(0.001)
-        doomed = descendants(os.getpid())
+        targets = descendants(os.getpid())
 
 
 def remove_scratch(path: str) -> None:
@@ -188,21 +190,21 @@ def main() -> None:
     encoded_plan = os.environ["PLAN"]
     plan = json.loads(encoded_plan)
     sys.path.append(plan["psutil"])
-    for inherited in (plan["lifeline"], plan["reply"]):
+    for inherited in (plan["control_socket"], plan["reply"]):
         os.set_inheritable(inherited, False)
     if sys.platform == "linux":
         call_libc("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     child = os.fork()
     if child == 0:
         try:
-            _become_command(encoded_plan)
+            _exec_command(encoded_plan)
         except Exception as error:
             print(f"{plan['command'][0]}: {error}", file=sys.stderr, flush=True)
         os._exit(CANNOT_START)
     for worker_end in (0, 1, 2, plan["reply"]):
         os.close(worker_end)
     try:
-        status = _wait(child, plan["lifeline"])
+        status = _wait(child, plan["control_socket"])
     finally:
         _kill_all(child)
         remove_scratch(plan["scratch"])

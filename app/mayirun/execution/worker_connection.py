@@ -55,17 +55,17 @@ class WorkerConnection:
         """Raises Stopped if the run is stopped first, and Refusal if the worker cannot start."""
         if self.tree:
             return
-        said: deque[int] = deque(maxlen=1000)
+        last_output: deque[int] = deque(maxlen=1000)
         deadline = time.monotonic() + START_TIMEOUT
         with control.wakeup() as wakeup, suppress(WorkerExited, ProtocolViolation, psutil.Error):
             while time.monotonic() < deadline:
                 control.raise_if_stopped()
-                for message in self.receive(deadline, wakeup, lambda _, data: said.extend(data)):
+                for message in self.receive(deadline, wakeup, lambda _, data: last_output.extend(data)):
                     if message.get("type") == "ready":
                         self.tree = ProcessTree(self.process.pid, self.process.depth)
                         return
         self.close()
-        reason = bytes(said).decode(errors="replace").strip() or "it gave no reason"
+        reason = bytes(last_output).decode(errors="replace").strip() or "it gave no reason"
         raise Refusal(f"The worker did not start ({reason}). `mayirun doctor` checks the set-up.")
 
     def send(self, message: WorkerMessage) -> None:

@@ -41,7 +41,7 @@ class TaskResult:
 
 
 @dataclass(frozen=True)
-class _Question:
+class _InputRequest:
     id: int
     prompt: str
     secret: bool
@@ -67,11 +67,11 @@ class WorkerTask:
         self._limit_checker = LimitChecker(
             limits, self._tree, (worker.run_env.folder, worker.process.scratch)
         )
-        self._earlier = self._tree.known()
+        self._existing_pids = self._tree.known()
         self._deadline = time.monotonic() + limits.run_timeout
-        self._patience = INPUT_TIMEOUT
-        self._question: _Question | None = None
-        self._verdict: State | None = None  # Set when the work is cut short.
+        self._input_time_left = INPUT_TIMEOUT
+        self._input: _InputRequest | None = None
+        self._abort_state: State | None = None  # Set when the work is cut short.
         self._interrupt_at = self._kill_at = math.inf
         self._done: WorkerMessage = {}
 
@@ -80,25 +80,25 @@ class WorkerTask:
         try:
             self._tree.thaw(only_worker=request["type"] != "run")
             self._worker.send({**request, "run": self._number})
-            self._listen()
-            left_running = self._settle()
+            self._handle_messages()
+            left_running = self._freeze_or_close()
         except ProtocolViolation as violation:
             self._fail(f"The worker was ended because it sent {violation}.")
         except WorkerExited:
-            self._explain_death()
+            self._report_exit()
         except BaseException:
             self._worker.close()
             raise
         finally:
-            self._control.await_answer(False)
-        state = self._verdict or ("finished" if self._done.get("ok") is True else "failed")
+            self._control.set_awaiting_input(False)
+        state = self._abort_state or ("finished" if self._done.get("ok") is True else "failed")
         return TaskResult(state, self._done, left_running)
 
-    def _listen(self) -> None:
+    def _handle_messages(self) -> None:
         with self._control.wakeup() as wakeup:
             while not self._done and time.monotonic() < self._kill_at:
                 wake = min(self._reporter.due, self._limit_checker.due, self._interrupt_at, self._kill_at)
-                wake = wake if self._verdict or self._question else min(wake, self._deadline)
+                wake = wake if self._abort_state or self._input else min(wake, self._deadline)
                 for message in self._worker.receive(wake, wakeup, self._output.write):
                     self._handle(message)
                 self._reporter.tick()
@@ -107,68 +107,68 @@ class WorkerTask:
 
     def _supervise(self, now: float) -> None:
         if self._control.stopped:
-            self._cut_short("stopped")
-        elif self._question:
-            self._await_answer(self._question, now)
+            self._abort("stopped")
+        elif self._input:
+            self._check_input(self._input, now)
         elif now >= self._deadline:
             seconds = self._limits.run_timeout
-            self._cut_short("timed_out", f"The run passed its time limit of {seconds:g} s (`run_timeout`).")
+            self._abort("timed_out", f"The run passed its time limit of {seconds:g} s (`run_timeout`).")
         if now >= self._limit_checker.due:
             self._enforce(self._limit_checker.check())
         if now >= self._interrupt_at:
             self._interrupt_at = now + INTERRUPT_EVERY
             self._tree.interrupt()
-            self._tree.kill_except(self._earlier)
+            self._tree.kill_except(self._existing_pids)
 
-    def _enforce(self, breach: LimitExceeded | None) -> None:
-        if breach:
-            self._output.note(breach.note)
-            self._cut_short("failed")
-            if breach.fatal:
+    def _enforce(self, exceeded: LimitExceeded | None) -> None:
+        if exceeded:
+            self._output.note(exceeded.note)
+            self._abort("failed")
+            if exceeded.fatal:
                 self._kill_at = 0
 
-    def _cut_short(self, verdict: State, note: str = "") -> None:
-        if self._verdict:
+    def _abort(self, state: State, note: str = "") -> None:
+        if self._abort_state:
             return
-        self._verdict = verdict
+        self._abort_state = state
         if note:
             self._output.note(note)
         self._interrupt_at = time.monotonic()
         self._kill_at = self._interrupt_at + GRACE if self._keep else 0
-        if question := self._question:
-            asked = f" ({question.prompt.strip()})" if question.prompt.strip() else ""
+        if pending := self._input:
+            asked = f" ({pending.prompt.strip()})" if pending.prompt.strip() else ""
             self._output.note(f"The code was waiting for input{asked} and got no answer.")
-            self._stop_asking()
+            self._end_input()
 
-    def _settle(self) -> bool:
+    def _freeze_or_close(self) -> bool:
         """Leave the worker frozen or dead. True if it has new processes."""
-        if self._question:
-            self._stop_asking()
-        still = self._tree.freeze()
+        if self._input:
+            self._end_input()
+        frozen = self._tree.freeze()
         self._worker.read_output(self._output.write)
-        if self._done and not self._verdict:
+        if self._done and not self._abort_state:
             self._enforce(self._limit_checker.check_frozen())
-        if self._verdict:
-            still = still and self._tree.kill_except(self._earlier)
-        if not (self._keep and self._done and still and self._kill_at):
+        if self._abort_state:
+            frozen = frozen and self._tree.kill_except(self._existing_pids)
+        if not (self._keep and self._done and frozen and self._kill_at):
             if self._keep and self._kill_at:
                 self._output.note("The code would not stop, so its worker was killed.")
             self._worker.close()
             return False
-        return bool(self._tree.living(self._tree.known() - self._earlier))
+        return bool(self._tree.live_pids(self._tree.known() - self._existing_pids))
 
     def _fail(self, note: str) -> None:
-        self._verdict = self._verdict or "failed"
+        self._abort_state = self._abort_state or "failed"
         self._output.note(note)
         self._worker.close()
 
-    def _explain_death(self) -> None:
-        status = self._worker.process.status(patience=0.5)
+    def _report_exit(self) -> None:
+        status = self._worker.process.status(timeout=0.5)
         self._worker.read_output(self._output.write)
         if status is None:
             self._fail("The worker was ended because the code closed its channel to the app.")
         elif status == 0:
-            self._verdict = self._verdict or "finished"
+            self._abort_state = self._abort_state or "finished"
             self._worker.close()
         elif (number := -status if status < 0 else status - 128) in set(signal.Signals):
             self._fail(f"The process was ended by {signal.Signals(number).name}.")
@@ -186,7 +186,7 @@ class WorkerTask:
             case "display":
                 self._reply(expect(message, "id", int), value=self._display(message))
             case "input":
-                self._ask(message)
+                self._start_input(message)
             case "request":
                 self._answer_request(message)
             case _:
@@ -203,42 +203,42 @@ class WorkerTask:
             Output("value" if message.get("kind") == "value" else "display", data)
         )
 
-    def _ask(self, message: WorkerMessage) -> None:
-        if self._question:
+    def _start_input(self, message: WorkerMessage) -> None:
+        if self._input:
             raise ProtocolViolation("a second question before the first was answered")
-        if self._verdict:
+        if self._abort_state:
             return  # The next interrupt ends the wait.
         prompt = expect(message, "prompt", str)[-MAX_PROMPT:]
         secret = expect(message, "secret", bool, False)
-        self._question = _Question(expect(message, "id", int), prompt, secret, time.monotonic())
+        self._input = _InputRequest(expect(message, "id", int), prompt, secret, time.monotonic())
         # The clock stands still while a person types, so the code must too.
         if not self._tree.freeze():
             raise ProtocolViolation("a question while its processes would not pause")
-        self._control.await_answer(True)
+        self._control.set_awaiting_input(True)
         self._reporter.ask(prompt, secret=secret)
 
-    def _await_answer(self, question: _Question, now: float) -> None:
-        waited = now - question.since
+    def _check_input(self, pending: _InputRequest, now: float) -> None:
+        waited = now - pending.since
         if (answer := self._control.take_answer()) is not None:
             self._deadline += waited
-            self._patience -= waited
+            self._input_time_left -= waited
             answer = protocol.encodable(answer)
-            if question.secret:
-                self._output.add(Output.plain("password", f"{question.prompt}(hidden)"))
+            if pending.secret:
+                self._output.add(Output.plain("password", f"{pending.prompt}(hidden)"))
             else:
-                self._output.add(Output.plain("input", question.prompt + answer))
-            self._stop_asking()
-            self._reply(question.id, value=answer)
+                self._output.add(Output.plain("input", pending.prompt + answer))
+            self._end_input()
+            self._reply(pending.id, value=answer)
         elif self._control.evicted:
-            self._cut_short(
+            self._abort(
                 "timed_out", "Its input went unanswered, and another run needed its place (`max_workers`)."
             )
-        elif waited > self._patience:
-            self._cut_short("timed_out", f"A run waits at most {INPUT_TIMEOUT / 60:g} minutes for input.")
+        elif waited > self._input_time_left:
+            self._abort("timed_out", f"A run waits at most {INPUT_TIMEOUT / 60:g} minutes for input.")
 
-    def _stop_asking(self) -> None:
-        self._question = None
-        self._control.await_answer(False)
+    def _end_input(self) -> None:
+        self._input = None
+        self._control.set_awaiting_input(False)
         self._tree.thaw()
         self._reporter.ask(None)
 
@@ -246,7 +246,7 @@ class WorkerTask:
         number, name = expect(message, "id", int), expect(message, "name", str)
         arguments = expect(message, "arguments", dict)
         try:
-            if self._serve is None or self._verdict:
+            if self._serve is None or self._abort_state:
                 raise Refusal(f"`{name[:100]}` is not available in this run.")
             value = self._serve(name, arguments)
             if len(protocol.encode({"value": value})) > protocol.MAX_BYTES:

@@ -24,7 +24,7 @@ _EXACT_FLOATS = 2**53
 
 
 def typed_arguments(arguments: object, schema: Schema, *, unquoted: bool = False) -> dict[str, Any]:
-    """Typed arguments from a mapping, JSON text or None. Raises `Unreadable` for anything else.
+    """Typed arguments from a mapping, JSON text or None. Raises `BadLiteral` for anything else.
 
     `unquoted` is for dialects that write every value as bare text, where `null` need not be a string.
     """

@@ -37,26 +37,26 @@ class ParseAttempt:
         self.arguments: dict[str, Any] = {}
         self._start = cursor.offset
         self._open = False
-        self._settled = False  # Some of the text is known to be markup, so it cannot be put back.
+        self._committed = False  # Some of the text is known to be markup, so it cannot be put back.
         self._guessed: list[Event] = []
 
     def read(self, reader: Reader) -> Reading[bool]:
         """Run `reader`. False if it found no call markup, and then nothing was consumed."""
-        if self.guess and self._start < self.cursor.retried:
+        if self.guess and self._start < self.cursor.guessed_until:
             return False
         try:
-            with self.cursor.within(MAX_CALL):
+            with self.cursor.limited_to(MAX_CALL):
                 try:
                     yield from reader(self)
-                except BadLiteral as flaw:
-                    yield from self._unreadable(str(flaw))
+                except BadLiteral as error:
+                    yield from self._report_malformed(str(error))
                 except UnfinishedLiteral:
                     yield from self._unfinished()
         except NotACall:
-            return self._put_back()
+            return self._backtrack()
         except CallTooLong:
             if self.guess or not self._open:
-                return self._put_back()
+                return self._backtrack()
             yield from self._too_long()
         for event in self._guessed:
             self.cursor.emit(event)
@@ -103,16 +103,16 @@ class ParseAttempt:
         self.name, self.arguments = "", {}
         self._open = False
         if not self.guess:
-            self._start, self._settled = self.cursor.offset, True
+            self._start, self._committed = self.cursor.offset, True
 
-    def _put_back(self) -> bool:
-        if not self._settled:
+    def _backtrack(self) -> bool:
+        if not self._committed:
             if self.guess:
-                self.cursor.retried = self.cursor.offset
+                self.cursor.guessed_until = self.cursor.offset
             self.cursor.rewind(self._start)
-        return self._settled
+        return self._committed
 
-    def _unreadable(self, problem: str) -> Reading[None]:
+    def _report_malformed(self, problem: str) -> Reading[None]:
         if self.guess or not self._open:
             raise NotACall
         # The next call's opener also ends the damage, for dialects that have no closer.
@@ -125,12 +125,12 @@ class ParseAttempt:
             is_call = self._open and self.name in self.tools
         else:
             # A marker alone at the end may be a sentence about it, unless the reply was cut there.
-            started = (bool(self.name) or self.cursor.cut) and not self._settled
+            started = (bool(self.name) or self.cursor.cut) and not self._committed
             is_call = self._open or (started and any(tool.startswith(self.name) for tool in self.tools))
         if not is_call:
             raise NotACall
         self.begin()
-        yield from self.cursor.run(r"[\s\S]")
+        yield from self.cursor.read_while(r"[\s\S]")
         with suppress(BadLiteral):
             self.arguments = typed_arguments(self.arguments, self.tools.get(self.name, {}))
         self.report(Incomplete(self.name, self.arguments, self.dialect, self.cursor.since(self._start)))
@@ -138,4 +138,4 @@ class ParseAttempt:
     def _too_long(self) -> Reading[None]:
         self.malformed(f"The call is longer than {MAX_CALL:,} characters; send a shorter one.")
         # What follows is the inside of that call, where nothing may be taken for another.
-        yield from self.cursor.pour(r"[\s\S]", lambda text: self.cursor.emit(Prose(text)))
+        yield from self.cursor.pass_while(r"[\s\S]", lambda text: self.cursor.emit(Prose(text)))

@@ -1,6 +1,6 @@
 """A reply that is still arriving, read as if it were all there.
 
-Readers are generators that pause inside a `Tape` method when they need more text. No method's result
+Readers are generators that pause inside a `StreamCursor` method when they need more text. No method's result
 depends on where a chunk ended, so neither does any reader's. A paused reader leaves at most one marker's
 length unread, and text is joined only on request, which keeps the work linear.
 """
@@ -21,15 +21,15 @@ Sink = Callable[[str], object]
 
 
 class CallTooLong(Exception):
-    """A reader wanted more text than `Tape.within` allows."""
+    """A reader wanted more text than `StreamCursor.limited_to` allows."""
 
 
 class StreamCursor:
     def __init__(self) -> None:
         self.ended = False
         self.cut = False  # The end was a token limit or an error, not the model's choice.
-        self.whole = False  # The paused reader has a call that any end would confirm.
-        self.retried = 0  # A failed guess read this far. Guessing again before it could be quadratic.
+        self.complete = False  # The paused reader has a call that any end would confirm.
+        self.guessed_until = 0  # A failed guess read this far. Guessing again before it could be quadratic.
         self._text = ""
         self._at = 0
         self._base = 0  # Offset in the reply of `_text`; what came before is in `_past`.
@@ -60,7 +60,7 @@ class StreamCursor:
         return joined
 
     def start_draft(self, offset: int) -> None:
-        """Report all that is read from `offset` on as `Draft`. Only `ahead` may go back meanwhile."""
+        """Report all that is read from `offset` on as `Draft`. Only `lookahead` may go back meanwhile."""
         self._drafted = offset
 
     def end_draft(self) -> None:
@@ -98,13 +98,13 @@ class StreamCursor:
         self._text = "".join(reversed(pieces))
         self._at = offset - self._base
 
-    def forget(self) -> None:
+    def drop_history(self) -> None:
         """Promise never to go back to before this point."""
         self._past.clear()
 
     @contextmanager
-    def within(self, size: int) -> Iterator[None]:
-        """Raise `Overrun` rather than read more than `size` characters."""
+    def limited_to(self, size: int) -> Iterator[None]:
+        """Raise `CallTooLong` rather than read more than `size` characters."""
         outer = self._limit
         self._limit = min(outer, self.offset + size)
         try:
@@ -113,7 +113,7 @@ class StreamCursor:
             self._limit = outer
 
     @contextmanager
-    def ahead(self) -> Iterator[None]:
+    def lookahead(self) -> Iterator[None]:
         """Read on without consuming."""
         self._flush_draft()
         start, drafted, self._drafted = self.offset, self._drafted, None
@@ -124,17 +124,17 @@ class StreamCursor:
             self._drafted = drafted
 
     @contextmanager
-    def whole_if(self, whole: bool) -> Iterator[None]:
-        outer, self.whole = self.whole, whole
+    def complete_if(self, complete: bool) -> Iterator[None]:
+        outer, self.complete = self.complete, complete
         try:
             yield
         finally:
-            self.whole = outer
+            self.complete = outer
 
-    def _edge(self) -> int:
+    def _end(self) -> int:
         return min(len(self._text), self._limit - self._base)
 
-    def _more(self) -> Reading[bool]:
+    def _wait_for_text(self) -> Reading[bool]:
         """Wait for another chunk. False when there will be none."""
         if self._limit <= self._base + len(self._text):
             raise CallTooLong
@@ -146,63 +146,63 @@ class StreamCursor:
 
     def peek(self) -> Reading[str]:
         """The next character, or "" at the end."""
-        while self._at >= self._edge():
-            if not (yield from self._more()):
+        while self._at >= self._end():
+            if not (yield from self._wait_for_text()):
                 return ""
         return self._text[self._at]
 
     def take(self, size: int = 1) -> str:
-        """Consume text that `peek` or `sees` has shown."""
+        """Consume text that `peek` or `peek_marker` has shown."""
         text = self._text[self._at : self._at + size]
         self._at += len(text)
         return text
 
-    def sees(self, *markers: str) -> Reading[str]:
+    def peek_marker(self, *markers: str) -> Reading[str]:
         """The longest of `markers` that comes next, or ""."""
         pattern, beginnings, longest = _compile(markers)
         while True:
-            coming = self._text[self._at : min(self._at + longest, self._edge())]
-            if coming not in beginnings or not (yield from self._more()):
+            coming = self._text[self._at : min(self._at + longest, self._end())]
+            if coming not in beginnings or not (yield from self._wait_for_text()):
                 match = pattern.match(coming)
                 return match[0] if match else ""
 
     def accept(self, *markers: str) -> Reading[str]:
-        return self.take(len((yield from self.sees(*markers))))
+        return self.take(len((yield from self.peek_marker(*markers))))
 
     def ends_within(self, *markers: str) -> Reading[bool]:
         """Whether the reply stops here, or part of the way through one of `markers`."""
-        if (yield from self.sees(*markers)) or not self.ended:
+        if (yield from self.peek_marker(*markers)) or not self.ended:
             return False
         _, beginnings, longest = _compile(markers)
         return self._text[self._at : self._at + longest] in beginnings
 
-    def pour(self, characters: str, sink: Sink) -> Reading[None]:
+    def pass_while(self, characters: str, sink: Sink) -> Reading[None]:
         """Pass on the run of `characters`, a regular expression's class, as it arrives."""
         pattern = re.compile(f"{characters}+")
         while True:
-            edge = self._edge()
-            if match := pattern.match(self._text, self._at, edge):
+            end = self._end()
+            if match := pattern.match(self._text, self._at, end):
                 self._at = match.end()
                 sink(match[0])
-            if self._at < edge or not (yield from self._more()):
+            if self._at < end or not (yield from self._wait_for_text()):
                 return
 
-    def run(self, characters: str) -> Reading[str]:
+    def read_while(self, characters: str) -> Reading[str]:
         pieces: list[str] = []
-        yield from self.pour(characters, pieces.append)
+        yield from self.pass_while(characters, pieces.append)
         return "".join(pieces)
 
-    def spaces(self) -> Reading[str]:
+    def skip_spaces(self) -> Reading[str]:
         """Skip white space, and peek."""
-        yield from self.pour(r"\s", len)
+        yield from self.pass_while(r"\s", len)
         return (yield from self.peek())
 
     def until(self, markers: tuple[str, ...], sink: Sink = len) -> Reading[str]:
         """Pass on text up to the first of `markers`, which is returned unread; "" at the end."""
         plain = "[^" + re.escape("".join({marker[0] for marker in markers})) + "]"
         while True:
-            yield from self.pour(plain, sink)
-            marker = yield from self.sees(*markers)
+            yield from self.pass_while(plain, sink)
+            marker = yield from self.peek_marker(*markers)
             if marker or not (yield from self.peek()):
                 return marker
             sink(self.take())
@@ -218,7 +218,7 @@ def read_all(text: str, reader: Callable[[StreamCursor], Reading[T]]) -> T:
     except StopIteration as stop:
         result: T = stop.value
         return result
-    raise AssertionError("A tape that has ended never pauses.")
+    raise AssertionError("A cursor that has ended never pauses.")
 
 
 @lru_cache(maxsize=256)

@@ -19,9 +19,9 @@ _RECIPIENT = re.compile(r"\bto=([\w.\-]+)")
 
 def _name(attempt: ParseAttempt) -> Reading[bool]:
     """Read a tool's name, and say whether it is declared."""
-    yield from attempt.cursor.run(r"[\s\"']")
-    declared = attempt.named((yield from attempt.cursor.run(NAME)))
-    yield from attempt.cursor.run(r"[\"']")
+    yield from attempt.cursor.read_while(r"[\s\"']")
+    declared = attempt.named((yield from attempt.cursor.read_while(NAME)))
+    yield from attempt.cursor.read_while(r"[\"']")
     return declared
 
 
@@ -35,21 +35,21 @@ def _sequence(attempt: ParseAttempt) -> Reading[None]:
 def _tool_call(attempt: ParseAttempt) -> Reading[None]:
     """Many families share this opener; what follows tells them apart."""
     cursor = attempt.cursor
-    gap = yield from cursor.run(r"\s")
+    gap = yield from cursor.read_while(r"\s")
     if inner := (yield from cursor.accept("<function=", "<name>")):
         return (yield from (_function if inner == "<function=" else _plain_xml)(attempt))
     if (yield from cursor.ends_within("<function=", "<name>", "```")):
         raise UnfinishedLiteral
-    with cursor.ahead():
-        name = yield from cursor.run(NAME)
+    with cursor.lookahead():
+        name = yield from cursor.read_while(NAME)
         is_python = (yield from cursor.peek()) == "("
     if not name or is_python:
         return (yield from _sequence(attempt))
     attempt.dialect = "glm"
     declared = yield from _name(attempt)
-    if (yield from cursor.spaces()) == "{" and declared:
+    if (yield from cursor.skip_spaces()) == "{" and declared:
         return (yield from json_arguments(attempt))
-    with cursor.ahead():
+    with cursor.lookahead():
         following = yield from expect(cursor, xml_calls.GLM.opener, *xml_calls.GLM.call_ends)
     if following != xml_calls.GLM.opener and not declared and (gap or not name[0].isalpha()):
         raise NotACall  # As in "between <tool_call> and </tool_call>".
@@ -61,11 +61,11 @@ def _function(attempt: ParseAttempt) -> Reading[None]:
     yield from _name(attempt)
     if (yield from cursor.peek()) != "{":
         yield from expect(cursor, ">")
-    if (yield from cursor.spaces()) == "{":
+    if (yield from cursor.skip_spaces()) == "{":
         attempt.dialect = "function-tag"
         return (yield from json_arguments(attempt))
     attempt.dialect = "qwen-xml"
-    with cursor.ahead():
+    with cursor.lookahead():
         yield from expect(cursor, xml_calls.QWEN.opener, *xml_calls.QWEN.call_ends)
     return (yield from element_arguments(attempt, xml_calls.QWEN))
 
@@ -75,21 +75,21 @@ def _plain_xml(attempt: ParseAttempt) -> Reading[None]:
     attempt.begin()
     yield from _name(attempt)
     yield from expect(attempt.cursor, "</name>")
-    yield from attempt.cursor.spaces()
+    yield from attempt.cursor.skip_spaces()
     yield from attempt.cursor.accept("<arguments>")
-    if (yield from attempt.cursor.spaces()) == "{":
+    if (yield from attempt.cursor.skip_spaces()) == "{":
         return (yield from json_arguments(attempt))
     return (yield from element_arguments(attempt, xml_calls.PLAIN))
 
 
 def _mistral(attempt: ParseAttempt) -> Reading[None]:
     cursor = attempt.cursor
-    if (yield from cursor.spaces()) in ("[", "{"):
+    if (yield from cursor.skip_spaces()) in ("[", "{"):
         return (yield from call_sequence(attempt))
     yield from _name(attempt)
     if (yield from cursor.accept("[CALL_ID]")):
-        yield from cursor.run(NAME)
-    if (yield from cursor.spaces()) != "{":
+        yield from cursor.read_while(NAME)
+    if (yield from cursor.skip_spaces()) != "{":
         yield from expect(cursor, "[ARGS]")
     return (yield from json_arguments(attempt))
 
@@ -98,7 +98,7 @@ def _deepseek(attempt: ParseAttempt) -> Reading[None]:
     attempt.begin()
     yield from _name(attempt)
     yield from expect(attempt.cursor, _DEEPSEEK_SEPARATOR)
-    if attempt.name == "function" and (yield from attempt.cursor.spaces()) != "{":
+    if attempt.name == "function" and (yield from attempt.cursor.skip_spaces()) != "{":
         yield from _name(attempt)
     yield from json_arguments(attempt)
 
@@ -108,9 +108,9 @@ def _dsml(attempt: ParseAttempt) -> Reading[None]:
     yield from expect(attempt.cursor, "name=")
     yield from _name(attempt)
     yield from expect(attempt.cursor, ">")
-    if (yield from attempt.cursor.spaces()) == "{":
+    if (yield from attempt.cursor.skip_spaces()) == "{":
         yield from json_arguments(attempt)
-        yield from attempt.cursor.spaces()
+        yield from attempt.cursor.skip_spaces()
         yield from attempt.cursor.accept(*xml_calls.DSML.call_ends)
     else:
         yield from element_arguments(attempt, xml_calls.DSML)
@@ -125,7 +125,7 @@ def _gemma(attempt: ParseAttempt) -> Reading[None]:
 def _kimi(attempt: ParseAttempt) -> Reading[None]:
     attempt.begin()
     yield from _name(attempt)
-    yield from attempt.cursor.run(r"[:\d]")
+    yield from attempt.cursor.read_while(r"[:\d]")
     yield from expect(attempt.cursor, "<|tool_call_argument_begin|>")
     yield from json_arguments(attempt)
 
@@ -193,23 +193,23 @@ def whole_reply(attempt: ParseAttempt) -> Reading[None]:
     yield from cursor.accept("<tools>")
     while True:
         fenced = yield from open_fence(cursor)
-        with cursor.ahead():
+        with cursor.lookahead():
             yield from cursor.accept("[")
             yield from expect(cursor, "{")
         yield from call_sequence(attempt)
-        with cursor.whole_if(True):
+        with cursor.complete_if(True):
             if fenced:
                 yield from close_fence(cursor)
-            yield from cursor.spaces()
-            if not (fenced and (yield from cursor.sees("```"))):
+            yield from cursor.skip_spaces()
+            if not (fenced and (yield from cursor.peek_marker("```"))):
                 return (yield from _reply_ends(attempt))
 
 
 def unopened(attempt: ParseAttempt) -> Reading[None]:
     """A call object whose opening tag was forgotten, which only the closing one shows."""
     yield from call_sequence(attempt)
-    yield from attempt.cursor.spaces()
-    if not (yield from attempt.cursor.sees("</tool_call>")):
+    yield from attempt.cursor.skip_spaces()
+    if not (yield from attempt.cursor.peek_marker("</tool_call>")):
         raise NotACall
 
 
@@ -217,40 +217,40 @@ def stripped(attempt: ParseAttempt) -> Reading[None]:
     """Names and their arguments as the whole reply: what is left when a server removes special tokens."""
     cursor = attempt.cursor
     while True:
-        if (yield from cursor.sees(*(f"{name}(" for name in attempt.tools))):
+        if (yield from cursor.peek_marker(*(f"{name}(" for name in attempt.tools))):
             yield from call_sequence(attempt)
         else:
             yield from cursor.accept("call:")
             yield from _name(attempt)
-            yield from cursor.run(r"[:\d]")
+            yield from cursor.read_while(r"[:\d]")
             yield from cursor.accept("[ARGS]")
             if (yield from cursor.peek()) != "{":
                 raise NotACall
             yield from json_arguments(attempt)
-        with cursor.whole_if(True):
-            yield from cursor.spaces()
-            if not (yield from cursor.sees(*STRIPPED_STARTS, *attempt.tools)):
+        with cursor.complete_if(True):
+            yield from cursor.skip_spaces()
+            if not (yield from cursor.peek_marker(*STRIPPED_STARTS, *attempt.tools)):
                 return (yield from _reply_ends(attempt))
 
 
 def _reply_ends(attempt: ParseAttempt) -> Reading[None]:
     cursor = attempt.cursor
-    yield from cursor.spaces()
-    if not (yield from cursor.sees(*CLOSERS)) and not (yield from cursor.ends_within(*CLOSERS)):
+    yield from cursor.skip_spaces()
+    if not (yield from cursor.peek_marker(*CLOSERS)) and not (yield from cursor.ends_within(*CLOSERS)):
         raise NotACall
 
 
 def pythonic(attempt: ParseAttempt) -> Reading[None]:
     """A list of Python calls that stands on lines of its own."""
     cursor = attempt.cursor
-    with cursor.ahead():
+    with cursor.lookahead():
         cursor.take()
-        yield from cursor.spaces()
-        if not (yield from cursor.sees(*(f"{name}(" for name in attempt.tools))):
+        yield from cursor.skip_spaces()
+        if not (yield from cursor.peek_marker(*(f"{name}(" for name in attempt.tools))):
             raise NotACall
     yield from call_sequence(attempt)
-    with cursor.whole_if(True):
-        yield from cursor.run(r"[ \t\r]")
+    with cursor.complete_if(True):
+        yield from cursor.read_while(r"[ \t\r]")
         if (yield from cursor.peek()) != "\n":
             yield from _reply_ends(attempt)
 
@@ -260,11 +260,11 @@ def tool_code(attempt: ParseAttempt) -> Reading[None]:
     cursor = attempt.cursor
     yield from open_fence(cursor)
     yield from call_sequence(attempt)
-    with cursor.whole_if(True):
-        yield from cursor.spaces()
+    with cursor.complete_if(True):
+        yield from cursor.skip_spaces()
         if not (yield from cursor.accept("```")) and not (yield from cursor.ends_within("```")):
             raise NotACall
-        yield from cursor.run("`")
+        yield from cursor.read_while("`")
 
 
 def after(marker: str, reader: Reader) -> Reader:
@@ -280,8 +280,8 @@ def after(marker: str, reader: Reader) -> Reader:
 def functools_list(attempt: ParseAttempt) -> Reading[None]:
     """Phi's marker is an ordinary word, so it counts only before a list of objects."""
     cursor = attempt.cursor
-    with cursor.ahead():
+    with cursor.lookahead():
         cursor.take()
-        if (yield from cursor.spaces()) != "{":
+        if (yield from cursor.skip_spaces()) != "{":
             raise NotACall
     yield from call_sequence(attempt)

@@ -25,21 +25,21 @@ _CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
 
 def read_tag(attempt: ParseAttempt) -> Reading[None]:
     cursor = attempt.cursor
-    if not (yield from cursor.run(r"\s")) and (yield from cursor.peek()):
+    if not (yield from cursor.read_while(r"\s")) and (yield from cursor.peek()):
         raise NotACall
     code = None
     while code is None or not attempt.name:
-        yield from cursor.run(r"[\s,]")
-        if (code is not None or attempt.name) and (yield from cursor.sees(*_ENDS)):
+        yield from cursor.read_while(r"[\s,]")
+        if (code is not None or attempt.name) and (yield from cursor.peek_marker(*_ENDS)):
             break
-        attribute = yield from cursor.run(r"\w")
+        attribute = yield from cursor.read_while(r"\w")
         yield from expect(cursor, "=")
         attempt.begin()
         quote = yield from expect(cursor, '"', "'")
         if attribute == "input":
             code = yield from _input(attempt, quote)
             continue
-        text = yield from cursor.run(f"[^{quote}]")
+        text = yield from cursor.read_while(f"[^{quote}]")
         yield from expect(cursor, quote)
         if attribute == "name":
             attempt.named(text if text in attempt.tools else text.strip().lower())
@@ -53,81 +53,83 @@ def read_tag(attempt: ParseAttempt) -> Reading[None]:
 
 
 def _skip_remainder(cursor: StreamCursor) -> Reading[None]:
-    with suppress(CallTooLong), cursor.within(MAX_INVENTED):
-        yield from cursor.run(r"[\s,]")
-        if not (yield from cursor.accept(*_ENDS)) and (yield from cursor.sees(*_ATTRIBUTES)):
+    with suppress(CallTooLong), cursor.limited_to(MAX_INVENTED):
+        yield from cursor.read_while(r"[\s,]")
+        if not (yield from cursor.accept(*_ENDS)) and (yield from cursor.peek_marker(*_ATTRIBUTES)):
             cursor.take(len((yield from cursor.until(('">', '"/>', '" />', "'>", "'/>", _CLOSER)))))
         elif (yield from cursor.ends_within(*_ENDS, *_ATTRIBUTES)):
-            yield from cursor.run(r"\S")
+            yield from cursor.read_while(r"\S")
 
 
 def _input(attempt: ParseAttempt, quote: str) -> Reading[str]:
     cursor = attempt.cursor
-    written = _Input(quote, javascript=is_javascript(attempt.name))
-    while stop := (yield from cursor.until((quote, "\\", "&", _CLOSER), written.add)):
-        if stop == _CLOSER and not written.source.inside:
+    decoder = _InputDecoder(quote, javascript=is_javascript(attempt.name))
+    while stop := (yield from cursor.until((quote, "\\", "&", _CLOSER), decoder.add)):
+        if stop == _CLOSER and not decoder.quotes.inside:
             break
         token = cursor.take()
         if stop == "\\":
             token += "" if (yield from cursor.peek()) == "&" else cursor.take()
         elif stop == "&":
-            token += yield from cursor.run(r"[\w#]")
+            token += yield from cursor.read_while(r"[\w#]")
             token += yield from cursor.accept(";")
-        elif stop == quote and (yield from _ends_input(attempt, written.source)):
+        elif stop == quote and (yield from _ends_input(attempt, decoder.quotes)):
             break
-        written.add(token)
-    code = written.code()
+        decoder.add(token)
+    code = decoder.code()
     attempt.arguments = {"code": code}
     if not stop:
         raise UnfinishedLiteral
     return code
 
 
-def _ends_input(attempt: ParseAttempt, source: QuoteTracker) -> Reading[bool]:
+def _ends_input(attempt: ParseAttempt, quotes: QuoteTracker) -> Reading[bool]:
     """Whether the quote just read is the attribute's own."""
     cursor = attempt.cursor
-    jobless = not source.inside and not source.may_open_string
-    certain = jobless and not source.depth
-    likely = jobless or source.at_statement or source.in_comment
-    with cursor.ahead(), cursor.whole_if(certain and attempt.name in attempt.tools):
-        gap = yield from cursor.run(r"[ \t]")
-        if certain and ((yield from cursor.peek()) in ("\r", "\n") or (gap and source.after_bracket)):
+    is_stray = not quotes.inside and not quotes.may_open_string
+    certain = is_stray and not quotes.depth
+    likely = is_stray or quotes.at_statement or quotes.in_comment
+    with cursor.lookahead(), cursor.complete_if(certain and attempt.name in attempt.tools):
+        gap = yield from cursor.read_while(r"[ \t]")
+        if certain and ((yield from cursor.peek()) in ("\r", "\n") or (gap and quotes.after_bracket)):
             return True
-        gap += yield from cursor.run(r"\s")
+        gap += yield from cursor.read_while(r"\s")
         if (yield from cursor.ends_within(*_ENDS, *_ATTRIBUTES, _CLOSER)):
-            complete = not source.inside and not source.depth and not source.wants_operand
+            complete = not quotes.inside and not quotes.depth and not quotes.wants_operand
             return certain or ((likely or complete) and not cursor.cut)
-        if (yield from cursor.sees(_CLOSER)):
+        if (yield from cursor.peek_marker(_CLOSER)):
             return True
         if (yield from cursor.accept(*_ENDS)):
-            return likely or (yield from _nothing_follows(cursor, source))
+            return likely or (yield from _nothing_follows(cursor, quotes))
         if certain and (yield from cursor.accept(",")):
-            gap += "," + (yield from cursor.run(r"\s"))
+            gap += "," + (yield from cursor.read_while(r"\s"))
             if (yield from cursor.ends_within(*_ATTRIBUTES)):
                 return True
         if "\n" in gap and not certain:
             return False  # A line of code may well start with output=.
         if likely:
-            return bool((yield from cursor.sees(*_ATTRIBUTES)))
+            return bool((yield from cursor.peek_marker(*_ATTRIBUTES)))
         # In print(" output=", x) the quote opens a string; anywhere else this is not code.
-        in_code = source.in_multiline or (not source.inside and (source.depth or source.wants_operand))
-        return bool(gap and not in_code and (yield from cursor.sees('output="', "output='")))
+        in_code = quotes.in_multiline or (not quotes.inside and (quotes.depth or quotes.wants_operand))
+        return bool(gap and not in_code and (yield from cursor.peek_marker('output="', "output='")))
 
 
-def _nothing_follows(cursor: StreamCursor, source: QuoteTracker) -> Reading[bool]:
+def _nothing_follows(cursor: StreamCursor, quotes: QuoteTracker) -> Reading[bool]:
     """After a `">` that could be part of the code: does the tag end here all the same?"""
-    yield from cursor.run(r"[ \t\r]")
-    if (yield from cursor.peek()) == "\n" and not source.in_multiline:
+    yield from cursor.read_while(r"[ \t\r]")
+    if (yield from cursor.peek()) == "\n" and not quotes.in_multiline:
         return True
-    yield from cursor.spaces()
-    return bool((yield from cursor.sees(_CLOSER))) or (not (yield from cursor.peek()) and not cursor.cut)
+    yield from cursor.skip_spaces()
+    return bool((yield from cursor.peek_marker(_CLOSER))) or (
+        not (yield from cursor.peek()) and not cursor.cut
+    )
 
 
-class _Input:
+class _InputDecoder:
     """The attribute's text, given as plain runs, quotes, backslash pairs and entities."""
 
     def __init__(self, quote: str, *, javascript: bool) -> None:
-        self.source = QuoteTracker(javascript=javascript)
+        self.quotes = QuoteTracker(javascript=javascript)
         self._quote = quote
         self._javascript = javascript
         self._tokens: list[str] = []
@@ -141,14 +143,14 @@ class _Input:
         self._tokens.append(token)
         self._multiline |= "\n" in token
         if _ENTITY.fullmatch(token):
-            self._entities |= not self.source.inside
+            self._entities |= not self.quotes.inside
             text = html.unescape(token) if self._entities else token
         else:
             text = self._unescaped(token) if len(token) == 2 and token[0] == "\\" else token
         self._decoded.append(text)
         for char in text:
-            outside = not self.source.inside
-            self.source.feed(char)
+            outside = not self.quotes.inside
+            self.quotes.feed(char)
             if outside:
                 self._opener = char if text == token else token
 
@@ -158,29 +160,29 @@ class _Input:
         well_formed = (
             not any(sign in _ENTITY.sub("", raw) for sign in "<&") and self._quote not in self._tokens
         )
-        backslashes = self._again(entities=self._entities or well_formed, backslashes=False)._backslashes
-        return "".join(self._again(entities=self._entities or well_formed, backslashes=backslashes)._decoded)
+        backslashes = self._replay(entities=self._entities or well_formed, backslashes=False)._backslashes
+        return "".join(self._replay(entities=self._entities or well_formed, backslashes=backslashes)._decoded)
 
-    def _again(self, *, entities: bool, backslashes: bool) -> "_Input":
-        again = _Input(self._quote, javascript=self._javascript)
-        again._entities, again._backslashes, again._multiline = entities, backslashes, self._multiline
+    def _replay(self, *, entities: bool, backslashes: bool) -> "_InputDecoder":
+        decoder = _InputDecoder(self._quote, javascript=self._javascript)
+        decoder._entities, decoder._backslashes, decoder._multiline = entities, backslashes, self._multiline
         for token in self._tokens:
-            again.add(token)
-        return again
+            decoder.add(token)
+        return decoder
 
     def _unescaped(self, pair: str) -> str:
-        source, char = self.source, pair[1]
-        if not source.inside:
+        quotes, char = self.quotes, pair[1]
+        if not quotes.inside:
             self._backslashes |= char in "nrt\"'"
-        elif source.in_comment:
+        elif quotes.in_comment:
             self._backslashes |= char == "n" and not self._multiline
         elif self._opener == self._quote:
             return pair  # Whoever left this string's quote bare escaped nothing inside it.
         if not self._backslashes:
             return pair
         if char in _CONTROLS:
-            in_line = source.inside and not source.in_multiline and not source.in_comment
+            in_line = quotes.inside and not quotes.in_multiline and not quotes.in_comment
             return pair if in_line else _CONTROLS[char]
         if char in "\"'":
-            return pair if source.inside and self._opener == char else char
+            return pair if quotes.inside and self._opener == char else char
         return char if char == "\\" else pair

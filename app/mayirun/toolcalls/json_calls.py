@@ -26,17 +26,17 @@ _QUOTED_KEYS = tuple(quote + name + quote for name in _CALL_KEYS for quote in "\
 
 def open_fence(cursor: StreamCursor) -> Reading[bool]:
     """Skip white space and a fence that a model put around its JSON."""
-    yield from cursor.spaces()
+    yield from cursor.skip_spaces()
     if not (yield from cursor.accept("```")):
         return False
-    yield from cursor.run(r"[`\w]")
-    yield from cursor.spaces()
+    yield from cursor.read_while(r"[`\w]")
+    yield from cursor.skip_spaces()
     return True
 
 
 def close_fence(cursor: StreamCursor) -> Reading[None]:
-    yield from cursor.spaces()
-    yield from cursor.run("`")
+    yield from cursor.skip_spaces()
+    yield from cursor.read_while("`")
 
 
 def call_sequence(attempt: ParseAttempt) -> Reading[None]:
@@ -47,12 +47,12 @@ def call_sequence(attempt: ParseAttempt) -> Reading[None]:
         if attempt.guess:
             raise NotACall
         return
-    read = call_object if (yield from cursor.spaces()) == "{" else python_call
+    read = call_object if (yield from cursor.skip_spaces()) == "{" else python_call
     while True:
         yield from read(attempt)
-        with cursor.whole_if(attempt.guess):
+        with cursor.complete_if(attempt.guess):
             # A brace too many is as common as one too few.
-            between = yield from cursor.run(r"[\s,;}]" if listed or read is call_object else r"[\s,;]")
+            between = yield from cursor.read_while(r"[\s,;}]" if listed or read is call_object else r"[\s,;]")
             if listed and (yield from cursor.accept("]")):
                 return
         if not (yield from _another(attempt, read is call_object, bool(listed or between.strip("} \t\r\n")))):
@@ -62,14 +62,14 @@ def call_sequence(attempt: ParseAttempt) -> Reading[None]:
 def _another(attempt: ParseAttempt, objects: bool, separated: bool) -> Reading[bool]:
     """Whether a further call comes next, rather than prose or a result that the model made up."""
     cursor = attempt.cursor
-    with cursor.ahead():
+    with cursor.lookahead():
         if not objects:
-            name = yield from cursor.run(NAME)
+            name = yield from cursor.read_while(NAME)
             return bool(name) and (yield from cursor.peek()) == "(" and (separated or attempt.guess)
         if not (yield from cursor.accept("{")):
             return False
-        yield from cursor.spaces()
-        return separated or bool((yield from cursor.sees(*_QUOTED_KEYS)))
+        yield from cursor.skip_spaces()
+        return separated or bool((yield from cursor.peek_marker(*_QUOTED_KEYS)))
 
 
 def call_object(attempt: ParseAttempt) -> Reading[None]:
@@ -108,12 +108,12 @@ def _has_arguments(members: dict[str, Any]) -> bool:
 def _object_ends(attempt: ParseAttempt, members: dict[str, Any]) -> Reading[bool]:
     """Once name and arguments are whole, nothing is lost if the last brace never comes."""
     cursor = attempt.cursor
-    whole = bool(attempt.name) and any(isinstance(members.get(name), dict) for name in _ARGUMENT_KEYS)
+    complete = bool(attempt.name) and any(isinstance(members.get(name), dict) for name in _ARGUMENT_KEYS)
     try:
-        with cursor.whole_if(whole and attempt.name in attempt.tools):
-            return (yield from closed(cursor, "}")) or (whole and (yield from cursor.peek()) == "]")
+        with cursor.complete_if(complete and attempt.name in attempt.tools):
+            return (yield from closed(cursor, "}")) or (complete and (yield from cursor.peek()) == "]")
     except UnfinishedLiteral:
-        if whole:
+        if complete:
             return True
         raise
 
@@ -136,7 +136,7 @@ def json_arguments(attempt: ParseAttempt) -> Reading[None]:
     cursor = attempt.cursor
     attempt.begin()
     fenced = yield from open_fence(cursor)
-    if not (yield from cursor.sees(*CLOSERS)):
+    if not (yield from cursor.peek_marker(*CLOSERS)):
         if (yield from cursor.ends_within("```", *CLOSERS)):
             raise UnfinishedLiteral
         try:
@@ -151,10 +151,10 @@ def json_arguments(attempt: ParseAttempt) -> Reading[None]:
 
 def python_call(attempt: ParseAttempt) -> Reading[None]:
     cursor = attempt.cursor
-    name = yield from cursor.run(NAME)
+    name = yield from cursor.read_while(NAME)
     printed = name == "print" and name not in attempt.tools and (yield from cursor.accept("("))
     if printed:  # Gemma's habit.
-        name = yield from cursor.run(NAME)
+        name = yield from cursor.read_while(NAME)
     attempt.named(name)
     if not name or not (yield from cursor.accept("(")):
         raise NotACall if (yield from cursor.peek()) else UnfinishedLiteral
@@ -162,9 +162,9 @@ def python_call(attempt: ParseAttempt) -> Reading[None]:
     unnamed = iter(attempt.parameters)
 
     def argument() -> Reading[None]:
-        with cursor.ahead():
-            word = yield from cursor.run(NAME)
-            after = yield from cursor.spaces()
+        with cursor.lookahead():
+            word = yield from cursor.read_while(NAME)
+            after = yield from cursor.skip_spaces()
         if word and after in ("=", ""):
             cursor.take(len(word))
             yield from expect(cursor, "=")

@@ -72,22 +72,22 @@ class UnfinishedLiteral(Exception):
 
 
 def read_json(text: str) -> Any:
-    """The one value that `text` holds. Raises `Unreadable`."""
+    """The one value that `text` holds. Raises `BadLiteral`."""
 
-    def whole(cursor: StreamCursor) -> Reading[Any]:
+    def only_value(cursor: StreamCursor) -> Reading[Any]:
         result = yield from value(cursor)
-        if (yield from cursor.spaces()):
+        if (yield from cursor.skip_spaces()):
             raise BadLiteral("There is more text after the JSON value; send one value.")
         return result
 
     try:
-        return read_all(text, whole)
+        return read_all(text, only_value)
     except UnfinishedLiteral:
         raise BadLiteral("The JSON stops before its value is complete; send all of it.") from None
 
 
 def expect(cursor: StreamCursor, *markers: str) -> Reading[str]:
-    yield from cursor.spaces()
+    yield from cursor.skip_spaces()
     if marker := (yield from cursor.accept(*markers)):
         return marker
     if (yield from cursor.ends_within(*markers)):
@@ -97,14 +97,14 @@ def expect(cursor: StreamCursor, *markers: str) -> Reading[str]:
 
 
 def value(cursor: StreamCursor, depth: int = 0) -> Reading[Any]:
-    first = yield from cursor.spaces()
+    first = yield from cursor.skip_spaces()
     if first in ("{", "[", "("):
         if depth >= MAX_DEPTH:
             raise BadLiteral(f"The arguments are nested more than {MAX_DEPTH} deep; make them flatter.")
         return (yield from (_object if first == "{" else _array)(cursor, depth + 1))
     if (text := (yield from _string(cursor))) is not None:
         return text
-    word = yield from cursor.run(r"[\w.+\-]")
+    word = yield from cursor.read_while(r"[\w.+\-]")
     if word == "r" and (text := (yield from _string(cursor, raw=True))) is not None:
         return text
     # No number is written so, and a code such as 007 needs its zeros. A schema may yet type it.
@@ -122,7 +122,7 @@ def key(cursor: StreamCursor) -> Reading[str]:
     """An object's key and its colon."""
     name = yield from _string(cursor)
     if name is None:
-        name = yield from cursor.run(r"[\w$.\-]")
+        name = yield from cursor.read_while(r"[\w$.\-]")
         if not name and not (yield from cursor.ends_within(_GEMMA_QUOTE)):
             raise BadLiteral("An object in the call lacks a key; write it as valid JSON.")
     yield from expect(cursor, ":")
@@ -139,8 +139,8 @@ def items(cursor: StreamCursor, closer: str, read_item: Callable[[], Reading[Non
 
 
 def closed(cursor: StreamCursor, closer: str) -> Reading[bool]:
-    yield from cursor.spaces()
-    if (yield from cursor.accept(closer)) or (yield from cursor.sees("```", *CLOSERS)):
+    yield from cursor.skip_spaces()
+    if (yield from cursor.accept(closer)) or (yield from cursor.peek_marker("```", *CLOSERS)):
         return True
     if (yield from cursor.ends_within("```", *CLOSERS)):
         raise UnfinishedLiteral

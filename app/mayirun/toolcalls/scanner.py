@@ -61,7 +61,7 @@ class Scanner:
         self._plain = f"[^{re.escape(''.join(sorted(first_characters)))}]"
         self._line = ""  # How the current line of prose starts.
         self._last = ""  # How the prose so far ends.
-        self._spoke = False  # There has been prose other than white space.
+        self._has_prose = False  # There has been prose other than white space.
         self._thought = False
         self._harmony = False
         self._after_call = False  # Only white space has followed the last call.
@@ -82,7 +82,7 @@ class Scanner:
 
         False while the text could as well be the middle of a value: a pause must not cut code short.
         """
-        return self._cursor.whole
+        return self._cursor.complete
 
     def _resume(self) -> list[Event]:
         next(self._reading, None)
@@ -91,26 +91,26 @@ class Scanner:
     def _read(self, expects_json: bool) -> Reading[None]:
         cursor = self._cursor
         while char := (yield from cursor.peek()):
-            cursor.forget()
+            cursor.drop_history()
             if char.isspace():
-                yield from cursor.pour(r"\s", self._say)
+                yield from cursor.pass_while(r"\s", self._emit_prose)
             elif (yield from self._markup(char)):
                 continue
-            elif expects_json and char in '{["' and not self._spoke and not self._after_call:
-                yield from cursor.pour(r"[\s\S]", self._say)
+            elif expects_json and char in '{["' and not self._has_prose and not self._after_call:
+                yield from cursor.pass_while(r"[\s\S]", self._emit_prose)
             elif char == "`":
                 yield from self._inline_code()
             else:
-                self._say(cursor.take())
-                yield from cursor.pour("~" if char == "~" else self._plain, self._say)
+                self._emit_prose(cursor.take())
+                yield from cursor.pass_while("~" if char == "~" else self._plain, self._emit_prose)
 
-    def _say(self, text: str) -> None:
+    def _emit_prose(self, text: str) -> None:
         self._cursor.emit(Prose(text))
         _, newline, last = text.rpartition("\n")
         self._line = (("" if newline else self._line) + last[:_LINE_KEPT])[:_LINE_KEPT]
         self._last = (self._last + text)[-3:]
         if not text.isspace():
-            self._spoke, self._after_call = True, False
+            self._has_prose, self._after_call = True, False
 
     def _markup(self, char: str) -> Reading[bool]:
         """Read whatever markup starts here. False if there is none, and then nothing was consumed."""
@@ -118,7 +118,7 @@ class Scanner:
             return (yield from self._fence())
         if char == "<" and (yield from self._closer()):
             return True
-        if marker := (yield from self._cursor.sees(*self._markers)):
+        if marker := (yield from self._cursor.peek_marker(*self._markers)):
             return (yield from self._marker(marker))
         return bool(self._tools) and not self._line.strip() and (yield from self._unmarked(char))
 
@@ -133,7 +133,7 @@ class Scanner:
         if not self._after_call:
             return self._harmony and bool((yield from cursor.accept(*_HARMONY_ENDS)))
         if (yield from cursor.ends_within(*CLOSERS)):
-            return bool((yield from cursor.run(r"[\s\S]")))
+            return bool((yield from cursor.read_while(r"[\s\S]")))
         return bool((yield from cursor.accept(*CLOSERS)))
 
     def _marker(self, marker: str) -> Reading[bool]:
@@ -144,12 +144,12 @@ class Scanner:
         if marker in _HARMONY_STARTS:
             return (yield from self._harmony_message())
         if marker in dialects.WRAPPERS:
-            with cursor.ahead():
+            with cursor.lookahead():
                 cursor.take(len(marker))
-                yield from cursor.spaces()
-                wraps = yield from cursor.sees(*self._marked)
+                yield from cursor.skip_spaces()
+                wraps = yield from cursor.peek_marker(*self._marked)
             if not wraps:
-                return not self._spoke and (
+                return not self._has_prose and (
                     yield from self._attempt("json", dialects.whole_reply, guess=True)
                 )
             cursor.take(len(marker))
@@ -164,14 +164,14 @@ class Scanner:
         else:
             cursor.take(len(marker))
             cursor.emit(WasThought())
-            self._line, self._spoke, self._thought = "", False, True
+            self._line, self._has_prose, self._thought = "", False, True
         return True
 
     def _is_mentioned(self, marker: str) -> Reading[bool]:
         """Whether a think tag stands as a word of a sentence, as in "the <think> tag"."""
         if not self._line or not _MID_SENTENCE.search(self._last):
             return False
-        with self._cursor.ahead():
+        with self._cursor.lookahead():
             self._cursor.take(len(marker))
             following = yield from self._cursor.peek()
         return bool(following) and following in " .,;:)\"'"
@@ -187,7 +187,7 @@ class Scanner:
         cursor = self._cursor
         pieces: list[str] = []
         try:
-            with cursor.ahead(), cursor.within(MAX_HEADER):
+            with cursor.lookahead(), cursor.limited_to(MAX_HEADER):
                 pieces.append(cursor.take())
                 end = yield from cursor.until(("<|message|>", "<|start|>", "\n"), pieces.append)
                 if end != "<|message|>" and (end or not (self._harmony or cursor.cut)):
@@ -209,15 +209,16 @@ class Scanner:
         cursor = self._cursor
         if char == "[" and (yield from self._attempt("pythonic", dialects.pythonic, guess=True)):
             return True
-        if (yield from cursor.sees("functools[")):
+        if (yield from cursor.peek_marker("functools[")):
             return (yield from self._attempt("phi", dialects.after("functools", dialects.functools_list)))
-        if self._spoke or self._after_call:
+        if self._has_prose or self._after_call:
             return char == "{" and (yield from self._attempt("hermes", dialects.unopened, guess=True))
-        if (yield from cursor.sees("to=functions.")):  # The prompt held the start of this harmony header.
+        # The prompt held the start of this harmony header.
+        if (yield from cursor.peek_marker("to=functions.")):
             return (yield from self._harmony_message())
         if char in "{[":
             return (yield from self._attempt("json", dialects.whole_reply, guess=True))
-        named = yield from cursor.sees(*dialects.STRIPPED_STARTS, *self._tools)
+        named = yield from cursor.peek_marker(*dialects.STRIPPED_STARTS, *self._tools)
         return bool(named) and (yield from self._attempt("stripped", dialects.stripped, guess=True))
 
     def _fence(self) -> Reading[bool]:
@@ -227,22 +228,22 @@ class Scanner:
             return False
         label = fence.label
         # Small models open a block in the middle of a line. In a quotation, it is only being shown.
-        glued = fence.info.strip().lower() == label and not self._line.lstrip().startswith(">")
-        if label in self._labels and (starts_line or (glued and (yield from self._line_follows(fence)))):
+        is_inline = fence.info.strip().lower() == label and not self._line.lstrip().startswith(">")
+        if label in self._labels and (starts_line or (is_inline and (yield from self._line_follows(fence)))):
             tool = self._labels[label]
             return (yield from self._attempt(f"fence:{label}", lambda a: CodeBlock(a, fence, tool).read()))
         if label == "tool_code" and (yield from self._attempt("tool-code", dialects.tool_code, guess=True)):
             return True
-        could_be_all = label in _JSON_LABELS and not self._spoke and not self._after_call and self._tools
+        could_be_all = label in _JSON_LABELS and not self._has_prose and not self._after_call and self._tools
         if could_be_all and (yield from self._attempt("json", dialects.whole_reply, guess=True)):
             return True
-        if not starts_line and not (label.isalpha() and glued):
+        if not starts_line and not (label.isalpha() and is_inline):
             return False
-        yield from skip_ordinary(self._cursor, fence, self._say)
+        yield from skip_ordinary(self._cursor, fence, self._emit_prose)
         return True
 
     def _line_follows(self, fence: Fence) -> Reading[bool]:
-        with self._cursor.ahead():
+        with self._cursor.lookahead():
             self._cursor.take(len(fence.marks) + len(fence.info))
             return bool((yield from self._cursor.peek()))
 
@@ -250,22 +251,22 @@ class Scanner:
         """Pass on a code span. Backticks that nothing closes hide no call."""
         cursor = self._cursor
         start = cursor.offset
-        yield from cursor.pour("`", self._say)
+        yield from cursor.pass_while("`", self._emit_prose)
         size = cursor.offset - start
-        while (stop := (yield from cursor.until(("`", "\n", *self._markers), self._say))) == "`":
+        while (stop := (yield from cursor.until(("`", "\n", *self._markers), self._emit_prose))) == "`":
             start = cursor.offset
-            yield from cursor.pour("`", self._say)
+            yield from cursor.pass_while("`", self._emit_prose)
             if cursor.offset - start == size:
                 return
         if stop not in ("", "\n") and (rest := (yield from self._rest_of_span(size))):
-            self._say(cursor.take(rest))
+            self._emit_prose(cursor.take(rest))
 
     def _rest_of_span(self, size: int) -> Reading[int]:
         """How many characters are left of a code span, or 0 if it does not end in this paragraph."""
         cursor = self._cursor
         start = cursor.offset
-        with cursor.ahead(), suppress(CallTooLong), cursor.within(MAX_QUOTED):
+        with cursor.lookahead(), suppress(CallTooLong), cursor.limited_to(MAX_QUOTED):
             while (yield from cursor.until(("`", "\n\n", "\n\r\n"))) == "`":
-                if len((yield from cursor.run("`"))) == size:
+                if len((yield from cursor.read_while("`"))) == size:
                     return cursor.offset - start
         return 0

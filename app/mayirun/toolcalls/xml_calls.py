@@ -36,16 +36,18 @@ def element_arguments(attempt: ParseAttempt, elements: XmlDialect) -> Reading[No
     attempt.begin()
     markup = (elements.opener, *elements.call_ends, *_NEXT_CALL)
     while True:
-        yield from cursor.spaces()
-        if (yield from cursor.ends_within(*markup)) or (yield from cursor.sees(*markup)) != elements.opener:
+        yield from cursor.skip_spaces()
+        if (yield from cursor.ends_within(*markup)) or (
+            yield from cursor.peek_marker(*markup)
+        ) != elements.opener:
             break
         cursor.take(len(elements.opener))
         yield from _argument(attempt, elements)
     if (yield from cursor.ends_within(*markup)):
         if cursor.cut or not attempt.arguments:
             raise UnfinishedLiteral
-        yield from cursor.run(r"[\s\S]")
-    elif not (yield from cursor.sees(*_NEXT_CALL)):
+        yield from cursor.read_while(r"[\s\S]")
+    elif not (yield from cursor.peek_marker(*_NEXT_CALL)):
         yield from expect(cursor, *elements.call_ends)
     attempt.found(unquoted=True)
 
@@ -53,8 +55,8 @@ def element_arguments(attempt: ParseAttempt, elements: XmlDialect) -> Reading[No
 def _argument(attempt: ParseAttempt, elements: XmlDialect) -> Reading[None]:
     cursor = attempt.cursor
     head: list[str] = []
-    yield from cursor.run(r"[\s\"']")
-    name = yield from cursor.run(r"[^<>\"'\n]")
+    yield from cursor.read_while(r"[\s\"']")
+    name = yield from cursor.read_while(r"[^<>\"'\n]")
     if len(name) > MAX_NAME:
         raise BadLiteral(f"A parameter's name is longer than {MAX_NAME} characters; use the tool's own.")
     yield from cursor.until((elements.head_end,), head.append)
@@ -95,13 +97,13 @@ def _value(attempt: ParseAttempt, elements: XmlDialect, closer: str) -> Reading[
 
 def _ends_value(attempt: ParseAttempt, elements: XmlDialect, stop: str, closer: str) -> Reading[bool]:
     cursor = attempt.cursor
-    with cursor.ahead():
+    with cursor.lookahead():
         cursor.take(len(stop))
         if stop == elements.opener:  # The closer was forgotten, if this opens another parameter.
-            name = yield from cursor.run(NAME)
+            name = yield from cursor.read_while(NAME)
             return name in attempt.parameters and name not in attempt.arguments
         after = (elements.opener, *elements.call_ends) if stop == closer else CLOSERS
-        with cursor.whole_if(stop != closer and attempt.name in attempt.tools):
-            yield from cursor.spaces()
+        with cursor.complete_if(stop != closer and attempt.name in attempt.tools):
+            yield from cursor.skip_spaces()
             markup = (*after, *_NEXT_CALL)
-            return bool((yield from cursor.sees(*markup))) or (yield from cursor.ends_within(*markup))
+            return bool((yield from cursor.peek_marker(*markup))) or (yield from cursor.ends_within(*markup))

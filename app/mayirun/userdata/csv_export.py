@@ -14,7 +14,7 @@ MAX_SECONDS = 120
 # Even in quotes, a spreadsheet runs the first as a formula, and makes a number or a date of the second.
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMERIC = re.compile(r"(?=.*\d)[\d .,/:%eE+-]+")
-_UNHARMED = re.compile(r"0|[1-9]\d{0,14}|\d{4}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?")
+_LOSSLESS = re.compile(r"0|[1-9]\d{0,14}|\d{4}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?")
 
 
 def plain(value: Any) -> str:
@@ -40,5 +40,5 @@ def _cell(value: Any) -> str:
     text = plain(value)
     if not isinstance(value, str | dict):
         return text
-    guarded = _FORMULA.match(text) or (_NUMERIC.fullmatch(text) and not _UNHARMED.fullmatch(text))
-    return '"' + ("'" if guarded else "") + text.replace('"', '""') + '"'
+    needs_prefix = _FORMULA.match(text) or (_NUMERIC.fullmatch(text) and not _LOSSLESS.fullmatch(text))
+    return '"' + ("'" if needs_prefix else "") + text.replace('"', '""') + '"'

@@ -90,10 +90,10 @@ class SqlConnection:
                 self.close()
                 raise Refusal("The query was stopped and rolled back.")
         if not (line := process.stdout.readline()).endswith(b"\n"):
-            overstayed = process.wait() == -signal.SIGALRM
+            timed_out = process.wait() == -signal.SIGALRM
             self.close()
             raise Refusal(
-                sql_process.TOO_SLOW if overstayed else "The query crashed and was rolled back; simplify it."
+                sql_process.TOO_SLOW if timed_out else "The query crashed and was rolled back; simplify it."
             )
         answer = json.loads(line)
         self.in_transaction = answer.get("in_transaction", False)

@@ -1,7 +1,7 @@
 """Runs a user's SQL, as a process of its own: `python -I -S sql_process.py FILE MAX_BYTES read|write`.
 
 One SQLite function call can take minutes and cannot be interrupted, so the server never runs such SQL
-itself. This process is ended by its own alarm when a query overstays, which rolls back what was under way.
+itself. This process is ended by its own alarm when a query takes too long, which rolls back what was under way.
 
 One line of JSON each way. {"sql", "params", "tools"} starts a query and {} fetches more of its rows; the
 answer is {"columns", "rows", "more", "in_transaction"} or {"error"}. A value that JSON or JavaScript cannot
@@ -59,7 +59,7 @@ class Session:
         self._deadline = math.inf
         self._db = db = sqlite3.connect(path, isolation_level=None, timeout=SECONDS - 1)
         self._cursor = db.cursor()
-        self._ahead: list[tuple[Any, ...]] = []
+        self._unsent_row: list[tuple[Any, ...]] = []
         db.text_factory = lambda data: data.decode(errors="replace")
         db.create_function("saved_tool", 2, lambda i, k: self._tools[i][k] if i < len(self._tools) else None)
         (page_size,) = db.execute("PRAGMA page_size").fetchone()
@@ -112,7 +112,7 @@ class Session:
     def _execute(self, query: str, params: Any) -> None:
         if len(query) > MAX_QUERY:
             raise ValueError(f"a query may have {MAX_QUERY:,} characters; pass data as parameters")
-        self._cursor, self._ahead = self._db.cursor(), []
+        self._cursor, self._unsent_row = self._db.cursor(), []
         if isinstance(params, dict):
             self._cursor.execute(
                 query, {name.lstrip(":@$"): _decode(value) for name, value in params.items()}
@@ -126,7 +126,7 @@ class Session:
     def _fetch(self) -> dict[str, Any]:
         rows: list[list[Any]] = []
         size = 0
-        while row := self._ahead.pop() if self._ahead else self._cursor.fetchone():
+        while row := self._unsent_row.pop() if self._unsent_row else self._cursor.fetchone():
             encoded = [_encode(value) for value in row]
             size += len(json.dumps(encoded))
             if len(rows) == MAX_ROWS or size > MAX_RESULT:
@@ -134,11 +134,11 @@ class Session:
                     raise ValueError(
                         f"one row is larger than the {MAX_RESULT >> 20} MB that a result may have"
                     )
-                self._ahead = [row]
+                self._unsent_row = [row]
                 break
             rows.append(encoded)
         columns = [column[0] for column in self._cursor.description or ()]
-        return {"columns": columns, "rows": rows, "more": bool(self._ahead)}
+        return {"columns": columns, "rows": rows, "more": bool(self._unsent_row)}
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -25,10 +25,10 @@ _CALLABLES = {
     "statistics": "mean median stdev",
 }
 CALLABLES = {name: module for module, names in _CALLABLES.items() for name in names.split()}
-_OF_THE_CLASS = {"now", "today", "strptime", "fromisoformat", "fromtimestamp", "combine"}
+_CLASS_METHODS = {"now", "today", "strptime", "fromisoformat", "fromtimestamp", "combine"}
 
 
-def supply(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
+def import_missing(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
     """Returns the import statements that it stood in for."""
     modules: set[str] = set()
     callables: set[str] = set()
@@ -37,7 +37,7 @@ def supply(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             callables.add(node.func.id)
         elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-            of_class = node.value.id in ("date", "datetime") and node.attr in _OF_THE_CLASS
+            of_class = node.value.id in ("date", "datetime") and node.attr in _CLASS_METHODS
             (callables if of_class else modules).add(node.value.id)
         elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             bound.add(node.id)
@@ -49,14 +49,14 @@ def supply(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
             bound.add(node.arg)
         elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             bound.add(node.name)
-    supplied = []
+    imported = []
     wanted = (callables & CALLABLES.keys()) | (modules & MODULES.keys())
     for name in sorted(wanted - bound - namespace.keys() - vars(builtins).keys()):
         with suppress(ImportError):  # The code then fails on the name, as it would have.
             if name in callables and name in CALLABLES:
                 namespace[name] = getattr(importlib.import_module(CALLABLES[name]), name)
-                supplied.append(f"from {CALLABLES[name]} import {name}")
+                imported.append(f"from {CALLABLES[name]} import {name}")
             else:
                 namespace[name] = importlib.import_module(MODULES[name])
-                supplied.append(f"import {MODULES[name]}" + ("" if MODULES[name] == name else f" as {name}"))
-    return supplied
+                imported.append(f"import {MODULES[name]}" + ("" if MODULES[name] == name else f" as {name}"))
+    return imported

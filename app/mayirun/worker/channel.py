@@ -32,7 +32,7 @@ class Channel:
         self._interrupted = False
         self.run: int | None = None
         self.forked = False
-        os.register_at_fork(after_in_child=self._leave)
+        os.register_at_fork(after_in_child=self._close_in_child)
 
     def interrupt(self) -> None:
         """For the signal handler: raises KeyboardInterrupt now, or as soon as that is safe."""
@@ -109,7 +109,7 @@ class Channel:
             self._interrupted = False
             raise KeyboardInterrupt
 
-    def _leave(self) -> None:
+    def _close_in_child(self) -> None:
         if not self.forked:
             self.forked = True
             os.close(self._incoming)

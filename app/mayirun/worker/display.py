@@ -68,12 +68,12 @@ class DisplayPublisher:
             self.send(
                 f"[An image of {value.width}x{value.height} was shown to the user.]", image=_encode(value)
             )
-        elif image := _represent(value, "png") or _represent(value, "jpeg"):
+        elif image := _rich_repr(value, "png") or _rich_repr(value, "jpeg"):
             data = base64.b64decode(image) if isinstance(image, str) else image
             self.send("[An image was shown to the user.]", image=data)
-        elif isinstance(html := _represent(value, "html"), str) and html:
+        elif isinstance(html := _rich_repr(value, "html"), str) and html:
             self.send(_html_text(value, html), kind=kind, html=html)
-        elif isinstance(source := _represent(value, "markdown"), str):
+        elif isinstance(source := _rich_repr(value, "markdown"), str):
             self.send(source, kind=kind)
         elif is_a(value, "IPython.core.display", "DisplayObject") and value.data:  # Such as Math and JSON.
             self.send(str(value.data), kind=kind)
@@ -90,7 +90,7 @@ def install(display: Any) -> None:
     )
 
 
-def _represent(value: Any, form: str) -> Any:
+def _rich_repr(value: Any, form: str) -> Any:
     """What the value offers through the convention of notebooks, if anything."""
     if not callable(method := getattr(type(value), f"_repr_{form}_", None)):
         return None

@@ -75,7 +75,7 @@ def on_success(tree: ast.Module, namespace: dict[str, Any]) -> str:
     return ""
 
 
-def on_silence(tree: ast.Module) -> str:
+def on_no_output(tree: ast.Module) -> str:
     if tree.body and isinstance(last := tree.body[-1], ast.FunctionDef):
         return f"{last.name}() was defined but not called."
     return ""

@@ -10,18 +10,18 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 
-def after_import(name: str, adapt: Callable[[Any], None]) -> None:
+def after_import(name: str, patch: Callable[[Any], None]) -> None:
     if name in sys.modules:
-        adapt(sys.modules[name])
+        patch(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Hook(name, adapt))
+        sys.meta_path.insert(0, _Hook(name, patch))
 
 
 class _Hook:
     """A finder that lets the others find the module, and then stands in for its loader for one call."""
 
-    def __init__(self, name: str, adapt: Callable[[Any], None]) -> None:
-        self._name, self._adapt = name, adapt
+    def __init__(self, name: str, patch: Callable[[Any], None]) -> None:
+        self._name, self._patch = name, patch
         self._searching = False
         self._loader: Any = None
 
@@ -45,4 +45,4 @@ class _Hook:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         with suppress(AttributeError):  # An unfamiliar version still imports, unadapted.
-            self._adapt(module)
+            self._patch(module)

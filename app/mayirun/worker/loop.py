@@ -81,7 +81,7 @@ class RequestLoop:
 
     def _load(self, request: dict[str, Any]) -> Result:
         attachments = self._shell.attachments
-        result = self._attempt(
+        result = self._catch_errors(
             lambda: attachments.load(request["file"], request["variable"], request["options"])
         )
         attachments.bind_df(request["files"])
@@ -95,10 +95,10 @@ class RequestLoop:
             sys.path.append(self._folder)
         sys.path_importer_cache.pop(self._folder, None)
         sys.dont_write_bytecode = True  # It would land among the chat's files.
-        result = self._attempt(lambda: self._execute(request["code"], earlier))
+        result = self._catch_errors(lambda: self._execute(request["code"], earlier))
         if not self._interrupted:
-            drawing = self._attempt(shell.plots.show_open)
-            result = drawing if result["ok"] else result
+            plot_result = self._catch_errors(shell.plots.show_open)
+            result = plot_result if result["ok"] else result
         with suppress(ValueError):
             sys.path.remove(self._folder)
         started = set(threading.enumerate()) - earlier
@@ -118,7 +118,7 @@ class RequestLoop:
         try:
             value = self._shell.execute(code)
         except Exception as error:
-            self._shell.advise(error)
+            self._shell.update_hint(error)
             raise
         if self._channel.forked:
             return
@@ -127,9 +127,9 @@ class RequestLoop:
             if not thread.daemon and not threads.is_pool_thread(thread):
                 thread.join()
         self._shell.show_result(value)
-        self._shell.advise(None)
+        self._shell.update_hint(None)
 
-    def _attempt(self, work: Callable[[], Result | None]) -> Result:
+    def _catch_errors(self, work: Callable[[], Result | None]) -> Result:
         result: Result
         try:
             try:

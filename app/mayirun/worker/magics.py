@@ -35,7 +35,7 @@ def parse(code: str, filename: str) -> ast.Module:
     return ast.parse("\n".join(lines), filename)
 
 
-def carry_out(line: str) -> None:
+def run_line(line: str) -> None:
     if install := _INSTALL.fullmatch(line):
         if name := first_missing(install[1]):
             raise NotInstalled(f"{name} is not installed; code cannot install it.", name=name)

@@ -52,7 +52,7 @@ class NotebookRuntime:
 
     def visit(self, cell: ast.Module) -> ast.Module:
         """IPython calls this before each cell. It imports what the code forgot to, as mayirun did."""
-        auto_imports.supply(cell, self._namespace)
+        auto_imports.import_missing(cell, self._namespace)
         return cell
 
     def put(self, path: str, member: str = "") -> None:

@@ -36,7 +36,7 @@ class Shell:
         self._tree = ast.Module([], [])
         self.attachments = Attachments(self._namespace, folder, self.notes.append)
         display.install(self.display)
-        vars(builtins)[magics.HELPER] = magics.carry_out
+        vars(builtins)[magics.HELPER] = magics.run_line
 
     def execute(self, code: str) -> Any:
         """Returns the value of the last expression."""
@@ -49,8 +49,8 @@ class Shell:
         linecache.cache[filename] = (len(code), None, [f"{line}\n" for line in code.split("\n")], filename)
         module = magics.parse(code, filename)
         self._tree = ast.Module(list(module.body), [])
-        if supplied := auto_imports.supply(module, self._namespace):
-            self.notes.append(f"Imported for the code: {'; '.join(supplied)}.")
+        if imported := auto_imports.import_missing(module, self._namespace):
+            self.notes.append(f"Imported for the code: {'; '.join(imported)}.")
         parts: list[tuple[Any, str]] = [(module, "exec")]
         if module.body and isinstance(last := module.body[-1], ast.Expr):
             module.body.pop()
@@ -77,10 +77,10 @@ class Shell:
                 if name := _computed_last(self._tree):
                     if text := display.assignment(name, self._namespace[name]):
                         self._publisher.send(text, kind="value")
-                elif remark := hints.on_silence(self._tree):
-                    self.notes.append(remark)
+                elif note := hints.on_no_output(self._tree):
+                    self.notes.append(note)
 
-    def advise(self, error: BaseException | None) -> None:
+    def update_hint(self, error: BaseException | None) -> None:
         with suppress(Exception, SystemExit):  # The code's own objects can raise anything.
             if error is None:
                 self.hint = hints.on_success(self._tree, self._namespace)

@@ -23,7 +23,7 @@ class _Writer(io.FileIO):
         self._descriptor, self._streams = descriptor, streams
 
     def write(self, data: Any) -> int:
-        self._streams.turn_to(self._descriptor)
+        self._streams.switch_to(self._descriptor)
         return super().write(data)
 
 
@@ -80,7 +80,7 @@ class Streams:
             with suppress(Exception):  # Code can close them, or put anything in their place.
                 stream.flush()
 
-    def turn_to(self, descriptor: int) -> None:
+    def switch_to(self, descriptor: int) -> None:
         """Two pipes keep no order between them, so the app catches up at each change of pipe."""
         last, self._last = self._last, descriptor
         self.used = self.used or descriptor == 1

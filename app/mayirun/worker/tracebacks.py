@@ -46,13 +46,13 @@ def _chain(error: BaseException) -> list[BaseException]:
 
 
 def _format(error: BaseException, folder: str) -> str:
-    places = [
+    frames = [
         (frame.f_code.co_filename, line, frame.f_code.co_name)
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_code.co_filename.startswith((RUN_PREFIX, f"{folder}/"))
     ]
     entries = []
-    for (filename, line, function), repeats in groupby(places):
+    for (filename, line, function), repeats in groupby(frames):
         entry = f'  File "{filename.removeprefix(f"{folder}/")}", line {line}'
         entry += "" if function == "<module>" else f", in {function}"
         entry += f"\n    {linecache.getline(filename, line or 0).strip()[:200]}"

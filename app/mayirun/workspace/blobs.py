@@ -47,14 +47,14 @@ class Blobs:
         self.folder = folder
 
     def add(self, file: BinaryIO, size: int) -> str:
-        draft = self.folder / "draft"
+        temporary = self.folder / "draft"
         try:
-            with draft.open("wb") as target:
+            with temporary.open("wb") as target:
                 digest = copy(file, target, size)
             # Replacing an equal blob also mends one that a crash left damaged.
-            draft.replace(self.folder / digest)
+            temporary.replace(self.folder / digest)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
         return digest
 
     def open(self, digest: str) -> BinaryIO:

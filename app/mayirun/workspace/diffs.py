@@ -29,8 +29,8 @@ def is_text(file: BinaryIO) -> bool:
 
 def unified(path: str, before: BinaryIO | None, after: BinaryIO | None) -> str:
     """The diff between two versions of a text file, where None stands for no file."""
-    reach = MAX_READ_BYTES if before and after else 4 * MAX_CHARS
-    (old, old_cut), (new, new_cut) = _lines(before, reach), _lines(after, reach)
+    max_bytes = MAX_READ_BYTES if before and after else 4 * MAX_CHARS
+    (old, old_cut), (new, new_cut) = _lines(before, max_bytes), _lines(after, max_bytes)
     edits = list(_edits(old, new))
     if before and after and (old_cut or new_cut) and edits:
         # Where reading stopped, the sides differ only because they stopped at different lines.
@@ -52,10 +52,10 @@ def unified(path: str, before: BinaryIO | None, after: BinaryIO | None) -> str:
     return "".join(out) + (CUT if old_cut or new_cut else "")
 
 
-def _lines(file: BinaryIO | None, reach: int) -> tuple[list[bytes], bool]:
+def _lines(file: BinaryIO | None, max_bytes: int) -> tuple[list[bytes], bool]:
     if file is None:
         return [], False
-    lines = file.read(reach).splitlines(keepends=True)
+    lines = file.read(max_bytes).splitlines(keepends=True)
     cut = bool(file.read(1))
     return lines[:-1] if cut and len(lines) > 1 else lines, cut
 
@@ -67,13 +67,13 @@ def _edits(old: list[bytes], new: list[bytes]) -> Iterator[_Edit]:
             a, c = a + 1, c + 1
         if a == len(old) and c == len(new):
             return
-        b, d = _rejoin(old, new, a, c)
+        b, d = _next_common_line(old, new, a, c)
         yield a, b, c, d
         changed += b - a + d - c
         a, c = b, d
 
 
-def _rejoin(old: list[bytes], new: list[bytes], a: int, c: int) -> tuple[int, int]:
+def _next_common_line(old: list[bytes], new: list[bytes], a: int, c: int) -> tuple[int, int]:
     """The nearest line that both versions share. Blank lines are too common to count."""
     in_old: dict[bytes, int] = {}
     in_new: dict[bytes, int] = {}

@@ -1,6 +1,6 @@
 """A chat's folder as the server sees it: list, read, add and delete files.
 
-Paths in and out are spelled by `descent.shown`, so they are always one line of valid Unicode.
+Paths in and out are spelled by `safe_paths.shown`, so they are always one line of valid Unicode.
 """
 
 import heapq
@@ -46,8 +46,8 @@ class Folder:
             for found in self._walk():
                 if stat.S_ISREG(found.status.st_mode):
                     total += 1
-                    if len(found.trail) <= MAX_DEPTH:
-                        yield len(found.trail), found.path, found.status.st_size
+                    if len(found.folders) <= MAX_DEPTH:
+                        yield len(found.folders), found.path, found.status.st_size
 
         chosen = heapq.nsmallest(max(limit, 1), files())[:limit]
         entries = [Entry(safe_paths.shown(path), size) for _, path, size in chosen]
@@ -66,8 +66,8 @@ class Folder:
 
     def open(self, path: str) -> BinaryIO:
         try:
-            *trail, name = _parts(path)
-            with safe_paths.open_root(self.root) as root, safe_paths.enter(root, trail) as parent:
+            *folders, name = _parts(path)
+            with safe_paths.open_root(self.root) as root, safe_paths.enter(root, folders) as parent:
                 return safe_paths.open_file(parent, name)
         except OSError:
             raise _missing(path) from None
@@ -78,16 +78,16 @@ class Folder:
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             with safe_paths.open_root(self.root) as root:
-                file, draft = _open_draft(root)
+                file, temporary = _open_temporary(root)
                 try:
                     size = _receive(name, stream, file, limit)
                     if size < least:
                         raise Refusal("The file did not arrive whole; attach it again.")
-                    return Entry(safe_paths.shown(_publish(root, file, draft, name)), size)
+                    return Entry(safe_paths.shown(_give_free_name(root, file, temporary, name)), size)
                 finally:
                     os.close(file)
-                    if draft:
-                        safe_paths.delete(root, draft)
+                    if temporary:
+                        safe_paths.delete(root, temporary)
         except OSError as error:
             raise Refusal(f"{name} was not saved: {safe_paths.cause(error)}") from error
 
@@ -95,8 +95,11 @@ class Folder:
         """Delete a file, a link (never its target) or a whole subfolder."""
         found = False
         try:
-            *trail, name = _parts(path)
-            with safe_paths.open_root(self.root) as root, safe_paths.enter(root, trail, write=True) as parent:
+            *folders, name = _parts(path)
+            with (
+                safe_paths.open_root(self.root) as root,
+                safe_paths.enter(root, folders, write=True) as parent,
+            ):
                 os.stat(name, dir_fd=parent, follow_symlinks=False)
                 found = True
                 safe_paths.delete(parent, name)
@@ -156,13 +159,13 @@ def _candidates(name: str) -> Iterator[str]:
         yield os.fsdecode(stem.encode()[: MAX_NAME_BYTES - len(end)].decode(errors="ignore").encode() + end)
 
 
-def _open_draft(root: int) -> tuple[int, str]:
+def _open_temporary(root: int) -> tuple[int, str]:
     """A file to fill, and its name. Where it can have none, neither code nor a snapshot sees it early."""
     if hasattr(os, "O_TMPFILE"):
         with suppress(OSError):
             return os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o644, dir_fd=root), ""
-    draft = f".upload-{secrets.token_hex(8)}"
-    return os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=root), draft
+    temporary = f".upload-{secrets.token_hex(8)}"
+    return os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=root), temporary
 
 
 def _receive(name: str, stream: BinaryIO, file: int, limit: int) -> int:
@@ -186,15 +189,15 @@ def _read(name: str, stream: BinaryIO, size: int) -> bytes:
         raise Refusal(f"{name} was not saved: the upload broke off. Attach it again.") from error
 
 
-def _publish(root: int, file: int, draft: str, name: str) -> str:
+def _give_free_name(root: int, file: int, temporary: str, name: str) -> str:
     candidates = _candidates(name)
     while True:
         candidate = next(candidates)
         with suppress(FileExistsError):
-            if draft:
+            if temporary:
                 # Claim the name and rename over it, since not every file system has hard links.
                 os.close(os.open(candidate, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=root))
-                os.replace(draft, candidate, src_dir_fd=root, dst_dir_fd=root)
+                os.replace(temporary, candidate, src_dir_fd=root, dst_dir_fd=root)
             else:
                 os.link(f"/proc/self/fd/{file}", candidate, dst_dir_fd=root)
             return candidate

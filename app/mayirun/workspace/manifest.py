@@ -50,7 +50,7 @@ def stamp(status: os.stat_result) -> str:
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def settle(file: BinaryIO, status: os.stat_result) -> bool:
+def stabilize_stamp(file: BinaryIO, status: os.stat_result) -> bool:
     """Call before reading a file. True if every write from now on is sure to change its stamp."""
     if hasattr(os, "posix_fadvise"):
         # Only the first write to a mapped page is stamped. Starting write-back makes the next one a first.

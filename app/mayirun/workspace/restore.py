@@ -1,6 +1,6 @@
 """Putting a folder back as a manifest describes it, in place, touching only what differs.
 
-Nothing changes until every blob needed is known to be intact and the disk has room. A restore that
+Nothing changes until every blob needed is known to be intact and the disk has space. A restore that
 is interrupted is finished by running it again.
 """
 
@@ -14,7 +14,7 @@ from mayirun.workspace import blobs, safe_paths
 from mayirun.workspace.manifest import Item, Manifest, StatCache, file_mode, item_without_content, stamp
 
 
-class Restoration:
+class Restorer:
     """Recursion follows the manifest, whose depth is limited, and never the folder's own nesting."""
 
     def __init__(self, manifest: Manifest, store: blobs.Blobs, cache: StatCache, keep: Collection[str]):
@@ -26,11 +26,11 @@ class Restoration:
         for path, item in manifest.items():
             name = path.rpartition("/")[2]
             self._children[path.removesuffix(name)][name] = item
-        self._right: set[str] = set()
+        self._unchanged: set[str] = set()
         self._freed = 0
 
     def run(self, root: int) -> None:
-        self._survey(root, "")
+        self._compare(root, "")
         self._verify(root)
         self._clear(root, "")
         self._fill(root, "")
@@ -42,16 +42,16 @@ class Restoration:
             name for name in names if prefix or name in wanted or safe_paths.shown(name) not in self._keep
         ]
 
-    def _survey(self, folder: int, prefix: str) -> None:
+    def _compare(self, folder: int, prefix: str) -> None:
         """Find what is right already, and how much disk the rest will give back."""
         for name in self._names(folder, prefix):
             status = os.stat(name, dir_fd=folder, follow_symlinks=False)
             item = self._children[prefix].get(name)
             if item and self._matches(folder, name, status, item):
-                self._right.add(prefix + name)
+                self._unchanged.add(prefix + name)
                 if item.kind == "folder":
                     with safe_paths.enter(folder, [name]) as inner:
-                        self._survey(inner, f"{prefix}{name}/")
+                        self._compare(inner, f"{prefix}{name}/")
             elif stat.S_ISDIR(status.st_mode):
                 with safe_paths.enter(folder, [name]) as inner:
                     self._freed += sum(_own_disk(found.status) for found in safe_paths.walk(inner))
@@ -73,7 +73,7 @@ class Restoration:
     def _verify(self, root: int) -> None:
         needed = 0
         for path, item in self._manifest.items():
-            if item.kind == "file" and path not in self._right:
+            if item.kind == "file" and path not in self._unchanged:
                 disk = self._blobs.disk_if_intact(item.content)
                 if disk is None:
                     raise Refusal(
@@ -87,7 +87,7 @@ class Restoration:
 
     def _clear(self, folder: int, prefix: str) -> None:
         for name in self._names(folder, prefix):
-            if prefix + name not in self._right:
+            if prefix + name not in self._unchanged:
                 safe_paths.delete(folder, name)
             elif self._manifest[prefix + name].kind == "folder":
                 with safe_paths.enter(folder, [name], write=True) as inner:
@@ -95,7 +95,7 @@ class Restoration:
 
     def _fill(self, folder: int, prefix: str) -> None:
         for name, item in self._children[prefix].items():
-            if prefix + name not in self._right:
+            if prefix + name not in self._unchanged:
                 self._create(folder, name, item)
             if item.kind == "folder":
                 with safe_paths.enter(folder, [name], write=True) as inner:

@@ -108,16 +108,16 @@ def open_file(parent: int, name: str) -> BinaryIO:
 
 
 class WalkEntry(NamedTuple):
-    """One thing met on a walk. `parent` and `trail` hold only until the walk's next step."""
+    """One thing met on a walk. `parent` and `folders` hold only until the walk's next step."""
 
     parent: int
-    trail: list[str]
+    folders: list[str]
     name: str
     status: os.stat_result
 
     @property
     def path(self) -> str:
-        return "/".join((*self.trail, self.name))
+        return "/".join((*self.folders, self.name))
 
 
 @dataclass
@@ -134,20 +134,20 @@ def walk(start: int, write: bool = False) -> Generator[WalkEntry, None, None]:
     What vanishes or is swapped during the walk is passed over.
     """
     levels = [_Level(os.dup(start), os.fstat(start))]
-    trail: list[str] = []
+    folders: list[str] = []
     try:
-        yield from _list(levels[0], trail)
+        yield from _list(levels[0], folders)
         while len(levels) > 1 or levels[0].waiting:
             level = levels[-1]
             if level.folder is not None and level.waiting:
                 name = level.waiting.pop()
                 if _step_down(levels, level.folder, name, write):
-                    trail.append(name)
-                    yield from _list(levels[-1], trail)
+                    folders.append(name)
+                    yield from _list(levels[-1], folders)
             else:
-                parent, name = _step_up(levels), trail.pop()
+                parent, name = _step_up(levels), folders.pop()
                 if parent is not None:
-                    yield WalkEntry(parent, trail, name, level.status)
+                    yield WalkEntry(parent, folders, name, level.status)
     finally:
         while len(levels) > 1:
             _step_up(levels)
@@ -155,7 +155,7 @@ def walk(start: int, write: bool = False) -> Generator[WalkEntry, None, None]:
             os.close(levels[0].folder)
 
 
-def _list(level: _Level, trail: list[str]) -> Iterator[WalkEntry]:
+def _list(level: _Level, folders: list[str]) -> Iterator[WalkEntry]:
     assert level.folder is not None
     with os.scandir(level.folder) as entries:
         for entry in entries:
@@ -166,7 +166,7 @@ def _list(level: _Level, trail: list[str]) -> Iterator[WalkEntry]:
             if stat.S_ISDIR(status.st_mode):
                 level.waiting.append(entry.name)
             else:
-                yield WalkEntry(level.folder, trail, entry.name, status)
+                yield WalkEntry(level.folder, folders, entry.name, status)
 
 
 def _step_down(levels: list[_Level], parent: int, name: str, write: bool) -> bool:
@@ -203,13 +203,13 @@ def empty(folder: int) -> None:
     """Delete everything inside an open folder."""
     # Deleting while listing can skip entries on some file systems, and code may still be adding more.
     for _ in range(5):
-        met = False
+        found_any = False
         for found in walk(folder, write=True):
-            met = True
+            found_any = True
             with suppress(OSError):
                 delete = os.rmdir if stat.S_ISDIR(found.status.st_mode) else os.unlink
                 delete(found.name, dir_fd=found.parent)
-        if not met:
+        if not found_any:
             return
 
 

@@ -23,7 +23,7 @@ from mayirun.workspace import diffs, manifest, safe_paths
 from mayirun.workspace.blobs import DIGEST, Blobs
 from mayirun.workspace.folder import MAX_DEPTH
 from mayirun.workspace.manifest import Item, Manifest, StatCache
-from mayirun.workspace.restore import Restoration
+from mayirun.workspace.restore import Restorer
 
 MAX_BYTES = 4_000_000_000
 MAX_ITEMS = 50_000
@@ -79,7 +79,7 @@ class Snapshots:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with self._locked(), safe_paths.open_root(self._folder) as root:
-                Restoration(self._load(snapshot), self._blobs, self._read_cache(), keep).run(root)
+                Restorer(self._load(snapshot), self._blobs, self._read_cache(), keep).run(root)
         except OSError as error:
             raise Refusal(f"Undo did not finish: {safe_paths.cause(error)}") from error
 
@@ -140,21 +140,21 @@ class Snapshots:
         return snapshot
 
     def _record_file(self, root: int, path: str, status: os.stat_result, cache: StatCache) -> Item:
-        *trail, name = path.split("/")
-        with safe_paths.enter(root, trail) as parent, safe_paths.open_file(parent, name) as file:
-            settled = manifest.settle(file, status)
+        *folders, name = path.split("/")
+        with safe_paths.enter(root, folders) as parent, safe_paths.open_file(parent, name) as file:
+            stable = manifest.stabilize_stamp(file, status)
             digest = self._blobs.add(file, status.st_size)
-            if settled and manifest.stamp(os.fstat(file.fileno())) == manifest.stamp(status):
+            if stable and manifest.stamp(os.fstat(file.fileno())) == manifest.stamp(status):
                 cache[manifest.stamp(status)] = digest
             return Item("file", manifest.file_mode(status), file.tell(), digest)
 
     def _write(self, path: Path, data: bytes) -> None:
-        draft = self._store / "draft"
+        temporary = self._store / "draft"
         try:
-            draft.write_bytes(data)
-            draft.replace(path)
+            temporary.write_bytes(data)
+            temporary.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
     def _read_cache(self) -> StatCache:
         try:
@@ -188,16 +188,18 @@ class Snapshots:
         """Drop unused blobs, and old snapshots too while the store is over a given limit."""
         blob_sizes, manifest_sizes = _sizes(self._blobs.folder), _sizes(self._manifests)
         oldest_first = sorted(manifest_sizes, key=lambda name: (self._manifests / name).stat().st_mtime_ns)
-        users = Counter(digest for snapshot in oldest_first for digest in self._digests(snapshot))
-        total = sum(blob_sizes.get(digest, 0) for digest in users) + sum(manifest_sizes.values())
+        references = Counter(digest for snapshot in oldest_first for digest in self._digests(snapshot))
+        total = sum(blob_sizes.get(digest, 0) for digest in references) + sum(manifest_sizes.values())
         for snapshot in oldest_first[:-2]:
             if limit is None or total <= limit:
                 break
             digests = self._digests(snapshot)
             (self._manifests / snapshot).unlink()
-            users.subtract(digests)
-            total -= manifest_sizes[snapshot] + sum(blob_sizes.get(d, 0) for d in digests if not users[d])
-        unused = {digest for digest in blob_sizes if not users[digest]}
+            references.subtract(digests)
+            total -= manifest_sizes[snapshot] + sum(
+                blob_sizes.get(d, 0) for d in digests if not references[d]
+            )
+        unused = {digest for digest in blob_sizes if not references[digest]}
         if not unused.isdisjoint(self._read_cache().values()):
             self._cache.unlink()
         for digest in unused:
@@ -224,7 +226,7 @@ def _walk_within_limits(root: int) -> Iterator[tuple[str, safe_paths.WalkEntry]]
     with closing(safe_paths.walk(root)) as walk:
         for count, found in enumerate(walk, 1):
             size += found.status.st_size if stat.S_ISREG(found.status.st_mode) else 0
-            if len(found.trail) > MAX_DEPTH:
+            if len(found.folders) > MAX_DEPTH:
                 passed = f"folders nested more than {MAX_DEPTH} deep"
             elif len(path := found.path) > MAX_PATH_CHARS:
                 passed = f"a path of more than {MAX_PATH_CHARS:,} characters"

@@ -54,30 +54,30 @@ def allow(
     roots: set[str] = set()
     for path in wanted:
         if os.access(path, os.R_OK):
-            roots.update(_around(_follow(str(path.absolute()), links), hidden, links))
+            roots.update(_without_hidden(_resolve(str(path.absolute()), links), hidden, links))
     covered = tuple(f"{root}/" for root in roots)
     readable = tuple(Path(root) for root in sorted(roots) if not root.startswith(covered))
     outside = tuple((link, links[link]) for link in sorted(links) if not link.startswith(covered))
     return Access(folder.resolve(), scratch, readable, outside, network)
 
 
-def _follow(path: str, links: dict[str, str]) -> str:
+def _resolve(path: str, links: dict[str, str]) -> str:
     """Resolve a path, noting each link on the way."""
-    real, ahead, followed = "", path.split("/"), 0
-    while ahead:
-        name = ahead.pop(0)
+    real, remaining, followed = "", path.split("/"), 0
+    while remaining:
+        name = remaining.pop(0)
         if name == "..":
             real = real.rpartition("/")[0]
         elif os.path.islink(step := f"{real}/{name}") and followed < MAX_LINKS:
             followed += 1
             links[step] = target = os.readlink(step)
-            real, ahead = "" if target.startswith("/") else real, target.split("/") + ahead
+            real, remaining = "" if target.startswith("/") else real, target.split("/") + remaining
         elif name not in ("", "."):
             real = step
     return real
 
 
-def _around(root: str, hidden: set[str], links: dict[str, str]) -> Iterator[str]:
+def _without_hidden(root: str, hidden: set[str], links: dict[str, str]) -> Iterator[str]:
     """The root itself, or the largest parts of it that hold nothing hidden."""
     if not any(path.startswith(f"{root}/") for path in hidden):
         yield root
@@ -87,4 +87,4 @@ def _around(root: str, hidden: set[str], links: dict[str, str]) -> Iterator[str]
             if child.is_symlink():
                 links[child.path] = os.readlink(child)
             elif child.path not in hidden:
-                yield from _around(child.path, hidden, links)
+                yield from _without_hidden(child.path, hidden, links)

@@ -6,7 +6,7 @@ from mayirun.errors import Refusal
 from mayirun.execution.process import Command
 from mayirun.execution.sandboxes import seccomp
 from mayirun.execution.sandboxes.access import Access
-from mayirun.execution.supervisor import FEED_FD
+from mayirun.execution.supervisor import DATA_FD
 
 FIX = (
     "Install the `bubblewrap` package and allow it user namespaces "
@@ -40,6 +40,6 @@ def confine(arguments: tuple[str, ...], access: Access) -> Command:
         # Abstract Unix sockets, such as the desktop's, come with the machine's network.
         sockets = seccomp.INTERNET_ONLY if access.network else seccomp.PRIVATE_SOCKETS
         program_filter = seccomp.assemble(seccomp.COMMON + sockets, architecture)
-        options += ["--seccomp", str(FEED_FD)]
+        options += ["--seccomp", str(DATA_FD)]
     # Below the supervisor come bwrap, its init process and then the program.
-    return Command((program, *options, "--", *arguments), depth=3, feed=program_filter)
+    return Command((program, *options, "--", *arguments), depth=3, fd_data=program_filter)

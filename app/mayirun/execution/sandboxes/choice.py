@@ -77,10 +77,10 @@ def _self_test(confine: Confine, python: PythonInstallation) -> None:
         access = allow(folder, scratch, python.libraries, (), network=False)
         command = confine((str(python.executable), "-I", "-S", "-c", _PROBE, str(canary)), access)
         with closing(Process(command, folder=folder, scratch=scratch, environment={}, rlimits={})) as process:
-            status = process.status(patience=SELF_TEST_TIMEOUT)
+            status = process.status(timeout=SELF_TEST_TIMEOUT)
             if status == 0 and (folder / "inside").exists():
                 return
-            said = ""
+            errors = ""
             with suppress(BlockingIOError):
-                said = os.read(process.stderr, 4096).decode(errors="replace").strip()
-    raise Refusal(said.splitlines()[-1] if said else f"its self-test ended with status {status}")
+                errors = os.read(process.stderr, 4096).decode(errors="replace").strip()
+    raise Refusal(errors.splitlines()[-1] if errors else f"its self-test ended with status {status}")

@@ -64,10 +64,10 @@ export function readable(root) {
 export function explain(error, code) {
   if (!(error instanceof Error)) return shorten(`Uncaught ${readable(error)}`, MAX_MESSAGE);
   const frame = new RegExp(`^\\s+at .*?\\b(?:${NAME}|${FRAME}([\\w-]+)), <anonymous>:(\\d+):\\d+\\)?$`, "gm");
-  const places = [...String(error.stack).matchAll(frame)].flatMap(([, tool, number]) => {
+  const frames = [...String(error.stack).matchAll(frame)].flatMap(([, tool, number]) => {
     const line = (tool ? sources.get(tool) : code)?.split("\n")[number - 1];
     return line === undefined ? [] : `  at line ${number}${tool ? ` of ${tool}` : ""}: ${line.trim().slice(0, 200)}`;
   });
   const cause = error.cause instanceof Error ? `\nCaused by ${plain(error.cause)}` : "";
-  return [shorten(plain(error) + cause, MAX_MESSAGE), ...[...new Set(places)].slice(0, MAX_FRAMES)].join("\n");
+  return [shorten(plain(error) + cause, MAX_MESSAGE), ...[...new Set(frames)].slice(0, MAX_FRAMES)].join("\n");
 }
