@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from benchmarks.rig import paced
 from tests.support.model import Native
-from tests.support.people import Member
+from tests.support.people import CARD, Member
 
 RATE = 30  # tokens a second, in each reply
 BEFORE_RUN, AFTER_RUN = 40, 160  # tokens
@@ -22,7 +22,6 @@ _LOOP = f"import os, time\nend = time.time() + {NUISANCE_SECONDS}\nwhile time.ti
 
 _TOKEN = re.compile(r"g(\d+)t(\d+)n(\d+)")
 _MARK = re.compile(r"\bg(\d+)t\d")
-_CARD = re.compile(r'hx-post="([^"]+/approve)".*?"fingerprint" value="(\w+)', re.DOTALL)
 _IDLE = 'class="round idle"'
 
 
@@ -81,8 +80,8 @@ class Guest:
 
     def disturb(self, nuisance: str) -> None:
         self._post(f"{self.member.chat}/messages", text=nuisance)
-        card = self._hear(_CARD)
-        self._post(card[1], fingerprint=card[2])
+        card = self._hear(CARD)
+        self._post(f"{card[1]}/approve", fingerprint=card[2])
         self._hear("Done")
 
     def check_record(self) -> None:
@@ -100,10 +99,10 @@ class Guest:
 
     def _take_turn(self, turn: str) -> None:
         self._post(f"{self.member.chat}/messages", text=f"Please add up the numbers, {turn}ask.")
-        card = self._hear(_CARD)
+        card = self._hear(CARD)
         time.sleep(self._random.uniform(*READING))
         approved = time.monotonic()
-        self._post(card[1], fingerprint=card[2])
+        self._post(f"{card[1]}/approve", fingerprint=card[2])
         self._hear(f"{turn}out499500")
         self._tally.runs.append(time.monotonic() - approved)
         self._hear(_IDLE)
@@ -129,10 +128,9 @@ def stalled_reader(member: Member) -> socket.socket:
     connection = socket.socket()
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
     connection.connect(("127.0.0.1", int(host.partition(":")[2])))
-    cookies = "; ".join(f"{name}={value}" for name, value in member.http.cookies.items())
     connection.sendall(
-        f"GET {member.chat}/socket HTTP/1.1\r\nHost: {host}\r\nOrigin: {member.url}\r\nCookie: {cookies}\r\n"
-        "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+        f"GET {member.chat}/socket HTTP/1.1\r\nHost: {host}\r\nOrigin: {member.url}\r\n"
+        f"Cookie: {member.cookie_header}\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
         "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n".encode()
     )
     assert b" 101 " in connection.recv(20)

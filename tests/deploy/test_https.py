@@ -14,7 +14,7 @@ from wsproto import ConnectionType, WSConnection, events
 
 from mayirun.web.auth.rate_limits import MAX_GUESSES
 from tests.support.model import Pause
-from tests.support.person import Person, new_chat
+from tests.support.people import Member, new_chat
 from tests.support.server import TOKEN, free_port, wait_for
 
 NAME = "chat.example.org"  # Only ever sent as a header; every connection goes to loopback.
@@ -40,7 +40,7 @@ class Site:
     def owner(self):
         client = self.visitor()
         assert client.get(f"/?token={TOKEN}").status_code == 303
-        return Person(client)
+        return Member(self.url, http=client)
 
 
 @pytest.fixture
@@ -85,8 +85,7 @@ def test_signing_in_and_guessing(publish, trusted):
 
 def test_a_reply_streams_over_the_socket(site, model):
     person, chat, protocol = site.owner(), new_chat(), WSConnection(ConnectionType.CLIENT)
-    cookie = "; ".join(f"{name}={value}" for name, value in person.client.cookies.items())
-    headers = [(b"Origin", site.url.encode()), (b"Cookie", cookie.encode())]
+    headers = [(b"Origin", site.url.encode()), (b"Cookie", person.cookie_header.encode())]
     plain = socket.create_connection(("127.0.0.1", site.port), timeout=30)
     with site.tls.wrap_socket(plain, server_hostname="127.0.0.1") as connection:
 
@@ -95,13 +94,11 @@ def test_a_reply_streams_over_the_socket(site, model):
                 protocol.receive_data(data)
                 yield from protocol.events()
 
-        connection.sendall(
-            protocol.send(events.Request(site.host, f"/c/{chat}/socket", extra_headers=headers))
-        )
+        connection.sendall(protocol.send(events.Request(site.host, f"{chat}/socket", extra_headers=headers)))
         frames = heard()
         assert isinstance(next(frames), events.AcceptConnection)
         model.say(["Ahoy", Pause()])
-        assert person.send(chat, "Hello.").is_success
+        assert person.send_once("Hello.", chat).is_success
         assert any("Ahoy" in frame.data for frame in frames)
 
 
@@ -117,7 +114,7 @@ def test_uploads_and_streams_are_not_held_back(site, model):
     with ThreadPoolExecutor(1) as pool:
         upload = pool.submit(person.attach, chat, "large.bin", data, pieces())
         try:
-            wait_for(lambda: person.client.get(f"/c/{chat}").is_success)  # The upload's start makes the chat.
+            wait_for(lambda: person.get(chat).is_success)  # The upload's start makes the chat.
         finally:
             arrived.set()
         assert upload.result().is_success
@@ -133,9 +130,9 @@ def test_uploads_and_streams_are_not_held_back(site, model):
 def test_links_stay_out_of_the_logs(site, model):
     owner, guest, chat = site.owner(), site.visitor(), new_chat()
     model.say("Hello yourself.")
-    owner.ask(chat, "Hello.")
-    owner.client.post("/share/invitations", data={"places": 1, "hours": 1}).raise_for_status()
-    pages = owner.client.get("/share").text + owner.client.post(f"/c/{chat}/share?on=true").text
+    owner.ask("Hello.", chat)
+    owner.http.post("/share/invitations", data={"places": 1, "hours": 1}).raise_for_status()
+    pages = owner.http.get("/share").text + owner.http.post(f"{chat}/share?on=true").text
     door, window = (re.search(rf"{site.url}(/{kind}/[\w-]+)", pages)[1] for kind in ("join", "w"))
     assert "Hello yourself." in guest.get(window).text
     assert guest.post(door, data={"name": "Guest"}, headers={"Referer": site.url + door}).status_code == 303

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.support.model import CRASH, Model, Pause
-from tests.support.person import Person, new_chat
+from tests.support.people import Owner, new_chat
 from tests.support.server import free_port, wait_for
 
 both_apis = pytest.mark.parametrize("api", ["", "/v1"], ids=["ollama", "openai"])
@@ -29,17 +29,17 @@ def balancer(nginx, models):
 
 @pytest.fixture
 def person(start, balancer, api):
-    with closing(start(balancer + api, warm_up=False).client()) as client:
-        yield Person(client)
+    with closing(Owner(start(balancer + api, warm_up=False))) as owner:
+        yield owner
 
 
 def sessions(model):
-    return [headers["X-Session-Id"] for headers in model.headers]
+    return [f"/c/{headers['X-Session-Id']}" for headers in model.headers]
 
 
 def chat_on(model, person):
     for _ in range(60):
-        person.ask(chat := new_chat(), "Hello.")
+        person.ask("Hello.", chat := new_chat())
         if chat in sessions(model):
             return chat
     raise AssertionError("No chat reached this server.")
@@ -50,11 +50,11 @@ def test_chats_stay_on_their_server_until_it_dies_in_mid_reply(person, models):
     doomed, survivor = models
     chat, other = chat_on(doomed, person), chat_on(survivor, person)
     for one in (chat, chat, other, chat, other, other):
-        person.ask(one, "More.")
+        person.ask("More.", one)
     assert (sessions(doomed).count(chat), sessions(survivor).count(other)) == (4, 4)
 
     doomed.say(["Half of a", pause := Pause(), CRASH])
-    person.send(chat, "And then?")
+    person.send_once("And then?", chat)
     wait_for(lambda: "Half of a" in person.page(chat))  # While the model is paused, so nothing is buffered.
     doomed.close()
     pause.release.set()
@@ -64,10 +64,10 @@ def test_chats_stay_on_their_server_until_it_dies_in_mid_reply(person, models):
 
     survivor.say("All of it.", "Still here.")
     assert "All of it." in person.retry(chat)
-    assert "Still here." in person.ask(other, "And you?")
+    assert "Still here." in person.ask("And you?", other)
 
     survivor.close()
-    assert "nginx reached none of its model servers" in person.ask(chat, "Anyone?")
+    assert "nginx reached none of its model servers" in person.ask("Anyone?", chat)
 
 
 @both_apis
@@ -76,7 +76,7 @@ def test_a_death_before_the_first_token_goes_unnoticed(person, models):
     chat = chat_on(doomed, person)
     doomed.say([pause := Pause(), CRASH])
     survivor.say("Taken over.")
-    person.send(chat, "And then?")
+    person.send_once("And then?", chat)
     assert pause.reached.wait(30)
     doomed.close()
     pause.release.set()
@@ -89,9 +89,9 @@ def test_stop_reaches_the_model_server(person, models):
     pause = Pause()
     for model in models:
         model.say(["Well", pause])
-    person.send(chat := new_chat(), "Go on.")
+    person.send_once("Go on.", chat := new_chat())
     assert pause.reached.wait(30)
-    person.client.post(f"/c/{chat}/stop")
+    person.http.post(f"{chat}/stop")
     assert pause.hung_up.wait(30)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.support.person import Person, new_chat
+from tests.support.people import Member
 from tests.support.server import TOKEN, environment, free_port, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -52,7 +52,7 @@ def test_the_web_process(tmp_path, model):
             assert "Secure" in attributes
             client.headers["Cookie"] = cookie
             model.say("Hello yourself.")
-            assert "Hello yourself." in Person(client).ask(new_chat(), "Hello.")
+            assert "Hello yourself." in Member(f"https://{NAME}", http=client).ask("Hello.")
         finally:
             process.terminate()
     assert process.returncode == 0

@@ -4,7 +4,6 @@ import itertools
 import subprocess
 import sys
 import textwrap
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -12,6 +11,7 @@ import psutil
 
 from mayirun.execution.control import RunControl
 from mayirun.execution.jobs import Job, RunEnvironment
+from tests.support.server import wait_for
 
 CONFINED = ["sandbox-exec"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
 MODES = [*CONFINED, "none"]
@@ -59,7 +59,7 @@ class Chat:
         executor = ThreadPoolExecutor(1)
         future = executor.submit(self.run, code, **options)
         executor.shutdown(wait=False)
-        wait_until(lambda: self.reports or future.done())
+        wait_for(lambda: self.reports or future.done())
         return future
 
     @property
@@ -73,13 +73,6 @@ def text(outcome, *kinds):
 
 def notes(outcome):
     return " ".join(note.text for note in outcome.notes)
-
-
-def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
 
 
 def processes_in(folder):

@@ -13,7 +13,8 @@ import pytest
 
 from mayirun.execution import pool, supervisor, worker_task
 from mayirun.execution.control import RunControl
-from tests.execution.harness import MODES, STUCK, Chat, notes, processes_in, text, wait_until
+from tests.execution.harness import MODES, STUCK, Chat, notes, processes_in, text
+from tests.support.server import wait_for
 
 # Starts a grandchild in a session of its own that ignores polite signals, and waits until it is there.
 DAEMON = """
@@ -127,7 +128,7 @@ def test_a_worker_that_is_woken_between_runs_is_retired(new_chat, monkeypatch):
     chat.run("1")
     for process in processes_in(chat.folder):
         process.resume()
-    wait_until(lambda: not processes_in(chat.folder))
+    wait_for(lambda: not processes_in(chat.folder))
     assert chat.worker == ""
 
 
@@ -153,7 +154,7 @@ def test_nothing_outlives_a_killed_server(tmp_path, sandbox, job):
             assert processes_in(folder) and list(temporary.iterdir())
         finally:
             server.kill()
-    wait_until(lambda: not processes_in(folder) and not list(temporary.iterdir()))
+    wait_for(lambda: not processes_in(folder) and not list(temporary.iterdir()))
 
 
 @pytest.mark.parametrize("sandbox", MODES)
@@ -163,14 +164,14 @@ def test_nothing_outlives_a_killed_supervisor(new_chat, monkeypatch, sandbox):
     chat.run(DAEMON)
     ancestors = processes_in(chat.folder)[0].parents()
     next(parent for parent in ancestors if parent.ppid() == os.getpid()).send_signal(signal.SIGKILL)
-    wait_until(lambda: not processes_in(chat.folder))
+    wait_for(lambda: not processes_in(chat.folder))
     assert chat.worker == ""
 
 
 def test_descendants_are_found_with_or_without_the_kernels_lists():
     with subprocess.Popen(["sh", "-c", "cat <&0 & cat; wait"], stdin=subprocess.PIPE) as shell:
-        wait_until(lambda: psutil.Process(shell.pid).children())
-        wait_until(
+        wait_for(lambda: psutil.Process(shell.pid).children())
+        wait_for(
             lambda: supervisor.descendants(shell.pid) == supervisor._descendants_by_scan(shell.pid) != set()
         )
 
@@ -199,7 +200,7 @@ def test_a_scratch_folder_is_removed_whatever_it_holds(new_chat, tmp_path):
 def test_idle_workers_retire(new_chat):
     chat = new_chat(worker_idle=0.1)
     assert chat.run("import time; time.sleep(0.3)").state == "finished"
-    wait_until(lambda: not processes_in(chat.folder))
+    wait_for(lambda: not processes_in(chat.folder))
     assert chat.worker == ""
 
 

@@ -1,7 +1,8 @@
 from mayirun.execution import spare_folders
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits
-from tests.execution.harness import Chat, make_environment, processes_in, text, wait_until
+from tests.execution.harness import Chat, make_environment, processes_in, text
+from tests.support.server import wait_for
 
 
 def test_a_new_chat_gets_the_spare_once(new_chat, tmp_path):
@@ -22,7 +23,7 @@ def test_an_unused_spare_is_removed(tmp_path):
     parent = tmp_path / "chats"
     executor.prepare(parent, tmp_path / "site")
     (spare,) = (path for path in parent.iterdir() if path.is_dir())
-    wait_until(lambda: executor.worker_id(spare))
+    wait_for(lambda: executor.worker_id(spare))
     other = executor.new_folder(parent, tmp_path / "another-users-site")
     executor.prepare(parent, tmp_path / "another-users-site")
     assert not spare.exists() and not processes_in(spare)
@@ -52,4 +53,4 @@ def test_libraries_that_were_installed_without_bytecode_get_it(new_chat, tmp_pat
     package.mkdir()
     (package / "__init__.py").touch()
     assert new_chat(python=python).run("import pandas").state == "finished"
-    wait_until(lambda: list(package.glob("__pycache__/*.pyc")))
+    wait_for(lambda: list(package.glob("__pycache__/*.pyc")))

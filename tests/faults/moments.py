@@ -19,7 +19,7 @@ from mayirun.store.migrations import MIGRATIONS
 from tests.faults.remains import contents, enlarge, size
 from tests.faults.trial import TALLY
 from tests.support.model import fence
-from tests.support.person import Person
+from tests.support.people import Owner
 from tests.support.server import COMMAND, Server, environment, wait_for
 
 MB = 1 << 20
@@ -59,7 +59,7 @@ def streaming(trial, rng, mark):
     trial.kill()
     landed = trial.turn(chat) == "streaming"
     trial.restart()
-    saved = "".join(part["text"] for part in json.loads(trial.rows(query, chat)[-1][0]))
+    saved = "".join(part["text"] for part in json.loads(trial.rows(query, chat.removeprefix("/c/"))[-1][0]))
     assert "".join(words).startswith(saved)
     trial.retry(chat)
     return landed and f"streaming, {'some' if saved else 'no'} text saved"
@@ -74,7 +74,7 @@ def waiting(trial, rng, mark):
     assert trial.turn(chat) == "awaiting"
     trial.restart()
     assert trial.runs()[mark] == 0
-    assert trial.person.approve(card).is_success
+    assert trial.person.approve(card=card).is_success
     trial.person.settled(chat)
     assert trial.runs()[mark] == 1
     return "waiting at a card"
@@ -84,7 +84,7 @@ def _running(language, trial, rng, mark):
     chat = rng.choice(trial.chats)
     trial.prompt(chat, mark, _code(language, mark, rng.choice(ENDLESS[language])))
     card = trial.person.card(chat)
-    assert trial.person.approve(card).is_success
+    assert trial.person.approve(card=card).is_success
     # The first kill falls in the code. Some later ones fall while the worker starts.
     if must_begin := rng.random() < 0.7 or language not in trial.begun:
         trial.begun.add(language)
@@ -95,7 +95,7 @@ def _running(language, trial, rng, mark):
     assert trial.turn(chat) == "running"
     assert processes or not must_begin
     trial.restart()
-    assert trial.person.approve(card).status_code == 409
+    assert trial.person.approve(card=card).status_code == 409
     trial.retry(chat)
     assert "will not start again by itself" in trial.model.prompt.rpartition(mark)[2]
     assert trial.runs()[mark] == began
@@ -140,12 +140,12 @@ def reading(trial, rng, mark):
     name, data = _offer(trial, f"{mark}.csv", f"{mark}size,weight\n".encode() + b"1,2\n" * 20_000)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(trial.person.attach, chat, name, data)
-        wait_for(lambda: name in trial.person.client.get(f"/c/{chat}").text)
+        wait_for(lambda: name in trial.person.get(chat).text)
         time.sleep(rng.uniform(0, 0.2))
         trial.kill()
     landed = not json.loads(trial.rows("SELECT file FROM files ORDER BY message")[-1][0])["tables"]
     trial.restart()
-    assert "Reading the table" not in trial.person.ask(chat, f"What is in {mark} then?")
+    assert "Reading the table" not in trial.person.ask(f"What is in {mark} then?", chat)
     assert f"{mark}size" in trial.model.prompt
     return landed and "uploading, table being read"
 
@@ -157,11 +157,11 @@ def working(trial, rng, mark):
     def work(chat):
         with suppress(httpx.TransportError):
             for number in range(1000):
-                own = f"{mark}{chat[:6]}r{number}x"
+                own = f"{mark}{chat[-6:]}r{number}x"
                 trial.prompt(chat, own, _code("javascript", own))
                 steps.append("sent")
                 approved[own] = trial.person.card(chat)
-                assert trial.person.approve(approved[own]).is_success
+                assert trial.person.approve(card=approved[own]).is_success
                 steps.append("approved")
                 trial.person.settled(chat)
                 assert trial.person.attach(chat, *_offer(trial, f"{own}.bin", own.encode())).is_success
@@ -180,7 +180,7 @@ def working(trial, rng, mark):
     trial.restart()
     for own, card in approved.items():  # As a browser would that never got its answer.
         has_run = trial.runs()[own]
-        assert trial.person.approve(card).status_code in ((409,) if has_run else (204, 409))
+        assert trial.person.approve(card=card).status_code in ((409,) if has_run else (204, 409))
     for chat in chats:
         if trial.person.said[chat]:
             trial.person.settled(chat)
@@ -226,8 +226,8 @@ def _migrating(growing, trial, rng):
 
     server = Server(folder, trial.model.url)
     try:
-        with closing(server.client()) as client:
-            pages = [Person(client).page(chat) for chat in trial.old_chats]
+        with closing(Owner(server)) as owner:
+            pages = [owner.page(f"/c/{chat}") for chat in trial.old_chats]
     finally:
         server.stop()
     assert "It is 3.75." in pages[0] and "Step 4099." in pages[1]

@@ -14,7 +14,7 @@ from mayirun.store.migrations import MIGRATIONS
 from tests.faults.disk import small_disk
 from tests.faults.remains import OLD_CHAT, contents, enlarge, rows
 from tests.support.model import Pause, fence
-from tests.support.person import Person, new_chat
+from tests.support.people import Owner, new_chat
 from tests.support.server import COMMAND, Server, environment, wait_for
 
 KB = 1024
@@ -36,7 +36,7 @@ def serve(disk, tmp_path, model):
         servers.append(
             Server(tmp_path, model.url, [*disk.enter, *COMMAND], data_dir=disk.inside / "data", warm_up=False)
         )
-        return Person(servers[-1].client())
+        return Owner(servers[-1])
 
     model.forever = "Done."
     yield serve
@@ -54,7 +54,7 @@ def person(serve, disk):
 
 @pytest.fixture
 def chat(person):
-    person.ask(chat := new_chat(), "The first words.")
+    person.ask("The first words.", chat := new_chat())
     return chat
 
 
@@ -67,14 +67,13 @@ def folder(disk):
 
 
 def test_sending_joining_and_searching(person, chat, disk):
-    client, other = person.client, new_chat()
-    client.post("/share/invitations", data={"places": 1, "hours": 1}).raise_for_status()
-    invitation = re.search(r"/join/[\w-]+", client.get("/share").text)[0]
+    client, other = person.http, new_chat()
+    invitation = person.invite()
     assert person.attach(chat, "unindexed.bin", b"data").is_success
     with httpx.Client(base_url=client.base_url, headers=client.headers, trust_env=False) as guest:
         disk.fill(folders_too=True)
-        refused(person.send(chat, "Typed in vain."))
-        refused(person.send(other, "Typed in vain."))
+        refused(person.send_once("Typed in vain.", chat))
+        refused(person.send_once("Typed in vain.", other))
         refused(guest.post(invitation, data={"name": "Guest"}))
         refused(client.get("/search?q=unindexed"))
         assert client.get("/").is_success and "Typed in vain." not in person.page(chat)
@@ -85,33 +84,33 @@ def test_sending_joining_and_searching(person, chat, disk):
             guest.post(invitation, data={"name": "Guest"}).status_code == 303
         )  # Its one place was not used up.
     assert chat in client.get("/search?q=unindexed").text
-    assert "Done." in person.ask(other, "Typed in vain.")
-    assert "Done." in person.ask(chat, "Typed in vain.")
+    assert "Done." in person.ask("Typed in vain.", other)
+    assert "Done." in person.ask("Typed in vain.", chat)
 
 
 def test_a_reply_is_kept_until_it_can_be_stored(person, chat, disk, model):
     model.say(["Before ", pause := Pause(), "and after."])
-    person.send(chat, "Go on.")
+    person.send_once("Go on.", chat)
     wait_for(lambda: rows(disk.path / "data", "SELECT 1 FROM messages WHERE parts LIKE '%Before%'"))
     disk.fill()
     pause.release.set()
     assert CLEAR.search(person.settled(chat))
-    refused(person.client.post(f"/c/{chat}/retry"))
+    refused(person.http.post(f"{chat}/retry"))
 
     disk.free()
-    assert "Before and after." in person.ask(chat, "Once more.")
+    assert "Before and after." in person.ask("Once more.", chat)
     assert model.told == "Once more."
 
 
 def test_an_approval_is_not_used_up(person, chat, disk, model):
     model.say(fence(TALLY))
-    person.ask(chat, "Run it.")
+    person.ask("Run it.", chat)
     card = person.card(chat)
     disk.fill()
-    refused(person.approve(card))
+    refused(person.approve(card=card))
     disk.free()
     assert folder(disk) == {}
-    assert person.approve(card).is_success
+    assert person.approve(card=card).is_success
     person.settled(chat)
     assert folder(disk) == {"ran.txt": b"once"}
 
@@ -123,9 +122,9 @@ def test_a_run_that_fills_the_disk_keeps_its_result(person, chat, disk, model):
             + "print(6 * 7, 'rows')\nwith open('big', 'wb', 0) as f:\n    while True: f.write(b'x' * 4096)"
         )
     )
-    person.ask(chat, "Run it.")
+    person.ask("Run it.", chat)
     disk.fill(leave=2048 * KB)
-    assert person.approve(person.card(chat)).is_success
+    assert person.approve(chat).is_success
     assert CLEAR.search(person.settled(chat))
 
     disk.free()
@@ -138,15 +137,15 @@ def test_a_run_that_fills_the_disk_keeps_its_result(person, chat, disk, model):
 @pytest.mark.parametrize("language", ["python", "run-js"])
 def test_a_worker_that_cannot_start(person, chat, disk, model, language):
     model.say(fence("6 * 7", language))
-    person.ask(chat, "Run it.")
+    person.ask("Run it.", chat)
     disk.fill(leave=1024 * KB, folders_too=True)
-    assert person.approve(person.card(chat)).is_success
+    assert person.approve(chat).is_success
     assert CLEAR.search(person.settled(chat))
 
     disk.free()
     model.say(fence("6 * 7", language))
-    person.ask(chat, "Once more.")
-    assert person.approve(person.card(chat)).is_success
+    person.ask("Once more.", chat)
+    assert person.approve(chat).is_success
     person.settled(chat)
     assert "42" in model.told
 
@@ -157,12 +156,12 @@ def test_uploading_and_importing(person, chat, disk):
     refused(person.attach(chat, "new.bin", data))
     disk.free()
     assert person.attach(source, "kept.bin", data).is_success
-    exported = person.client.get(f"/c/{source}/export/json").content
+    exported = person.http.get(f"{source}/export/json").content
     chats = rows(disk.path / "data", "SELECT id FROM chats")
     for leave in (0, 100 * KB, len(data)):  # No room for any of the file, for all of it, and for its message.
         for attempt in (
             lambda: person.attach(chat, "new.bin", data),
-            lambda: person.client.post("/import", content=exported),
+            lambda: person.http.post("/import", content=exported),
         ):
             disk.fill(leave)
             refused(attempt())
@@ -174,8 +173,8 @@ def test_uploading_and_importing(person, chat, disk):
     assert rows(disk.path / "data", "SELECT id FROM chats") == chats
 
     assert person.attach(chat, "new.bin", data).is_success
-    imported = person.client.post("/import", content=exported).text
-    assert person.client.get(f"{imported}/files/kept.bin").content == data
+    imported = person.http.post("/import", content=exported).text
+    assert person.http.get(f"{imported}/files/kept.bin").content == data
 
 
 def refuses_to_start(disk, model):
@@ -191,7 +190,7 @@ def test_a_first_start(disk, model, serve):
         disk.fill(leave, folders_too)
         refuses_to_start(disk, model)
         disk.free()
-    assert "Done." in serve().ask(new_chat(), "Hello.")
+    assert "Done." in serve().ask("Hello.")
 
 
 def test_migrating(disk, model, serve, tmp_path):
@@ -206,7 +205,7 @@ def test_migrating(disk, model, serve, tmp_path):
         assert contents(database) == before
         left = {path.name: contents(path) for path in database.parent.glob("mayirun.db?*")}
         assert left == ({"mayirun.db.v1.backup": before} if leave > size else {})
-    assert "It is 3.75." in serve().page(OLD_CHAT)
+    assert "It is 3.75." in serve().page(f"/c/{OLD_CHAT}")
     assert contents(database) == (len(MIGRATIONS), before[1])
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 
 from tests.faults.remains import rows
-from tests.support.person import Person, new_chat
+from tests.support.people import Owner, new_chat
 from tests.support.server import COMMAND, Server, wait_for
 
 CHATS = 6  # Few, so that most kills hit a chat that has been hit before.
@@ -20,7 +20,7 @@ class Trial:
         self.scratch = folder / "scratch"
         self.scratch.mkdir()
         self.server = Server(folder, model.url, ["env", f"TMPDIR={self.scratch}", *COMMAND], warm_up=False)
-        self.person = Person(self.server.client())
+        self.person = Owner(self.server)
         self.chats = [new_chat() for _ in range(CHATS)]
         self.begun = set()  # The languages whose code has been killed.
         self.offered = {}  # Every file that an upload began to send, by name.
@@ -35,14 +35,16 @@ class Trial:
 
     def prompt(self, chat, mark, reply):
         self._replies[mark] = reply
-        response = self.person.send(chat, f"Please do {mark} now.")
+        response = self.person.send_once(f"Please do {mark} now.", chat)
         assert response.is_success, response.text
 
     def rows(self, query, *values):
         return rows(self.server.data, query, *values)
 
     def turn(self, chat):
-        return self.rows("SELECT state FROM turns WHERE chat = ? ORDER BY id", chat)[-1][0]
+        return self.rows("SELECT state FROM turns WHERE chat = ? ORDER BY id", chat.removeprefix("/c/"))[-1][
+            0
+        ]
 
     def retry(self, chat):
         assert "interrupted when mayirun stopped" in self.person.page(chat)
@@ -77,7 +79,7 @@ class Trial:
         assert self.rows("SELECT id FROM calls WHERE result IS NULL AND state != 'waiting'") == []
         assert self.rows("SELECT id FROM calls WHERE state = 'running'") == []
         for (chat,) in self.rows("SELECT id FROM chats"):
-            self.person.page(chat)
+            self.person.page(f"/c/{chat}")
         self.person.check_nothing_is_lost()
         self._check_files()
 

@@ -3,6 +3,7 @@
 import html
 import re
 import secrets
+from collections import defaultdict
 from contextlib import ExitStack
 
 import httpx
@@ -11,20 +12,33 @@ from websockets.sync.client import connect
 
 from tests.support.server import wait_for
 
+CARD = re.compile(r'hx-post="([^"]+)/approve".*?"fingerprint" value="(\w+)', re.DOTALL)
+
+
+def new_chat():
+    return f"/c/{secrets.token_hex(8)}"
+
 
 class Member:
-    def __init__(self, url, cookies=None):
+    """Remembers all that the server acknowledged. A chat is given by its path, and is `self.chat` by default."""
+
+    def __init__(self, url, cookies=None, http=None):
         self.url = url
-        self.http = httpx.Client(
+        self.http = http or httpx.Client(
             base_url=url, headers={"Origin": url}, cookies=cookies, timeout=30, trust_env=False
         )
         self._open = ExitStack()
         self._open.push(self.http)
         self.get, self.close = self.http.get, self._open.close
-        self.chat = self.new_chat()
+        self.chat = new_chat()
+        self.said, self.attached = defaultdict(list), defaultdict(dict)
+
+    @property
+    def cookie_header(self):
+        return "; ".join(f"{name}={value}" for name, value in self.http.cookies.items())
 
     def new_chat(self):
-        self.chat = f"/c/{secrets.token_hex(8)}"
+        self.chat = new_chat()
         return self.chat
 
     def post(self, path, **form):
@@ -35,31 +49,71 @@ class Member:
         assert response.status_code < 400, response.text
         return response
 
+    def send_once(self, text, chat=None):
+        response = self.post(f"{chat or self.chat}/messages", text=text)
+        if response.is_success:
+            self.said[chat or self.chat].append(text)
+        return response
+
     def send(self, text="Go on."):
         """A turn shows its last words a moment before it is over."""
-        wait_for(lambda: self.post(f"{self.chat}/messages", text=text).status_code == 204)
+        wait_for(lambda: self.send_once(text).status_code == 204)
+
+    def ask(self, text, chat=None):
+        response = self.send_once(text, chat)
+        assert response.is_success, response.text
+        return self.settled(chat)
+
+    def retry(self, chat):
+        response = self.post(f"{chat}/retry")
+        assert response.is_success, response.text
+        return self.settled(chat)
+
+    def attach(self, chat, name, data, pieces=None):
+        headers = {"Content-Length": str(len(data))}
+        response = self.http.post(
+            f"{chat}/files", params={"name": name}, content=pieces or data, headers=headers, timeout=90
+        )
+        if response.is_success:
+            self.attached[chat][name] = data
+        return response
+
+    def page(self, path=None):
+        response = self.get(path or self.chat)
+        assert response.status_code == 200, response.text
+        return html.unescape(response.text)
+
+    def settled(self, chat=None):
+        """The page, once it shows a card or the end of the turn."""
+        return wait_for(lambda: 'id="send"' in (page := self.page(chat)) and page, 90)
 
     def sees(self, words, path=None):
         return wait_for(lambda: words in (page := html.unescape(self.get(path or self.chat).text)) and page)
 
     def card(self, path=None):
         """The address of the first waiting card's actions, and its fingerprint."""
-        page = self.sees('name="fingerprint"', path)
-        return re.search(r'hx-post="([^"]+)/approve"', page)[1], re.search(
-            r'"fingerprint" value="(\w+)', page
-        )[1]
+        return wait_for(lambda: CARD.search(self.page(path)), 90).groups()
 
-    def approve(self, path=None, **form):
-        card, fingerprint = self.card(path)
-        return self.post(f"{card}/approve", fingerprint=fingerprint, **form)
+    def approve(self, path=None, card=None, **form):
+        actions, fingerprint = card or self.card(path)
+        return self.post(f"{actions}/approve", fingerprint=fingerprint, **form)
+
+    def check_nothing_is_lost(self):
+        for chat in self.said.keys() | self.attached.keys():
+            self.page(chat)
+            exported = self.get(f"{chat}/export/md").text.partition("\n")[2]  # without the title
+            assert [text for text in self.said[chat] if exported.count(text) != 1] == []
+            for name, data in self.attached[chat].items():
+                assert name in exported
+                is_whole = self.get(f"{chat}/files/{name}").content == data
+                assert is_whole, name
 
     def socket(self, path=None, **options):
-        cookies = "; ".join(f"{name}={value}" for name, value in self.http.cookies.items())
         address = f"{self.url.replace('http', 'ws', 1)}{path or self.chat}/socket"
         opening = connect(
             address,
             origin=self.url,
-            additional_headers={"Cookie": cookies},
+            additional_headers={"Cookie": self.cookie_header},
             proxy=None,
             max_queue=None,
             **options,
@@ -72,7 +126,7 @@ class Member:
 
 class Owner(Member):
     def __init__(self, server):
-        super().__init__(server.url, httpx.get(server.link, trust_env=False).cookies)
+        super().__init__(server.url, http=server.client())
 
     def invite(self, places=1, hours=1):
         self.do("/share/invitations", places=places, hours=hours)
