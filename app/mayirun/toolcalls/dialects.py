@@ -1,7 +1,8 @@
 """The dialects: which marker starts a call, and the reader that takes over after it.
 
 To add one, add a row to `MARKED` and, if no reader here fits, a small function. Closing markers go in
-`literals.CLOSERS`; the scanner drops those after any call.
+`literals.CLOSERS`; the scanner drops those after any call. A sample in `MARKED` of
+`tests/toolcalls/test_dialects.py` is tested at every split and every cut.
 """
 
 import re
