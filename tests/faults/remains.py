@@ -8,15 +8,24 @@ import tempfile
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from mayirun.store import format_3
+
 FORMAT_1 = Path(__file__).parents[1] / "cases" / "format-1"
 OLD_CHAT = "chat000000000001"
 _OLD_ROWS = (
     "id, owner, title, folder FROM chats",
-    "* FROM messages WHERE parts NOT LIKE '%variables_lost%'",  # Starting adds that note.
-    "id, message, code, state, result FROM calls",
+    # Starting adds that note.
+    "id, chat, parent, role, json({parts}), model, created FROM messages WHERE parts NOT LIKE '%variables_lost%'",
+    "id, message, {code}, state, {result} FROM calls",
     "* FROM files",
     "* FROM tools",
 )
+_CONVERTED = {"parts": "parts", "code": "arguments", "result": "result"}
+_UNCONVERTED = {
+    "parts": "format_3_parts(parts)",
+    "code": "format_3_arguments(code)",
+    "result": "format_3_result(result)",
+}
 
 
 @contextmanager
@@ -39,13 +48,17 @@ def rows(data, query, *values):
 
 
 def contents(path):
-    """A database's format, and a digest of what format 1 held."""
+    """A database's format, and a digest of what format 1 held, as format 3 spells it."""
     digest = hashlib.sha256()
     with inspected(path) as database:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        for name, function in format_3.SQL_FUNCTIONS.items():
+            database.create_function(name, 1, function)
         for selection in _OLD_ROWS:
-            for row in database.execute(f"SELECT {selection} ORDER BY rowid"):
+            columns = selection.format_map(_UNCONVERTED if version < 3 else _CONVERTED)
+            for row in database.execute(f"SELECT {columns} ORDER BY rowid"):
                 digest.update(repr(row).encode())
-        return database.execute("PRAGMA user_version").fetchone()[0], digest.hexdigest()
+        return version, digest.hexdigest()
 
 
 def size(path):
@@ -58,7 +71,7 @@ def size(path):
 def enlarge(data, runs):
     """Copy the old folder, and add a chat of so many runs, each of which the migration must put in the log."""
     shutil.copytree(FORMAT_1, data)
-    chat, first = "long000000000001", 100
+    chat, first, result = "long000000000001", 100, json.dumps({"outputs": [], "notes": []})
     with closing(sqlite3.connect(data / "mayirun.db")) as database, database:
         database.execute(
             "INSERT INTO chats (id, owner, title, head, created, updated) VALUES (?, 1, 'Long', ?, 0, 0)",
@@ -72,7 +85,7 @@ def enlarge(data, runs):
             )
             database.execute(
                 "INSERT INTO calls VALUES"
-                " (?, ?, ?, 0, 0, 0, 'python', ?, 'fence', 'finished', 1, '', 'old', 1, ?, '{}')",
-                (f"{number:09}", chat, number, f"# {number} " + "x" * 3900, number),
+                " (?, ?, ?, 0, 0, 0, 'python', ?, 'fence', 'finished', 1, '', 'old', 1, ?, ?)",
+                (f"{number:09}", chat, number, f"# {number} " + "x" * 3900, number, result),
             )
     return [OLD_CHAT, chat]
