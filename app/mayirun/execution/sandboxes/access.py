@@ -1,8 +1,5 @@
 """What confined code may reach: one allow-list, which every sandbox enforces in its own way."""
 
-# Paths are worked out as strings: this runs for every JavaScript block, and pathlib is slower.
-# ruff: noqa: PTH114, PTH115
-
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -68,9 +65,9 @@ def _resolve(path: str, links: dict[str, str]) -> str:
         name = remaining.pop(0)
         if name == "..":
             real = real.rpartition("/")[0]
-        elif os.path.islink(step := f"{real}/{name}") and followed < MAX_LINKS:
+        elif Path(step := f"{real}/{name}").is_symlink() and followed < MAX_LINKS:
             followed += 1
-            links[step] = target = os.readlink(step)
+            links[step] = target = str(Path(step).readlink())
             real, remaining = "" if target.startswith("/") else real, target.split("/") + remaining
         elif name not in ("", "."):
             real = step
@@ -85,6 +82,6 @@ def _without_hidden(root: str, hidden: set[str], links: dict[str, str]) -> Itera
     with suppress(OSError):
         for child in list(os.scandir(root)):
             if child.is_symlink():
-                links[child.path] = os.readlink(child)
+                links[child.path] = str(Path(child).readlink())
             elif child.path not in hidden:
                 yield from _without_hidden(child.path, hidden, links)
