@@ -56,7 +56,7 @@ class CodeInterpreter:
         self._lock = threading.Lock()
         self._worker = ""
         with ExitStack() as cleanup:
-            self._executor, self._run_env = _open(cleanup, folder, timeout, sandbox)
+            self._executor, self._run_env = _start_executor(cleanup, folder, timeout, sandbox)
             # Also when the object is collected or Python exits, for a caller who never closes it.
             self._close = weakref.finalize(self, cleanup.pop_all().close)
 
@@ -78,7 +78,7 @@ class CodeInterpreter:
             if self._approve and (answer := self._approve(code)) is not True:
                 if answer:
                     raise TypeError(f"approve must return True or False, not {type(answer).__name__}.")
-                return _report("", "", [NOT_APPROVED])
+                return _format_result("", "", [NOT_APPROVED])
             return self._run(code)
 
     def close(self) -> None:
@@ -97,23 +97,23 @@ class CodeInterpreter:
 
         control, notes = RunControl(), []
 
-        def watch(progress: Progress) -> None:
+        def stop_on_input(progress: Progress) -> None:
             if progress.prompt is not None:
                 notes.append(NO_INPUT)
                 control.stop()
 
         job = Job("python", code, self._run_env, record=self._run_env.site.with_name("record"))
-        outcome = self._executor.run(job, control, watch)
+        outcome = self._executor.run(job, control, stop_on_input)
         if self._worker not in ("", outcome.worker) and outcome.worker:
             notes.append(STATE_LOST)
         if outcome.worker:  # If this run ended the worker, its own notes say so.
             self._worker = self._executor.worker_id(self._run_env.folder)
-        return _report(
+        return _format_result(
             *_streams(outcome), list(dict.fromkeys([*(note.text for note in outcome.notes), *notes]))
         )
 
 
-def _open(
+def _start_executor(
     cleanup: ExitStack, folder: str | os.PathLike[str] | None, timeout: float | None, sandbox: str | None
 ) -> "tuple[LocalExecutor, RunEnvironment]":
     import tempfile
@@ -123,16 +123,16 @@ def _open(
     from mayirun.execution.executor import LocalExecutor
     from mayirun.execution.jobs import Limits, RunEnvironment
 
-    own = Path(
+    temporary = Path(
         cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mayirun-", ignore_cleanup_errors=True))
     )
     names = [limit.name for limit in fields(Limits)]
     # A program's sandbox must not depend on the app's config.toml, so the data folder is an empty one.
     variables = {f"MAYIRUN_{name.upper()}" for name in (*names, "sandbox")}
     environ = {name: value for name, value in os.environ.items() if name in variables}
-    chosen = settings.load({"data_dir": own, "run_timeout": timeout, "max_workers": 1}, environ)
-    limits = Limits(**{name: getattr(chosen, name) for name in names})
-    sandbox = sandbox or chosen.sandbox
+    loaded = settings.load({"data_dir": temporary, "run_timeout": timeout, "max_workers": 1}, environ)
+    limits = Limits(**{name: getattr(loaded, name) for name in names})
+    sandbox = sandbox or loaded.sandbox
     executor = cleanup.enter_context(closing(LocalExecutor(limits, sandbox=sandbox)))
     if sandbox != "none" and not executor.sandbox.confined:
         raise Refusal(
@@ -140,7 +140,8 @@ def _open(
             'To run code unconfined, pass sandbox="none" or set MAYIRUN_SANDBOX=none.'
         )
     run_env = RunEnvironment(
-        Path(folder).expanduser().resolve() if folder else own.resolve() / "files", own.resolve() / "site"
+        Path(folder).expanduser().resolve() if folder else temporary.resolve() / "files",
+        temporary.resolve() / "site",
     )
     try:
         run_env.folder.mkdir(parents=True, exist_ok=True)
@@ -163,7 +164,7 @@ def _streams(outcome: "Outcome") -> tuple[str, str]:
     return "".join(stdout), "".join(stderr)
 
 
-def _report(stdout: str, stderr: str, notes: list[str]) -> str:
+def _format_result(stdout: str, stderr: str, notes: list[str]) -> str:
     if notes and stderr and not stderr.endswith("\n"):
         stderr += "\n"
     return f"StdOut:\n{stdout}\nStdErr:\n{stderr}" + "".join(f"{note}\n" for note in notes)
