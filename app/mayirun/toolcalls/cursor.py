@@ -178,7 +178,7 @@ class StreamCursor:
 
     def pass_while(self, characters: str, sink: Sink) -> Reading[None]:
         """Pass on the run of `characters`, a regular expression's class, as it arrives."""
-        pattern = re.compile(f"{characters}+")
+        pattern = _run_of(characters)
         while True:
             end = self._end()
             if match := pattern.match(self._text, self._at, end):
@@ -199,7 +199,7 @@ class StreamCursor:
 
     def until(self, markers: tuple[str, ...], sink: Sink = len) -> Reading[str]:
         """Pass on text up to the first of `markers`, which is returned unread; "" at the end."""
-        plain = "[^" + re.escape("".join({marker[0] for marker in markers})) + "]"
+        plain = _none_starting(markers)
         while True:
             yield from self.pass_while(plain, sink)
             marker = yield from self.peek_marker(*markers)
@@ -226,3 +226,13 @@ def _compile(markers: tuple[str, ...]) -> tuple[re.Pattern[str], frozenset[str],
     ordered = sorted(markers, key=len, reverse=True)
     beginnings = frozenset(marker[:size] for marker in markers for size in range(len(marker)))
     return re.compile("|".join(map(re.escape, ordered))), beginnings, max(map(len, markers), default=0)
+
+
+@lru_cache(maxsize=256)
+def _run_of(characters: str) -> re.Pattern[str]:
+    return re.compile(f"{characters}+")
+
+
+@lru_cache(maxsize=256)
+def _none_starting(markers: tuple[str, ...]) -> str:
+    return "[^" + re.escape("".join({marker[0] for marker in markers})) + "]"
