@@ -95,7 +95,7 @@ class _ArchiveWriter:
         too_deep = False
         with safe_paths.open_root(folder) as root:
             for found in safe_paths.walk(root):
-                if len(found.trail) >= MAX_DEPTH:
+                if len(found.folders) >= MAX_DEPTH:
                     too_deep = True
                 else:
                     self._entry(f"{name}/{found.path}", found)
