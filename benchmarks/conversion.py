@@ -15,10 +15,10 @@ from mayirun.models.protocol import CancelHandle
 
 
 def main(model: str, cache: str) -> None:
-    supply = ModelFinder(model, Path(cache), os.environ)
-    if supply.stored():
+    finder = ModelFinder(model, Path(cache), os.environ)
+    if finder.stored():
         sys.exit(f"{cache} has the model already; name an empty folder.")
-    plan, _ = supply.offer()
+    plan, _ = finder.offer()
     if not plan.converted_size:
         sys.exit(f"{model} needs no conversion.")
     began: dict[str, float] = {}
@@ -26,9 +26,7 @@ def main(model: str, cache: str) -> None:
     def note(stage: str, done: int, total: int) -> None:
         began.setdefault(stage, time.monotonic())
 
-    Download(supply.hub(), plan, supply.cache.folder(plan.reference), CancelHandle(), note).run(
-        keep=lambda: True
-    )
+    Download(finder.hub(), plan, finder.cache, CancelHandle(), note).run(keep=lambda: True)
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"download: {plan.size / 1e6:,.0f} MB in {began['converting'] - began['downloading']:.0f} s")

@@ -1,6 +1,6 @@
 import pytest
 
-from mayirun.models.upstream import Upstream
+from mayirun.models.upstream import backend_for
 
 
 @pytest.fixture(params=["", "/v1"], ids=["ollama", "openai"])
@@ -10,4 +10,4 @@ def suffix(request):
 
 @pytest.fixture
 def backend(model, suffix):
-    return Upstream(model.url + suffix, "", 30)
+    return backend_for(model.url + suffix, "", 30)

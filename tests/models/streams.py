@@ -3,17 +3,17 @@
 import json
 
 from mayirun.models.protocol import CancelHandle, Content, Request
-from mayirun.models.upstream import Upstream
+from mayirun.models.upstream import backend_for
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
 
-def read(backend, messages=HELLO, model="tiny:latest", line=None, **fields):
-    return list(backend.stream(Request(model, messages, **fields), line or CancelHandle()))
+def read(backend, messages=HELLO, model="tiny:latest", cancel_handle=None, **fields):
+    return list(backend.stream(Request(model, messages, **fields), cancel_handle or CancelHandle()))
 
 
 def upstream(model, suffix="", key="", silence=30):
-    return Upstream(model.url + suffix, key, silence)
+    return backend_for(model.url + suffix, key, silence)
 
 
 def text_of(chunks, kind=Content):

@@ -3,9 +3,9 @@
 import pytest
 
 from mayirun.errors import Refusal
+from mayirun.models.http_backend import MAX_LINE
 from mayirun.models.protocol import ModelError, ModelMissing, ToolsUnsupported, WindowExceeded
-from mayirun.models.transport import MAX_LINE
-from mayirun.models.upstream import Upstream, normalise
+from mayirun.models.upstream import backend_for, normalise
 from tests.models.streams import read, text_of, upstream
 from tests.support.model import CRASH, Pause, Raw, Status
 from tests.support.server import free_port
@@ -64,7 +64,7 @@ def test_a_missing_model(backend, suffix):
 
 def test_a_server_that_is_down_is_named_without_its_password(suffix):
     address = f"127.0.0.1:{free_port()}{suffix}"
-    backend = Upstream(f"http://me:hunter2@{address}", "", 30)
+    backend = backend_for(f"http://me:hunter2@{address}", "", 30)
     for use in (backend.models, lambda: backend.describe("a"), lambda: read(backend)):
         with pytest.raises(ModelError, match=f"at http://{address} is not answering; start it"):
             use()
@@ -72,7 +72,7 @@ def test_a_server_that_is_down_is_named_without_its_password(suffix):
 
 def test_https_to_a_plain_server(model, suffix):
     with pytest.raises(ModelError, match="No secure connection"):
-        Upstream(f"https://127.0.0.1:{model.port}{suffix}", "", 30).models()
+        backend_for(f"https://127.0.0.1:{model.port}{suffix}", "", 30).models()
 
 
 def test_silence(model, suffix):
@@ -102,7 +102,7 @@ def test_the_key_is_sent_and_never_shown(model, suffix):
 
 def test_a_key_that_no_header_can_carry():
     with pytest.raises(Refusal, match="paste it again"):
-        Upstream("", "sk-a\nb", 30)
+        backend_for("", "sk-a\nb", 30)
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,10 @@ SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def smol_file():
-    supply = ModelFinder(SMOL, platformdirs.user_cache_path("mayirun-tests") / "models", os.environ)
-    if not supply.stored():
-        plan, _ = supply.offer()
-        folder = supply.cache.folder(plan.reference)
-        Download(supply.hub(), plan, folder, CancelHandle(), lambda *progress: None).run(keep=lambda: True)
-    return supply.stored().path
+    finder = ModelFinder(SMOL, platformdirs.user_cache_path("mayirun-tests") / "models", os.environ)
+    if not finder.stored():
+        plan, _ = finder.offer()
+        Download(finder.hub(), plan, finder.cache, CancelHandle(), lambda *progress: None).run(
+            keep=lambda: True
+        )
+    return finder.stored().path

@@ -16,7 +16,7 @@ from mayirun.messages import Language
 from mayirun.models.builtin.finder import ModelFinder, require_engine
 from mayirun.models.profiles import ModelProfiles, Profile
 from mayirun.models.protocol import Backend
-from mayirun.models.servers import choose, open_servers
+from mayirun.models.servers import ModelServers, choose
 from mayirun.settings import Settings
 from mayirun.store.data_dir import DataDir
 from mayirun.wiring import make_executor
@@ -65,9 +65,9 @@ def _model(settings: Settings) -> str:
         _, offer = chosen.offer()
         return (
             f"none yet, so mayirun will offer to download {offer.name} ({offer.terms}) "
-            f"into {chosen.cache.root} for its built-in engine. {offer.note}"
+            f"into {chosen.cache} for its built-in engine. {offer.note}"
         ).rstrip()
-    with open_servers(settings, os.environ) as servers:
+    with closing(ModelServers(settings, os.environ)) as servers:
         servers.await_ready(lambda: False, lambda _: None)
         profile = ModelProfiles(servers, settings).profile("")
     return _described(profile, f"in the built-in engine, from {stored.path}")

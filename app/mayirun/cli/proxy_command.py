@@ -2,12 +2,13 @@
 
 import os
 import sys
+from contextlib import closing
 
 import click
 
 from mayirun.cli.model_download import get_ready
 from mayirun.errors import Refusal
-from mayirun.models.servers import open_servers
+from mayirun.models.servers import ModelServers
 from mayirun.proxy.monitor import MAX_REQUESTS
 from mayirun.settings import Settings
 from mayirun.web.addresses import is_loopback, local_url
@@ -24,7 +25,7 @@ def run_proxy(settings: Settings, yes: bool) -> None:
     tls = load_certificate(settings.certfile, settings.keyfile)
     with (
         listen(settings.listen_host, settings.port) as listener,
-        open_servers(settings, os.environ) as servers,
+        closing(ModelServers(settings, os.environ)) as servers,
     ):
         # Started unattended beside an Ollama that gets its models later, it must not fail for lack of them.
         if servers.is_built_in or yes or sys.stdin.isatty():

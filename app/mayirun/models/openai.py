@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, Literal, cast
+from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 
-from mayirun.models.endpoint import Endpoint
+from mayirun.models.http_backend import MAX_LINE, HttpBackend
 from mayirun.models.protocol import (
     CancelHandle,
     Chunk,
@@ -18,40 +18,32 @@ from mayirun.models.protocol import (
     Reasoning,
     Request,
 )
-from mayirun.models.transport import MAX_LINE
+from mayirun.models.setup import READY
 
 _WINDOW_KEYS = ("max_model_len", "context_length", "context_window")
-_REASONS: dict[str, Literal["length", "content_filter"]] = {
-    "length": "length",
-    "content_filter": "content_filter",
-}
 
 
-class OpenAIBackend:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self.address = endpoint.address
-        self._clients = endpoint.connections(httpx.Client)
-        self._chat_url = httpx.URL(f"{endpoint.url}/chat/completions")
-        self._is_ollama = False
+class OpenAIBackend(HttpBackend):
+    usual_slots = 8
+    setup = READY
+    _is_ollama = False
 
     def models(self) -> list[str]:
-        with self._client() as client:
-            response = client.get(f"{self._endpoint.url}/models")
-            self._check(response)
-            return [str(entry["id"]) for entry in response.json()["data"]]
+        with self._as_model_errors():
+            listed = self._check(self._fetch(f"{self._url}/models")).json()["data"]
+            return [str(entry["id"]) for entry in listed]
 
     def describe(self, model: str) -> ModelInfo:
         """Tool support must be reported, never tried: llama.cpp drops tools silently if it has none."""
-        root = self._endpoint.url.removesuffix("/v1")
-        with self._client() as client:
-            listed = _object(client.get(f"{root}/v1/models")).get("data") or []
+        root = self._url.removesuffix("/v1")
+        with self._as_model_errors():
+            listed = _optional_json(self._fetch(f"{root}/v1/models")).get("data") or []
             entry: dict[str, Any] = next((entry for entry in listed if entry.get("id") == model), {})
-            props = _object(client.get(f"{root}/props", params={"model": model}))
+            props = _optional_json(self._fetch(f"{root}/props?{urlencode({'model': model})}"))
             abilities = [*(entry.get("capabilities") or ()), *(entry.get("supported_parameters") or ())]
             if entry.get("owned_by") == "library":  # Ollama says more on its own API.
                 self._is_ollama = True
-                shown = _object(client.post(f"{root}/api/show", json={"model": model}))
+                shown = _optional_json(self._fetch(f"{root}/api/show", {"model": model}))
                 abilities += shown.get("capabilities") or ()
             sizes = [
                 (props.get("default_generation_settings") or {}).get("n_ctx"),
@@ -64,10 +56,10 @@ class OpenAIBackend:
                 tool_choice=not self._is_ollama,
                 vision="vision" in abilities
                 or bool((props.get("modalities") or {}).get("vision"))
-                or "image" in _inputs(entry),
+                or "image" in _input_modalities(entry),
             )
 
-    def stream(self, request: Request, line: CancelHandle) -> Generator[Chunk, None, None]:
+    def stream(self, request: Request, cancel_handle: CancelHandle) -> Generator[Chunk, None, None]:
         body = {
             **request.options,
             **({"tools": request.tools} if request.tools else {}),
@@ -78,21 +70,13 @@ class OpenAIBackend:
         }
         if self._is_ollama and "max_completion_tokens" in body:  # It knows only the older name.
             body["max_tokens"] = body.pop("max_completion_tokens")
-        with (
-            self._client(line=line, session=request.session, body=body) as client,
-            client.stream("POST", self._chat_url) as response,
-        ):
-            self._check(response, request.model)
-            # Not `iter_bytes`, whose decoding costs time for every token: nothing was compressed.
-            events = _events(cast(httpx.SyncByteStream, response.stream))
-            yield from self._read(events)
-            with suppress(httpx.HTTPError):
-                next(events, None)
+        with self._post_chat("/chat/completions", body, request, cancel_handle) as lines:
+            yield from self._read(_events(lines))
 
     def _read(self, events: Iterable[bytes]) -> Iterator[Chunk]:
-        calls = _Calls()
+        calls = _CallBuilder()
         usage: dict[str, Any] = {}
-        reason = ""
+        reason: Any = ""
         for data in events:
             if data == b"[DONE]":
                 reason = reason or "stop"
@@ -100,7 +84,7 @@ class OpenAIBackend:
             text = data.decode(errors="replace")
             event = json.loads(text)
             if event.get("error"):
-                raise self._endpoint.refusal(0, text, "")
+                raise self._refusal(0, text)
             usage = event.get("usage") or usage
             for choice in (event.get("choices") or [])[:1]:
                 delta = choice.get("delta") or choice.get("message") or {}
@@ -115,29 +99,15 @@ class OpenAIBackend:
                     "stop" if "message" in choice and "delta" not in choice else reason
                 )
         if not reason:  # All that Ollama's /v1 shows of a crash.
-            raise self._endpoint.broke_off()
+            raise self._broke_off()
         yield from calls.whole()
         read, written, _ = (
             int(usage.pop(f"{kind}_tokens", 0) or 0) for kind in ("prompt", "completion", "total")
         )
-        yield Finish(_REASONS.get(reason, "stop"), read, written, usage)
-
-    def _check(self, response: httpx.Response, model: str = "") -> None:
-        if not response.is_success:
-            response.read()
-            missing = f"The server at {self.address} has no model called {model}; pick another."
-            raise self._endpoint.refusal(response.status_code, response.text, model and missing)
-
-    @contextmanager
-    def _client(self, **options: Any) -> Iterator[httpx.Client]:
-        with (
-            self._endpoint.explained("start it"),
-            self._clients.lend(**options) as client,
-        ):
-            yield client
+        yield Finish(reason if reason in ("length", "content_filter") else "stop", read, written, usage)
 
 
-class _Calls:
+class _CallBuilder:
     """Native calls, put together from their deltas."""
 
     def __init__(self) -> None:
@@ -160,28 +130,27 @@ class _Calls:
         return [NativeCall(**{key: "".join(pieces) for key, pieces in call.items()}) for call in self._calls]
 
 
-def _events(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """The data of server-sent events, from pieces that are whole lines; or a body that is no stream, as one."""
+def _events(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """The data of server-sent events; or a body that is no stream, as one."""
     other: bytearray | None = bytearray()
-    for piece in pieces:
-        for line in piece.split(b"\n"):
-            if line.startswith(b"data:") and (data := line[5:].strip()):
-                other = None
-                yield data
-            elif other is not None and not line.startswith(b":") and len(other) < MAX_LINE:
-                other += line
+    for line in lines:
+        if line.startswith(b"data:") and (data := line[5:].strip()):
+            other = None
+            yield data
+        elif other is not None and not line.startswith(b":") and len(other) < MAX_LINE:
+            other += line
     if other:
         yield bytes(other)
 
 
-def _inputs(entry: dict[str, Any]) -> list[str]:
+def _input_modalities(entry: dict[str, Any]) -> list[str]:
     """What a model reads, from its entry in a list of models. OpenRouter nests it."""
     nested = entry.get("architecture")
     inputs = (nested if isinstance(nested, dict) else entry).get("input_modalities")
     return inputs if isinstance(inputs, list) else []
 
 
-def _object(response: httpx.Response) -> dict[str, Any]:
+def _optional_json(response: httpx.Response) -> dict[str, Any]:
     """The answer to an optional look-up; empty where a server does not have it."""
     try:
         answer = response.json() if response.is_success else {}

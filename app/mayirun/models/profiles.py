@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Literal, cast
 
-from mayirun.models.external import USUAL_PULL
+from mayirun.models.ollama import USUAL_PULL
 from mayirun.models.protocol import Backend, ModelError, ModelInfo, is_for_chat
 from mayirun.settings import Settings
 

@@ -9,7 +9,6 @@ from typing import Any, Literal, Protocol
 
 from mayirun.errors import Refusal
 
-CONNECT_SECONDS = 5
 LOOKUP_SECONDS = 10
 # A server says nothing while it loads the model and reads the prompt, which takes minutes on a CPU.
 FIRST_TOKEN_PATIENCE = 5
@@ -18,7 +17,7 @@ FIRST_TOKEN_PATIENCE = 5
 class ModelError(Refusal):
     """The model server could not be reached, refused, or broke off."""
 
-    said = ""  # The server's own words, if it refused.
+    server_message = ""  # The server's own words, if it refused.
 
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
@@ -59,9 +58,8 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)
     window: int = 0  # For servers that take it with each request.
     session: str = ""  # Lets a load balancer keep a chat on the server that has its prompt cached.
-    whole: bool = (
-        False  # Ask for the reply in one piece, which is far cheaper to read when nobody is watching.
-    )
+    whole: bool = False  # The reply comes in one piece, which is far cheaper when nobody is watching.
+    batched: bool = False  # Tokens may wait a few milliseconds, to be read several at a time.
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,7 @@ Chunk = Content | Reasoning | NativeCall | Finish
 
 
 class CancelHandle:
-    """A request's connection, which any thread may hang up at any time.
+    """Lets any thread end a request at any time.
 
     Closing an HTTP client does not wake a thread that waits for the first token; shutting the socket does.
     """
@@ -101,22 +99,22 @@ class CancelHandle:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._socket: socket.socket | None = None
-        self.hung_up = False
+        self.cancelled = False
 
-    def connected(self, connection: socket.socket) -> None:
-        with self._lock:
-            self._socket = connection
-        if self.hung_up:
-            self.cancel()
-
-    def release(self) -> None:
-        """The request is over, and its connection may serve another, which a late hang-up must not end."""
-        with self._lock:
-            self._socket = None
+    def trace(self, event: str, info: Mapping[str, Any]) -> None:
+        """For httpx's `trace` extension, on a request that makes its own connection."""
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            with self._lock:
+                self._socket = info["return_value"].get_extra_info("socket")
+            if self.cancelled:
+                self.cancel()
+        elif event.endswith("response_closed.started"):  # The socket's number may soon be another's.
+            with self._lock:
+                self._socket = None
 
     def cancel(self) -> None:
         with self._lock, suppress(OSError):
-            self.hung_up = True
+            self.cancelled = True
             if self._socket:
                 self._socket.shutdown(socket.SHUT_RDWR)
 
@@ -132,5 +130,5 @@ class Backend(Protocol):
 
     def describe(self, model: str) -> ModelInfo: ...
 
-    def stream(self, request: Request, line: CancelHandle) -> Generator[Chunk, None, None]:
-        """The reply, always ending in a `Finish`. Reading on to the end lets its connection be used again."""
+    def stream(self, request: Request, cancel_handle: CancelHandle, /) -> Generator[Chunk, None, None]:
+        """The reply, always ending in a `Finish`."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from mayirun.errors import Busy
 
-LOOK_SECONDS = 0.5  # How often a waiter reports its place; reporting every move would be quadratic.
+REPORT_SECONDS = 0.5  # How often a waiter reports its place; reporting every move would be quadratic.
 
 
 @dataclass(eq=False)
@@ -37,22 +37,22 @@ class ModelQueue:
             return not (self._waiting or self._active.total())
 
     @contextmanager
-    def slot(self, ticket: Ticket, tell: Callable[[int], None] = lambda _: None) -> Iterator[bool]:
-        """Waits, telling of each new place in line. Yields False if the ticket was stopped first."""
+    def slot(self, ticket: Ticket, report_place: Callable[[int], None] = lambda _: None) -> Iterator[bool]:
+        """Waits, reporting each new place in line. Yields False if the ticket was stopped first."""
         with self._lock:
-            held = self._active[ticket.person] + sum(t.person == ticket.person for t in self._waiting)
-            if held >= self._allowance(ticket.person):
+            count = self._active[ticket.person] + sum(t.person == ticket.person for t in self._waiting)
+            if count >= self._allowance(ticket.person):
                 raise Busy(
-                    f"You have {held} requests for the model under way, which is the limit; let one end."
+                    f"You have {count} requests for the model under way, which is the limit; let one end."
                 )
             self._waiting.append(ticket)
             self._admit()
         try:
-            told = 0
+            reported = 0
             while not (ticket.admitted or ticket.stopped()):
-                if told != (place := ticket.place):
-                    tell(told := place)
-                ticket.wake.wait(LOOK_SECONDS)
+                if reported != (place := ticket.place):
+                    report_place(reported := place)
+                ticket.wake.wait(REPORT_SECONDS)
             yield not ticket.stopped()
         finally:
             with self._lock:

@@ -7,18 +7,18 @@ found once, is never given up for the engine.
 import socket
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Mapping
 
 import platformdirs
 
 from mayirun.models.builtin.finder import ModelFinder
-from mayirun.models.builtin.llama_server import LlamaOptions, LlamaServer
+from mayirun.models.builtin.llama_server import LlamaServer
 from mayirun.models.builtin.names import is_for_engine
-from mayirun.models.external import ExternalServer
+from mayirun.models.ollama import OllamaBackend
+from mayirun.models.openai import OpenAIBackend
 from mayirun.models.protocol import CancelHandle, Chunk, ModelError, ModelInfo, Request
-from mayirun.models.setup import Provider, Setup
-from mayirun.models.upstream import OLLAMA_PORT
+from mayirun.models.setup import Setup
+from mayirun.models.upstream import OLLAMA_PORT, backend_for
 from mayirun.settings import Settings
 
 USUAL_OLLAMA = ("127.0.0.1", OLLAMA_PORT)
@@ -28,7 +28,7 @@ _WAITS = {"converting": "Converting the model", "loading": "Loading the model"}
 _NO_MODEL = "Waiting for the model to be downloaded"
 
 
-def choose(settings: Settings, environ: Mapping[str, str]) -> ExternalServer | ModelFinder:
+def choose(settings: Settings, environ: Mapping[str, str]) -> OllamaBackend | OpenAIBackend | ModelFinder:
     """The model server to use, or else what the built-in engine is to run. This starts nothing."""
     if settings.upstream:
         return _external(settings.upstream, settings)
@@ -36,7 +36,7 @@ def choose(settings: Settings, environ: Mapping[str, str]) -> ExternalServer | M
         if named := environ.get("OLLAMA_HOST", "").strip():
             return _external(named, settings)
         if settings.model or _ollama_is_up():  # A plain name can only be one of Ollama's.
-            return _usual_ollama(settings)
+            return _external("{}:{}".format(*USUAL_OLLAMA), settings)
     cache = settings.cache_dir or platformdirs.user_cache_path("mayirun") / "models"
     return ModelFinder(settings.model, cache, environ)
 
@@ -46,24 +46,20 @@ class ModelServers:
         self._settings = settings
         self._lock = threading.Lock()
         chosen = choose(settings, environ)
-        if isinstance(chosen, ModelFinder):
-            tuning = LlamaOptions(settings.context_window, settings.model_slots, settings.engine_threads)
-            self._provider: Provider = LlamaServer(chosen, tuning, settings.model_timeout)
-        else:
-            self._provider = chosen
+        self._backend = LlamaServer(chosen, settings) if isinstance(chosen, ModelFinder) else chosen
 
     @property
     def address(self) -> str:
-        return self._provider.address
+        return self._backend.address
 
     @property
     def is_built_in(self) -> bool:
-        return isinstance(self._provider, LlamaServer)
+        return isinstance(self._backend, LlamaServer)
 
     @property
     def setup(self) -> Setup:
         """As last known."""
-        return self._provider.setup
+        return self._backend.setup
 
     @property
     def ready(self) -> bool:
@@ -73,67 +69,64 @@ class ModelServers:
     @property
     def usual_slots(self) -> int:
         """How many replies to let through at once, unless model_slots says."""
-        return self._provider.usual_slots
+        return self._backend.usual_slots
 
     def models(self) -> list[str]:
-        return self._provider.models()
+        return self._backend.models()
 
     def describe(self, model: str) -> ModelInfo:
-        return self._provider.describe(model)
+        return self._backend.describe(model)
 
-    def stream(self, request: Request, line: CancelHandle) -> Generator[Chunk, None, None]:
-        return self._provider.stream(request, line)
+    def stream(self, request: Request, cancel_handle: CancelHandle) -> Generator[Chunk, None, None]:
+        return self._backend.stream(request, cancel_handle)
 
-    def look(self) -> Setup:
+    def refresh(self) -> Setup:
         """How things stand now. People may answer an offer by starting Ollama, or by pulling a model into it."""
         with self._lock:
-            is_open = self.is_built_in and not self._settings.model
-            if is_open and self.setup.stage in ("offered", "unavailable") and _ollama_is_up():
-                self._provider.close()
-                self._provider = _usual_ollama(self._settings)
-        self._provider.refresh()
+            may_switch = self.is_built_in and not self._settings.model
+            if may_switch and self.setup.stage in ("offered", "unavailable") and _ollama_is_up():
+                self.close()
+                self._backend = _external("{}:{}".format(*USUAL_OLLAMA), self._settings)
+        if isinstance(backend := self._backend, OllamaBackend):
+            backend.refresh()
         return self.setup
 
     def proceed(self) -> None:
         """Accept the offer, or try again what failed. This is the owner's consent to a download."""
         with self._lock:
-            self._provider.proceed()
+            if not isinstance(self._backend, OpenAIBackend):
+                self._backend.proceed()
 
     def cancel(self) -> None:
-        self._provider.cancel()
+        """Give up the download."""
+        if not isinstance(self._backend, OpenAIBackend):
+            self._backend.cancel()
 
-    def await_ready(self, stopped: Callable[[], bool], tell: Callable[[str], None]) -> None:
+    def await_ready(self, stopped: Callable[[], bool], report: Callable[[str], None]) -> None:
         """Wait until there is a model to ask, or `stopped()`. An engine that is down gets one more try."""
         with self._lock:
-            if self.setup.stage == "broken":
-                self._provider.proceed()
-        told, looked = "", time.monotonic()
+            if isinstance(self._backend, LlamaServer) and self.setup.stage == "broken":
+                self._backend.proceed()
+        reported, refreshed_at = "", time.monotonic()
         while (setup := self.setup).stage != "ready" and not stopped():
             if setup.stage == "broken":
                 raise ModelError(setup.problem, 503)
-            if (status := _WAITS.get(setup.stage, _NO_MODEL)) != told:
-                tell(told := status)
+            if (status := _WAITS.get(setup.stage, _NO_MODEL)) != reported:
+                report(reported := status)
             time.sleep(POLL_SECONDS)
-            if time.monotonic() - looked > REFRESH_SECONDS:
-                self.look()
-                looked = time.monotonic()
+            if time.monotonic() - refreshed_at > REFRESH_SECONDS:
+                self.refresh()
+                refreshed_at = time.monotonic()
 
     def close(self) -> None:
-        self._provider.close()
+        if isinstance(self._backend, LlamaServer):
+            self._backend.close()
+        else:
+            self.cancel()
 
 
-@contextmanager
-def open_servers(settings: Settings, environ: Mapping[str, str]) -> Iterator[ModelServers]:
-    with closing(ModelServers(settings, environ)) as source:
-        yield source
-
-
-def _external(address: str, settings: Settings) -> ExternalServer:
-    return ExternalServer(address, settings.upstream_key, settings.model_timeout, settings.model)
-
-
-def _usual_ollama(settings: Settings) -> ExternalServer:
-    return _external("{}:{}".format(*USUAL_OLLAMA), settings)
+def _external(address: str, settings: Settings) -> OllamaBackend | OpenAIBackend:
+    return backend_for(address, settings.upstream_key, settings.model_timeout, settings.model)
 
 
 def _ollama_is_up() -> bool:

@@ -1,9 +1,7 @@
 """The way from no model to one that answers, as the page and the terminal show it."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
-
-from mayirun.models.protocol import Backend
+from typing import Literal
 
 # `unavailable`: nothing can be offered. `broken`: the model is there, but the engine does not run.
 Stage = Literal[
@@ -35,28 +33,6 @@ class Setup:
 
 
 READY = Setup("ready")
-
-
-class Provider(Backend, Protocol):
-    """A backend that may have to get its model first. None of these methods waits for that."""
-
-    @property
-    def setup(self) -> Setup:
-        """As last known, without any I/O."""
-
-    @property
-    def usual_slots(self) -> int: ...
-
-    def refresh(self) -> None:
-        """Bring `setup` up to date, which may take a look-up."""
-
-    def proceed(self) -> None:
-        """Accept the offer, or try again what failed."""
-
-    def cancel(self) -> None:
-        """Give up the download."""
-
-    def close(self) -> None: ...
 
 
 def amount(size: int) -> str:

@@ -1,11 +1,10 @@
 """Which model server to talk to."""
 
-import threading
-from collections.abc import Generator
 from urllib.parse import urlsplit
 
 from mayirun.errors import Refusal
-from mayirun.models.protocol import Backend, CancelHandle, Chunk, ModelInfo, Request
+from mayirun.models.ollama import OllamaBackend
+from mayirun.models.openai import OpenAIBackend
 
 OLLAMA_PORT = 11434
 
@@ -36,41 +35,8 @@ def normalise(upstream: str) -> str:
     return f"{parts.scheme}://{authority}{parts.path.rstrip('/')}"
 
 
-class Upstream:
-    """The backend for an address. Its HTTP libraries are slow to import, so they wait for the first use."""
-
-    def __init__(self, upstream: str, key: str, silence: float) -> None:
-        if not (key.isascii() and key.isprintable()):
-            raise Refusal("upstream_key holds a character that no key has; paste it again.")
-        self._url = normalise(upstream)
-        self._key, self._silence = key, silence
-        self._lock = threading.Lock()
-        self._backend: Backend | None = None
-        self.is_ollama = not self._url.endswith("/v1")
-        parts = urlsplit(self._url)
-        self.address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-
-    def models(self) -> list[str]:
-        return self._load().models()
-
-    def describe(self, model: str) -> ModelInfo:
-        return self._load().describe(model)
-
-    def stream(self, request: Request, line: CancelHandle) -> Generator[Chunk, None, None]:
-        return self._load().stream(request, line)
-
-    def _load(self) -> Backend:
-        with self._lock:
-            if self._backend is None:
-                from mayirun.models.endpoint import Endpoint
-
-                endpoint = Endpoint(self._url, self.address, self._key, self._silence)
-                if not self.is_ollama:
-                    from mayirun.models.openai import OpenAIBackend
-
-                    self._backend = OpenAIBackend(endpoint)
-                else:
-                    from mayirun.models.ollama import OllamaBackend
-
-                    self._backend = OllamaBackend(endpoint)
-            return self._backend
+def backend_for(upstream: str, key: str, silence: float, model: str = "") -> OllamaBackend | OpenAIBackend:
+    url = normalise(upstream)
+    return (
+        OpenAIBackend(url, key, silence) if url.endswith("/v1") else OllamaBackend(url, key, silence, model)
+    )

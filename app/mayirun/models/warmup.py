@@ -25,45 +25,47 @@ class ModelWarmer:
     def __init__(self, servers: ModelServers, queue: ModelQueue, enabled: bool) -> None:
         self._servers, self._queue, self._enabled = servers, queue, enabled
         self._lock = threading.Lock()
-        self._line: CancelHandle | None = None
-        self._person, self._when = 0, float("-inf")
-        self._held: object = None  # Names what the server's cache holds.
+        self._cancel_handle: CancelHandle | None = None
+        self._person, self._used_at = 0, float("-inf")
+        self._cached_prefix: object = None  # Names what the server's cache holds.
 
     @property
     def is_cold(self) -> bool:
         """Whether a model server on this network has probably unloaded its model."""
-        return time.monotonic() - self._when > WARM_SECONDS and _is_nearby(self._servers.address)
+        return time.monotonic() - self._used_at > WARM_SECONDS and _is_nearby(self._servers.address)
 
     def used(self, person: int, prefix: object = None) -> None:
-        """A real request begins or has ended. A server keeps what it has read of a warm-up that is hung up."""
+        """A real request begins or has ended. A server keeps what it has read of a warm-up that is cancelled."""
         with self._lock:
-            self._person, self._when, self._held = person, time.monotonic(), prefix
-            if self._line:
-                self._line.cancel()
+            self._person, self._used_at, self._cached_prefix = person, time.monotonic(), prefix
+            if self._cancel_handle:
+                self._cancel_handle.cancel()
 
     def warm(self, person: int, prefix: object, request: Callable[[], Request]) -> None:
         if not (self._enabled and self._servers.ready and _is_nearby(self._servers.address)):
             return
         with self._lock:
-            age = time.monotonic() - self._when
-            needless = prefix == self._held and age < WARM_SECONDS
-            rude = person != self._person and age < COURTESY_SECONDS
-            if needless or rude or self._line or not self._queue.is_idle:
+            age = time.monotonic() - self._used_at
+            needless = prefix == self._cached_prefix and age < WARM_SECONDS
+            would_evict = person != self._person and age < COURTESY_SECONDS
+            if needless or would_evict or self._cancel_handle or not self._queue.is_idle:
                 return
-            self._person, self._when, self._held = person, time.monotonic(), prefix
-            self._line = line = CancelHandle()
-        threading.Thread(target=self._send, args=(request, line), name="warm-up", daemon=True).start()
+            self._person, self._used_at, self._cached_prefix = person, time.monotonic(), prefix
+            self._cancel_handle = cancel_handle = CancelHandle()
+        threading.Thread(
+            target=self._send, args=(request, cancel_handle), name="warm-up", daemon=True
+        ).start()
 
-    def _send(self, make: Callable[[], Request], line: CancelHandle) -> None:
+    def _send(self, make_request: Callable[[], Request], cancel_handle: CancelHandle) -> None:
         try:
             with suppress(Refusal):  # The real request will meet the same fault, and show it.
-                request = make()
+                request = make_request()
                 request = replace(request, options={**request.options, "max_tokens": 1})
-                with closing(self._servers.stream(request, line)) as chunks:
+                with closing(self._servers.stream(request, cancel_handle)) as chunks:
                     next(chunks, None)
         finally:
             with self._lock:
-                self._line = None
+                self._cancel_handle = None
 
 
 def _is_nearby(address: str) -> bool:

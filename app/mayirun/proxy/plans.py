@@ -32,16 +32,15 @@ def after_refusal(plan: RequestPlan, ask: ClientRequest, error: ModelError) -> R
     """A plan that asks less of the server, if its words suggest that this would help."""
     if isinstance(error, WindowExceeded | ModelMissing) or error.status not in (0, 400, 422, 500, 501):
         return None
+    said = error.server_message
     if plan.native:
         refused = (
-            isinstance(error, ToolsUnsupported)
-            or _ABOUT_TOOLS.search(error.said)
-            or _ABOUT_ROLES.search(error.said)
+            isinstance(error, ToolsUnsupported) or _ABOUT_TOOLS.search(said) or _ABOUT_ROLES.search(said)
         )
         return in_prompt(ask) if refused else None
-    if plan.system and _ABOUT_ROLES.search(error.said):
+    if plan.system and _ABOUT_ROLES.search(said):
         return replace(plan, system=False)
-    if plan.constrained and error.said and (error.status in (400, 422) or _ABOUT_FORMAT.search(error.said)):
+    if plan.constrained and said and (error.status in (400, 422) or _ABOUT_FORMAT.search(said)):
         return replace(plan, constrained=False)
     return None
 

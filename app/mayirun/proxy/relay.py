@@ -26,9 +26,6 @@ from mayirun.proxy.reply_reader import Piece, ReplyReader
 
 REMEMBER_SECONDS = 300
 MAX_MODELS = 256  # remembered
-LAST_BYTES_SECONDS = (
-    0.1  # For a server to end its stream after the reply, so that the connection can be kept.
-)
 _ALIVE = Content("")
 
 
@@ -106,7 +103,7 @@ class Relay:
             with closing(self.backend.stream(request, watched.new_line(patience))) as chunks:
                 for chunk in chunks:
                     patience = self._silence
-                    watched.allow(LAST_BYTES_SECONDS if isinstance(chunk, Finish) else patience)
+                    watched.allow(patience)
                     yield chunk
         except ModelError:
             if not watched.timed_out:

@@ -1,8 +1,6 @@
 """What the first reply needs and the first page does not is loaded in between, while the person types."""
 
 import gc
-import importlib
-import sys
 import threading
 
 from flask import Flask, Response, request
@@ -25,8 +23,6 @@ def install(app: Flask) -> None:
 
 
 def _load(app: Flask) -> None:
-    if "mayirun.models.ollama" in sys.modules:
-        importlib.import_module("ollama")
     for template in ("message.html", "card.html"):
         app.jinja_env.get_template(template)
     markdown.render("```python\npass\n```", "", 0)

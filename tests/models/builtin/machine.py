@@ -25,13 +25,14 @@ class Machine:
         self.hub = stack.enter_context(closing(Hub()))
         self.hub.repositories = {USUAL: {"usual-Q4_K_M.gguf": gguf}, SECOND: tiny.repository()}
         self.ollama_address = ("127.0.0.1", free_port())
-        patch = f"from mayirun import cli, source; source.USUAL_OLLAMA = {self.ollama_address}; cli.main()"
-        self.command = [sys.executable, "-c", patch]
+        patch = f"from mayirun.models import servers; servers.USUAL_OLLAMA = {self.ollama_address}"
+        self.command = [sys.executable, "-c", f"{patch}; from mayirun import cli; cli.main()"]
         self.settings = {"cache_dir": self.cache, "engine_threads": 1}
 
-    def source(self, environ=(), **settings):
+    def servers(self, environ=(), **settings):
         environ = {"HF_ENDPOINT": self.hub.url, **dict(environ)}
-        return self._stack.enter_context(servers.open_servers(Settings(**self.settings | settings), environ))
+        opened = servers.ModelServers(Settings(**self.settings | settings), environ)
+        return self._stack.enter_context(closing(opened))
 
     def serve(self, **settings):
         server = Server(self.folder, "", self.command, **self.settings | settings)
@@ -50,8 +51,8 @@ class Machine:
         return sorted(p.name for p in self.cache.rglob("*") if p.is_file() and p.name != "lock")
 
 
-def at(source, stage):
-    return wait_for(lambda: (setup := source.look()).stage == stage and setup)
+def at(model_servers, stage):
+    return wait_for(lambda: (setup := model_servers.refresh()).stage == stage and setup)
 
 
 def engines(parent=None):

@@ -7,7 +7,7 @@ from tests.models.builtin.machine import at
 def test_a_guest_sees_the_offer_but_cannot_answer_it(machine):
     settings = Settings(data_dir=machine.folder / "data", **machine.settings)
     with wire(settings, {"HF_ENDPOINT": machine.hub.url}) as services:
-        at(services.source, "offered")
+        at(services.servers, "offered")
         guest = create_app(services).test_client()
         services.sessions._rows("INSERT INTO users (id, name) VALUES (2, 'Guest')")
         guest.set_cookie(services.sessions.cookie_name, services.sessions.start(2))
@@ -17,4 +17,4 @@ def test_a_guest_sees_the_offer_but_cannot_answer_it(machine):
         for path in ("/models/proceed", "/models/cancel"):
             refused = guest.post(path, headers={"Origin": "http://localhost"})
             assert (refused.status_code, "Only the owner" in refused.text) == (403, True)
-        assert services.source.setup.stage == "offered"
+        assert services.servers.setup.stage == "offered"

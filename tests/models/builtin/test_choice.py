@@ -1,4 +1,4 @@
-"""Which source is used, and what is offered."""
+"""Which server is used, and what is offered."""
 
 import pytest
 
@@ -12,35 +12,35 @@ from tests.support.server import free_port
 
 
 def test_the_order_is_upstream_then_ollama_host_then_the_usual_address_then_the_engine(machine, model):
-    assert machine.source().is_built_in
+    assert machine.servers().is_built_in
     ollama = machine.start_ollama()
-    assert machine.source().address == ollama.url
-    assert machine.source({"OLLAMA_HOST": model.url}).address == model.url
-    named = machine.source({"OLLAMA_HOST": ollama.url}, upstream=f"{model.url}/v1")
+    assert machine.servers().address == ollama.url
+    assert machine.servers({"OLLAMA_HOST": model.url}).address == model.url
+    named = machine.servers({"OLLAMA_HOST": ollama.url}, upstream=f"{model.url}/v1")
     assert (named.address, named.ready, named.usual_slots) == (f"{model.url}/v1", True, 8)
 
 
 def test_a_server_that_was_named_and_is_down_is_an_error(machine):
     down = f"127.0.0.1:{free_port()}"
-    for source in (
-        machine.source(upstream=down),
-        machine.source({"OLLAMA_HOST": down}),
-        machine.source(model="llama3"),
+    for servers in (
+        machine.servers(upstream=down),
+        machine.servers({"OLLAMA_HOST": down}),
+        machine.servers(model="llama3"),
     ):
-        assert source.look().stage == "ready"
+        assert servers.refresh().stage == "ready"
         with pytest.raises(ModelError, match="is not answering"):
-            source.models()
+            servers.models()
     assert machine.hub.requests == []
 
 
 def test_a_file_is_for_the_engine_unless_an_upstream_is_named(machine, model):
-    assert machine.source({"OLLAMA_HOST": model.url}, model=machine.model_file()).is_built_in
-    assert not machine.source(upstream=f"{model.url}/v1", model="served.gguf").is_built_in
-    assert not machine.source(model="hf.co/a/b:c.gguf").is_built_in
+    assert machine.servers({"OLLAMA_HOST": model.url}, model=machine.model_file()).is_built_in
+    assert not machine.servers(upstream=f"{model.url}/v1", model="served.gguf").is_built_in
+    assert not machine.servers(model="hf.co/a/b:c.gguf").is_built_in
 
 
 def test_the_usual_model_is_offered_and_nothing_is_fetched_unasked(machine):
-    offer = at(machine.source(), "offered").offer
+    offer = at(machine.servers(), "offered").offer
     assert (offer.name, offer.size, offer.licence) == (
         "Qwen3-4B-Instruct-2507",
         len(machine.gguf),
@@ -53,22 +53,22 @@ def test_the_usual_model_is_offered_and_nothing_is_fetched_unasked(machine):
 def test_the_second_is_offered_where_the_usual_one_cannot_be_had(machine, refused):
     if refused == "listing":
         del machine.hub.repositories[USUAL]
-    source = machine.source()
+    servers = machine.servers()
     if refused == "file":
         machine.hub.faults = [403]
-        at(source, "offered")
-        source.proceed()
-    setup = at(source, "offered")
+        at(servers, "offered")
+        servers.proceed()
+    setup = at(servers, "offered")
     assert (setup.offer.name, setup.problem) == ("SmolLM2-1.7B-Instruct", "")
     assert "Qwen3-4B-Instruct-2507, cannot be downloaded" in setup.offer.note
 
 
 def test_an_ollama_that_is_started_instead_is_taken(machine):
-    source = machine.source()
-    at(source, "offered")
+    servers = machine.servers()
+    at(servers, "offered")
     machine.start_ollama().names = ["tiny:latest"]
-    source.await_ready(lambda: False, lambda _: None)
-    assert (source.models(), source.usual_slots) == (["tiny:latest"], 2)
+    servers.await_ready(lambda: False, lambda _: None)
+    assert (servers.models(), servers.usual_slots) == (["tiny:latest"], 2)
 
 
 @pytest.mark.parametrize(
@@ -87,11 +87,11 @@ def test_an_ollama_that_is_started_instead_is_taken(machine):
 def test_what_cannot_be_offered_is_explained_and_can_be_tried_again(machine, model, files, words):
     repository = model.split(":")[1]
     machine.hub.repositories = {repository: files}
-    source = machine.source(model=model)
-    assert words in at(source, "unavailable").problem
+    servers = machine.servers(model=model)
+    assert words in at(servers, "unavailable").problem
     machine.hub.repositories = {repository: {"b-Q2_K.gguf": b"", "b-Q4_0.gguf": b""}}
-    source.proceed()
-    at(source, "offered")
+    servers.proceed()
+    at(servers, "offered")
 
 
 def test_no_network_is_explained(machine):
@@ -101,7 +101,7 @@ def test_no_network_is_explained(machine):
         ({"HF_HUB_OFFLINE": "1"}, "HF_HUB_OFFLINE forbids"),
         ({"REQUESTS_CA_BUNDLE": str(machine.folder / "absent")}, "certificate settings cannot be used"),
     ):
-        assert words in at(machine.source(environ), "unavailable").problem
+        assert words in at(machine.servers(environ), "unavailable").problem
 
 
 def test_a_wrong_model_setting_is_refused_at_the_start(machine):
@@ -113,13 +113,13 @@ def test_a_wrong_model_setting_is_refused_at_the_start(machine):
         (machine.model_file(b"<html>"), "is not a GGUF model"),
     ):
         with pytest.raises(Refusal, match=words):
-            machine.source(model=model)
+            machine.servers(model=model)
 
 
 def test_without_the_engine_no_download_is_offered(machine, monkeypatch):
     monkeypatch.setattr(finder, "find_spec", lambda name: None)
     with pytest.raises(ModelError, match="start Ollama"):
-        machine.source().await_ready(lambda: False, lambda _: None)
+        machine.servers().await_ready(lambda: False, lambda _: None)
     assert machine.hub.requests == []
 
 

@@ -17,21 +17,21 @@ from tests.support.server import free_port, wait_for
 
 def accepted(machine, *faults, **options):
     machine.hub.faults = list(faults)
-    source = machine.source(**options)
-    at(source, "offered")
-    source.proceed()
-    return source
+    servers = machine.servers(**options)
+    at(servers, "offered")
+    servers.proceed()
+    return servers
 
 
 def halfway(machine):
     pause = Pause()
-    source = accepted(machine, pause)
-    wait_for(lambda: source.setup.done == len(machine.gguf) // 2)
-    return source, pause
+    servers = accepted(machine, pause)
+    wait_for(lambda: servers.setup.done == len(machine.gguf) // 2)
+    return servers, pause
 
 
-def is_whole(machine, source):
-    at(source, "ready")
+def is_whole(machine, servers):
+    at(servers, "ready")
     return machine.cached() == ["usual-Q4_K_M.gguf"] and (
         (machine.cache / USUAL / "usual-Q4_K_M.gguf").read_bytes() == machine.gguf
     )
@@ -40,15 +40,15 @@ def is_whole(machine, source):
 def test_a_model_is_downloaded_once_and_then_needs_no_network(machine):
     assert is_whole(machine, accepted(machine))
     machine.hub.requests.clear()
-    assert is_whole(machine, machine.source())
+    assert is_whole(machine, machine.servers())
     assert machine.hub.requests == []
 
 
 def test_safetensors_are_converted_into_a_model_that_answers(machine):
-    source = accepted(machine, model=f"hf:{SECOND}")
-    at(source, "ready")
+    servers = accepted(machine, model=f"hf:{SECOND}")
+    at(servers, "ready")
     assert machine.cached() == ["SmolLM2-1.7B-Instruct-Q8_0.gguf"]
-    assert text_of(read(source)) == "ok"
+    assert text_of(read(servers)) == "ok"
 
 
 def test_what_cannot_be_converted_leaves_no_model(machine):
@@ -65,34 +65,34 @@ def test_a_broken_connection_is_resumed(machine, then):
 
 
 def test_a_download_that_keeps_failing_says_so_and_goes_on_later(machine):
-    source = accepted(machine, "cut", 503, 503)
-    assert "broke off" in at(source, "offered").problem
+    servers = accepted(machine, "cut", 503, 503)
+    assert "broke off" in at(servers, "offered").problem
     assert [name[-5:] for name in machine.cached()] == [".part"]
-    source.proceed()
-    assert is_whole(machine, source)
+    servers.proceed()
+    assert is_whole(machine, servers)
     assert machine.hub.ranges[-1] == f"bytes={len(machine.gguf) // 2}-"
 
 
 def test_the_next_start_goes_on_from_where_this_one_stopped(machine):
-    source, pause = halfway(machine)
-    source.close()
+    servers, pause = halfway(machine)
+    servers.close()
     assert is_whole(machine, accepted(machine))
     assert machine.hub.ranges == [None, f"bytes={len(machine.gguf) // 2}-"]
     pause.release.set()
 
 
 def test_a_wrong_checksum_leaves_nothing(machine):
-    source = accepted(machine, "damage")
-    assert "checksum is wrong" in at(source, "offered").problem
+    servers = accepted(machine, "damage")
+    assert "checksum is wrong" in at(servers, "offered").problem
     assert machine.cached() == []
-    source.proceed()
-    assert is_whole(machine, source)
+    servers.proceed()
+    assert is_whole(machine, servers)
 
 
 def test_cancelling_a_stalled_download_leaves_nothing(machine):
-    source, pause = halfway(machine)
-    source.cancel()
-    assert (at(source, "offered").problem, machine.cached()) == ("", [])
+    servers, pause = halfway(machine)
+    servers.cancel()
+    assert (at(servers, "offered").problem, machine.cached()) == ("", [])
     pause.release.set()
 
 
@@ -118,11 +118,11 @@ def test_a_cache_that_cannot_be_written_is_named(machine):
 
 def test_those_who_share_a_cache_download_once(machine):
     first, pause = halfway(machine)
-    second, onlooker = accepted(machine), machine.source()
+    second, onlooker = accepted(machine), machine.servers()
     wait_for(lambda: second.setup.done)
     at(onlooker, "offered")
     pause.release.set()
-    assert all(is_whole(machine, source) for source in (first, second, onlooker))
+    assert all(is_whole(machine, servers) for servers in (first, second, onlooker))
     assert machine.hub.ranges == [None]
 
 

@@ -19,9 +19,9 @@ from tests.support.model import Pause
 from tests.support.server import wait_for
 
 
-def ready(source):
-    source.await_ready(lambda: False, lambda _: None)
-    return source
+def ready(servers):
+    servers.await_ready(lambda: False, lambda _: None)
+    return servers
 
 
 def has_ended(process):
@@ -32,52 +32,52 @@ def has_ended(process):
 
 
 def test_it_answers_to_any_name_with_the_window_that_was_set(machine):
-    source = machine.source(model=machine.model_file(), context_window=1024, model_slots=2)
-    profile = ModelProfiles(source, Settings()).profile("an-older-model")
-    assert (source.models(), profile.model, profile.window) == (["my model"], "my model", 1024)
-    assert (text_of(read(source)), source.usual_slots) == ("ok", 1)
+    servers = machine.servers(model=machine.model_file(), context_window=1024, model_slots=2)
+    profile = ModelProfiles(servers, Settings()).profile("an-older-model")
+    assert (servers.models(), profile.model, profile.window) == (["my model"], "my model", 1024)
+    assert (text_of(read(servers)), servers.usual_slots) == ("ok", 1)
 
 
 def test_it_listens_on_loopback_and_wants_a_key_that_is_on_show_nowhere(machine):
-    source = ready(machine.source(model=machine.model_file()))
+    servers = ready(machine.servers(model=machine.model_file()))
     (engine,) = engines()
     (address,) = (c.laddr for c in engine.net_connections() if c.status == psutil.CONN_LISTEN)
     assert address.ip == "127.0.0.1"
     url = f"http://127.0.0.1:{address.port}/v1/chat/completions"
     assert httpx.post(url, json={"messages": []}, trust_env=False).status_code == 401
-    key = source._provider._server._key
+    key = servers._backend._server._key
     assert len(key) > 32
     assert key not in str([engine.cmdline(), engine.environ()])
-    source.close()
+    servers.close()
     assert has_ended(engine)
 
 
 def test_it_restarts_after_a_crash_but_not_for_ever(machine):
-    source = machine.source(model=machine.model_file())
+    servers = machine.servers(model=machine.model_file())
     for _ in range(MAX_CRASHES):
-        assert text_of(read(source)) == "ok"
+        assert text_of(read(servers)) == "ok"
         (engine,) = engines()
         engine.kill()
         wait_for(lambda engine=engine: not engine.is_running())
-    assert "stopped 3 times in a row (it was killed" in at(source, "broken").problem
+    assert "stopped 3 times in a row (it was killed" in at(servers, "broken").problem
     assert engines() == []
-    assert text_of(read(source)) == "ok"
+    assert text_of(read(servers)) == "ok"
 
 
 def test_a_crash_in_a_reply_is_explained_and_a_retry_works(machine):
-    source = machine.source(model=machine.model_file())
-    reply = source.stream(Request("any", HELLO, options={"ignore_eos": True}), CancelHandle())
+    servers = machine.servers(model=machine.model_file())
+    reply = servers.stream(Request("any", HELLO, options={"ignore_eos": True}), CancelHandle())
     next(reply)
     engines()[0].kill()
     with pytest.raises(ModelError, match="stopped in the middle of a reply"):
         list(reply)
-    assert text_of(read(source)) == "ok"
+    assert text_of(read(servers)) == "ok"
 
 
 def test_a_file_that_does_not_load_is_explained(machine):
-    source = machine.source(model=machine.model_file(machine.gguf[:-20_000]))
+    servers = machine.servers(model=machine.model_file(machine.gguf[:-20_000]))
     with pytest.raises(ModelError, match=r"could not load my model \(.*corrupted.*\); check the file"):
-        ready(source)
+        ready(servers)
 
 
 def test_it_ends_with_a_server_that_is_killed_and_stays_out_of_that_process(machine):
@@ -110,24 +110,24 @@ def test_it_ends_with_its_parent_even_while_it_loads(tmp_path):
 
 
 def test_a_wait_outlasts_a_failed_download_and_says_what_it_is_for(machine):
-    source, told, pause = machine.source(), [], Pause()
+    servers, told, pause = machine.servers(), [], Pause()
     machine.hub.faults = ["damage", pause]
-    waiter = threading.Thread(target=source.await_ready, args=(lambda: False, told.append), daemon=True)
+    waiter = threading.Thread(target=servers.await_ready, args=(lambda: False, told.append), daemon=True)
     waiter.start()
     for _ in range(2):
-        at(source, "offered")
-        source.proceed()
+        at(servers, "offered")
+        servers.proceed()
     assert pause.reached.wait(30)
-    assert waiter.is_alive() and not source.ready
+    assert waiter.is_alive() and not servers.ready
     with pytest.raises(ModelError, match="no model yet"):
-        source.describe("any")
+        servers.describe("any")
     pause.release.set()
     waiter.join(30)
-    assert source.ready
+    assert servers.ready
     assert told == ["Waiting for the model to be downloaded", "Loading the model"]
 
 
 def test_a_wait_can_be_stopped(machine):
-    source, told = machine.source(), []
-    source.await_ready(lambda: bool(told), told.append)
-    assert told and not source.ready
+    servers, told = machine.servers(), []
+    servers.await_ready(lambda: bool(told), told.append)
+    assert told and not servers.ready

@@ -23,7 +23,7 @@ PAUSE_SECONDS = 0.2
 
 
 class DownloadCancelled(Exception):
-    """The download's line was hung up."""
+    pass
 
 
 class Download:
@@ -31,13 +31,13 @@ class Download:
         self,
         hub: HuggingFace,
         plan: DownloadPlan,
-        folder: Path,
-        line: CancelHandle,
-        tell: Callable[[Stage, int, int], None],
+        cache: Path,
+        cancel_handle: CancelHandle,
+        report: Callable[[Stage, int, int], None],
     ) -> None:
-        self._hub, self._plan, self._folder, self._line, self._tell = hub, plan, folder, line, tell
-        self._target = folder / plan.file_name
-        self._partial = folder / "partial"
+        self._hub, self._plan, self._cancel_handle, self._report = hub, plan, cancel_handle, report
+        self._folder = cache / plan.reference.repository
+        self._target, self._partial = self._folder / plan.file_name, self._folder / "partial"
 
     def run(self, keep: Callable[[], bool]) -> None:
         """`keep` says whether what an abandoned download has brought should stay for the next."""
@@ -47,7 +47,7 @@ class Download:
                 if self._target.exists():
                     return
                 try:
-                    self._make().replace(self._target)
+                    self._build().replace(self._target)
                 except (DownloadCancelled, OSError) as error:
                     if isinstance(error, OSError) or not keep():
                         shutil.rmtree(self._partial, ignore_errors=True)
@@ -68,16 +68,16 @@ class Download:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
                 except BlockingIOError:  # Another process is at it, and its progress is ours.
-                    self._tell("downloading", self._held(), self._plan.size)
+                    self._report("downloading", self._bytes_on_disk(), self._plan.size)
                     self._pause()
             yield
 
-    def _make(self) -> Path:
+    def _build(self) -> Path:
         self._partial.mkdir(exist_ok=True)
         parts = [self._part(file) for file in self._plan.files]
         for stale in set(self._partial.iterdir()) - set(parts):
             stale.unlink()
-        needed = self._plan.size - self._held() + self._plan.converted_size + SPARE_BYTES
+        needed = self._plan.size - self._bytes_on_disk() + self._plan.converted_size + SPARE_BYTES
         if (free := shutil.disk_usage(self._partial).free) < needed:
             raise Refusal(
                 f"The model needs {amount(needed)} in {self._folder}, and {amount(free)} is free; "
@@ -94,7 +94,7 @@ class Download:
         """Named by content, so that a download never goes on from another version's bytes."""
         return self._partial / f"{file.digest}.part"
 
-    def _held(self) -> int:
+    def _bytes_on_disk(self) -> int:
         return sum(min(_size(self._part(file)), file.size) for file in self._plan.files)
 
     def _fetch(self, file: RemoteFile) -> None:
@@ -125,24 +125,24 @@ class Download:
         digest = fresh.copy()
         with part.open("a+b") as stream:
             stream.seek(0)
-            self._tell("downloading", self._held(), self._plan.size)
+            self._report("downloading", self._bytes_on_disk(), self._plan.size)
             while piece := stream.read(1 << 20):
-                self._go_on()
+                self._check_cancelled()
                 digest.update(piece)
             if (have := stream.tell()) >= file.size:
                 return digest.hexdigest()
-            others = self._held() - have
-            with self._hub.read(self._plan, file, have, self._line) as (start, pieces):
+            others = self._bytes_on_disk() - have
+            with self._hub.read(self._plan, file, have, self._cancel_handle) as (start, pieces):
                 if start != have:
                     stream.truncate(0)
                     digest, have = fresh, 0
                 for piece in pieces:
-                    self._go_on()
+                    self._check_cancelled()
                     stream.write(piece)
                     digest.update(piece)
                     if (have := have + len(piece)) > file.size:
                         break
-                    self._tell("downloading", others + have, self._plan.size)
+                    self._report("downloading", others + have, self._plan.size)
         if have < file.size:
             raise HubUnreachable(f"{self._hub.host} sent too little; try again later.")
         return digest.hexdigest()
@@ -152,29 +152,29 @@ class Download:
         job = {"files": {file.path: str(self._part(file)) for file in self._plan.files}, "target": str(made)}
         with child("convert.py", job) as converter:
             while True:
-                self._go_on()
-                self._tell("converting", min(_size(made), total), total)
+                self._check_cancelled()
+                self._report("converting", min(_size(made), total), total)
                 with suppress(subprocess.TimeoutExpired):
                     status = converter.wait(PAUSE_SECONDS)
                     break
             assert converter.stdout
-            said = converter.stdout.read().strip().rpartition("\n")[2][:200]
-        if status and said.isdecimal():
-            raise OSError(int(said), os.strerror(int(said)))
+            last_output = converter.stdout.read().strip().rpartition("\n")[2][:200]
+        if status and last_output.isdecimal():
+            raise OSError(int(last_output), os.strerror(int(last_output)))
         if status:
             shutil.rmtree(self._partial, ignore_errors=True)
             raise Refusal(
-                f"{self._plan.reference.name} could not be converted ({said or f'status {status}'}); "
+                f"{self._plan.reference.name} could not be converted ({last_output or f'status {status}'}); "
                 "try again, or name a GGUF model with --model."
             )
         return made
 
-    def _go_on(self) -> None:
-        if self._line.hung_up:
+    def _check_cancelled(self) -> None:
+        if self._cancel_handle.cancelled:
             raise DownloadCancelled
 
     def _pause(self) -> None:
-        self._go_on()
+        self._check_cancelled()
         time.sleep(PAUSE_SECONDS)
 
 

@@ -1,19 +1,20 @@
-"""Which model the engine is to run: one that is on the disk, or else one to offer."""
+"""Which model the engine is to run: one that is on the disk, or else one to offer.
+
+The cache holds OWNER/REPO/NAME.gguf. A file gets that name only when it is whole and checked. All before that happens
+in OWNER/REPO/partial, under a lock, so that several processes can share the folder.
+"""
 
 import os
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mayirun.errors import Refusal
 from mayirun.models.builtin import names
-from mayirun.models.builtin.cache import ModelCache
+from mayirun.models.builtin.hugging_face import DownloadPlan, HuggingFace, ModelUnavailable
 from mayirun.models.setup import Offer, amount
-
-if TYPE_CHECKING:
-    from mayirun.models.builtin.hugging_face import DownloadPlan, HuggingFace
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class LocalModel:
 
 class ModelFinder:
     def __init__(self, model: str, cache: Path, environ: Mapping[str, str]) -> None:
-        self.cache, self._environ = ModelCache(cache), environ
+        self.cache, self._environ = cache, environ
         self._file: Path | None = None
         self._candidates: tuple[names.ModelReference, ...] = ()
         if model.startswith("hf:"):
@@ -39,21 +40,18 @@ class ModelFinder:
         if self._file:
             return LocalModel(self._file.stem, self._file, "check the file, or name another with --model")
         for reference in self._candidates:
-            if path := self.cache.find(reference):
-                return LocalModel(
-                    reference.name, path, f"if it is damaged, delete {path} to download it again"
-                )
+            folder = self.cache / reference.repository
+            with suppress(OSError):
+                if name := reference.choose(path.name for path in folder.iterdir()):
+                    fix = f"if it is damaged, delete {folder / name} to download it again"
+                    return LocalModel(reference.name, folder / name, fix)
         return None
 
-    def hub(self) -> "HuggingFace":
-        from mayirun.models.builtin.hugging_face import HuggingFace
-
+    def hub(self) -> HuggingFace:
         return HuggingFace(self._environ)
 
-    def offer(self, refused: Container[names.ModelReference] = ()) -> tuple["DownloadPlan", Offer]:
+    def offer(self, refused: Container[names.ModelReference] = ()) -> tuple[DownloadPlan, Offer]:
         """Asks the hub about each candidate in turn, passing over those whose files it has `refused`."""
-        from mayirun.models.builtin.hugging_face import ModelUnavailable
-
         hub, notes = self.hub(), []
         *preferred, last = self._candidates
         for reference in preferred:

@@ -86,20 +86,22 @@ class HuggingFace:
 
     @contextmanager
     def read(
-        self, plan: DownloadPlan, file: RemoteFile, offset: int, line: CancelHandle
+        self, plan: DownloadPlan, file: RemoteFile, offset: int, cancel_handle: CancelHandle
     ) -> Iterator[tuple[int, Iterator[bytes]]]:
         """Where the bytes really start, since a server may ignore a range, and the bytes."""
         url = f"{self._url}/{plan.reference.repository}/resolve/{plan.revision}/{quote(file.path)}"
-        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
+        # After a redirect too, only a new connection shows its socket to `cancel_handle`.
+        headers = {"Accept-Encoding": "identity", "Connection": "close"}
+        if offset:
+            headers["Range"] = f"bytes={offset}-"
         patience = self._environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "")
         seconds = int(patience) if re.fullmatch(r"[1-9][0-9]{0,5}", patience) else SILENCE_SECONDS
-        with self._client(seconds) as client, client.stream("GET", url, headers=headers) as response:
+        with (
+            self._client(seconds) as client,
+            client.stream("GET", url, headers=headers, extensions={"trace": cancel_handle.trace}) as response,
+        ):
             self._checked(response, plan.reference)
-            line.connected(response.extensions["network_stream"].get_extra_info("socket"))
-            try:
-                yield offset if response.status_code == 206 else 0, response.iter_bytes()
-            finally:
-                line.release()
+            yield offset if response.status_code == 206 else 0, response.iter_bytes()
 
     def _checked(self, response: httpx.Response, reference: ModelReference) -> httpx.Response:
         status = response.status_code

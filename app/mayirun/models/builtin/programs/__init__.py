@@ -1,1 +1,1 @@
-"""Programs that `children.py` starts. Nothing imports them, and they import nothing of mayirun."""
+"""Programs that `subprocesses.py` starts. Nothing imports them, and they import nothing of mayirun."""
