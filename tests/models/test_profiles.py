@@ -1,8 +1,11 @@
 """What a server says of a model, and the window that a chat then gets."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from mayirun.models.profiles import ModelProfiles
+from mayirun.models.profiles import MAX_MODELS, ModelProfiles
+from mayirun.models.protocol import ModelInfo
 from mayirun.settings import Settings
 from tests.models.streams import upstream
 from tests.support.model import _Handler
@@ -45,3 +48,18 @@ def test_vision_is_taken_from_what_the_server_reports(model, monkeypatch, suffix
     monkeypatch.setattr(_Handler, "do_GET", reply)
     monkeypatch.setattr(_Handler, "do_POST", reply)
     assert ModelProfiles(upstream(model, suffix), Settings()).profile("m").vision is sees
+
+
+def test_the_chats_and_the_proxy_share_a_look_up_but_not_a_refusal():
+    described = []
+    backend = SimpleNamespace(describe=lambda name: described.append(name) or ModelInfo(True, 4096))
+    profiles = ModelProfiles(backend, Settings())
+    profiles.refused_proxy_tools("a")
+    assert (profiles.takes_proxy_tools("a"), profiles.profile("a").style) == (False, "native")
+    profiles.refused_tools(profiles.profile("b"))
+    assert (profiles.takes_proxy_tools("b"), profiles.profile("b").style) == (True, "fence")
+    assert described == ["a", "b"]
+    for number in range(MAX_MODELS):
+        profiles.describe(str(number))
+    profiles.describe("a")
+    assert described.count("a") == 2

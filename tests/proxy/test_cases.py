@@ -23,9 +23,9 @@ def seen(content, calls):
 
 
 def read(tools, chunks):
-    reading = ReplyReader(read_completion(Fields({"model": "m", "messages": QUESTION, "tools": tools})))
-    pieces = [piece for chunk in (*map(Content, chunks), Finish("stop")) for piece in reading.take(chunk)]
-    pieces += reading.end()
+    reader = ReplyReader(read_completion(Fields({"model": "m", "messages": QUESTION, "tools": tools})))
+    pieces = [piece for chunk in (*map(Content, chunks), Finish("stop")) for piece in reader.take(chunk)]
+    pieces += reader.end()
     calls = [(piece.name, json.loads(piece.arguments)) for piece in pieces if isinstance(piece, NativeCall)]
     return seen("".join(piece.text for piece in pieces if isinstance(piece, Content)), calls)
 

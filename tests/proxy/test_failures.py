@@ -102,10 +102,10 @@ def test_a_server_that_stays_on_the_line_after_its_reply_is_not_waited_for(plain
 
 
 def test_requests_at_once_are_limited():
-    watch = RequestMonitor()
+    monitor = RequestMonitor()
     with ExitStack() as stack:
         for _ in range(MAX_REQUESTS):
-            stack.callback(watch.remove, watch.add(None))
+            stack.callback(monitor.remove, monitor.add(None))
         with pytest.raises(ApiError, match="try again soon"):
-            watch.add(None)
-    watch.remove(watch.add(None))
+            monitor.add(None)
+    monitor.remove(monitor.add(None))

@@ -1,7 +1,8 @@
-"""Which model to use, how it asks for runs, and how large its window is."""
+"""Which model to use, how it asks for runs, and how large its window is. The chats and the proxy share one store."""
 
 import time
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, cast
 
 from mayirun.models.ollama import USUAL_PULL
@@ -11,6 +12,7 @@ from mayirun.settings import Settings
 Style = Literal["native", "fence", "tag"]
 UNKNOWN_WINDOW = 4096  # The smallest that is common; some servers cut a longer prompt silently.
 REMEMBER_SECONDS = 300
+MAX_MODELS = 256  # remembered; a client of the proxy can name any number
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,22 @@ class Profile:
     vision: bool = False
 
 
+@dataclass
+class _ModelFacts:
+    info: ModelInfo | None = None
+    expires: float = 0
+    # The proxy's clients bring their own tools, so a refusal of those must not change the chats' style.
+    refused_chat_tools: bool = False
+    refuses_proxy_tools_until: float = 0
+    # Learnt from prompts that the server found too long.
+    real_window: int = 0
+    density: float = 1
+
+
 class ModelProfiles:
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self._backend, self._settings = backend, settings
-        self._described: dict[str, tuple[float, ModelInfo]] = {}
-        self._without_tools: set[str] = set()
-        # Learnt from prompts that the server found too long.
-        self._real_windows: dict[str, int] = {}
-        self._densities: dict[str, float] = {}
+        self._facts = lru_cache(MAX_MODELS)(lambda model: _ModelFacts())
 
     def available(self) -> list[str]:
         if models := list(filter(is_for_chat, self._backend.models())):
@@ -39,34 +49,46 @@ class ModelProfiles:
             f"add one, for example with `ollama pull {USUAL_PULL.name}`."
         )
 
+    def describe(self, model: str) -> ModelInfo:
+        facts = self._facts(model)
+        if facts.info is None or time.monotonic() > facts.expires:
+            facts.info, facts.expires = self._backend.describe(model), time.monotonic() + REMEMBER_SECONDS
+        return facts.info
+
     def profile(self, model: str, window: int = 0) -> Profile:
         """`window` is a chat's own choice of size, which is granted as far as the server can."""
         model = model or self._settings.model or self.available()[0]
-        when, info = self._described.get(model, (0, None))
-        if info is None or time.monotonic() - when > REMEMBER_SECONDS:
-            info = self._backend.describe(model)
-            self._described[model] = time.monotonic(), info
+        info = self.describe(model)
         model = info.name or model
-        style = self._settings.call_style
-        if style == "auto":
-            style = "native" if info.tools else "fence"
-        if style == "native" and model in self._without_tools:
+        facts, style = self._facts(model), self._style(info)
+        if style == "native" and facts.refused_chat_tools:
             style = "fence"
         usual = self._settings.context_window or info.window
         window = min(window, info.longest or usual or window) if window else usual or UNKNOWN_WINDOW
-        window = min(window, self._real_windows.get(model, window))
-        return Profile(model, cast(Style, style), window, self._densities.get(model, 1), info.vision)
+        return Profile(model, style, min(window, facts.real_window or window), facts.density, info.vision)
 
     def refused_tools(self, profile: Profile) -> None:
-        self._without_tools.add(profile.model)
+        self._facts(profile.model).refused_chat_tools = True
+
+    def takes_proxy_tools(self, model: str) -> bool:
+        refused = time.monotonic() < self._facts(model).refuses_proxy_tools_until
+        return self._style(self.describe(model)) == "native" and not refused
+
+    def refused_proxy_tools(self, model: str) -> None:
+        self._facts(model).refuses_proxy_tools_until = time.monotonic() + REMEMBER_SECONDS
 
     def overflowed(self, profile: Profile, window: int) -> None:
         if 0 < window < profile.window:
-            self._real_windows[profile.model] = window
+            self._facts(profile.model).real_window = window
         else:
-            self._densities[profile.model] = profile.density * 1.4
+            self._facts(profile.model).density = profile.density * 1.4
 
     def forget_overflow(self, model: str) -> None:
         """Shrinking did not help, so it must not handicap later, shorter requests."""
-        self._real_windows.pop(model, None)
-        self._densities.pop(model, None)
+        facts = self._facts(model)
+        facts.real_window, facts.density = 0, 1
+
+    def _style(self, info: ModelInfo) -> Style:
+        if self._settings.call_style == "auto":
+            return "native" if info.tools else "fence"
+        return cast(Style, self._settings.call_style)

@@ -37,7 +37,7 @@ def invalid(field: str, problem: str, status: int = 400) -> ApiError:
     return ApiError(status, f"`{field[:200]}` {problem}.", param=field[:200])
 
 
-def failure_of(error: Exception) -> ApiError:
+def as_api_error(error: Exception) -> ApiError:
     match error:
         case ApiError():
             return error

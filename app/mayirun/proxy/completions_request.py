@@ -8,6 +8,7 @@ from typing import Any
 from mayirun.proxy.api_errors import invalid
 from mayirun.proxy.fields import Fields
 from mayirun.proxy.schemas import DeclaredTool, self_contained
+from mayirun.proxy.validation import check_schema
 
 MAX_MESSAGES = 10_000  # Also the most parts or calls in one.
 MAX_TOOLS = 512
@@ -38,14 +39,14 @@ class ClientRequest:
 
 def read_completion(body: Fields) -> ClientRequest:
     model = read_model(body)
-    messages = [read_message(message) for message in body.each("messages", MAX_MESSAGES)]
+    messages = [read_message(message) for message in body.objects("messages", MAX_MESSAGES)]
     if not messages:
         raise invalid("messages", "must hold at least one message")
     if legacy := is_legacy(body):
-        declared = read_tools(body.each("functions", MAX_TOOLS))
+        declared = read_tools(body.objects("functions", MAX_TOOLS))
     else:
         declared = read_tools(
-            [function_tool(tool).inner("function") for tool in body.each("tools", MAX_TOOLS)]
+            [function_tool(tool).child("function") for tool in body.objects("tools", MAX_TOOLS)]
         )
     tools, must_call = read_choice(body, "function_call" if legacy else "tool_choice", declared)
     parallel = not legacy and body.get("parallel_tool_calls", bool) is not False
@@ -58,18 +59,18 @@ def is_legacy(body: Fields) -> bool:
 
 
 def read_model(body: Fields) -> str:
-    model = body.need("model", str)
+    model = body.require("model", str)
     if not 0 < len(model) <= 512 or not model.isprintable():
         raise invalid("model", "must be the name of a model; GET /v1/models lists them")
     return model
 
 
 def read_message(message: Fields) -> ApiMessage:
-    role = message.need("role", str)
+    role = message.require("role", str)
     if role not in _ROLES:
-        raise invalid(message.place("role"), f"must be one of {', '.join(_ROLES)}")
+        raise invalid(message.path_of("role"), f"must be one of {', '.join(_ROLES)}")
     if role != "assistant" and "content" not in message.values:
-        raise invalid(message.place("content"), "is missing")
+        raise invalid(message.path_of("content"), "is missing")
     read = message.without("tool_calls", "function_call", "tool_call_id")
     read |= {
         "role": {"developer": "system", "function": "tool"}.get(role, role),
@@ -78,16 +79,17 @@ def read_message(message: Fields) -> ApiMessage:
     message.get("name", str)
     if role == "assistant":
         calls = [
-            (call.get("id", str), call.inner("function")) for call in message.each("tool_calls", MAX_MESSAGES)
+            (call.get("id", str), call.child("function"))
+            for call in message.objects("tool_calls", MAX_MESSAGES)
         ]
         if message.get("function_call", dict):
-            calls.append((None, message.inner("function_call")))
+            calls.append((None, message.child("function_call")))
         if calls:
             read["tool_calls"] = [earlier_call(given, function) for given, function in calls]
     elif role == "tool":
-        read["tool_call_id"] = message.need("tool_call_id", str)
+        read["tool_call_id"] = message.require("tool_call_id", str)
     elif role == "function":
-        read["tool_call_id"] = message.need("name", str)
+        read["tool_call_id"] = message.require("name", str)
     return read
 
 
@@ -103,29 +105,29 @@ def _content(message: Fields) -> str | list[dict[str, Any]]:
     if content is None or isinstance(content, str):
         return content or ""
     if not isinstance(content, list):
-        raise invalid(message.place("content"), "must be a string or an array of parts")
+        raise invalid(message.path_of("content"), "must be a string or an array of parts")
     parts: list[dict[str, Any]] = []
-    for part in message.each("content", MAX_MESSAGES):
-        kind = part.need("type", str)
+    for part in message.objects("content", MAX_MESSAGES):
+        kind = part.require("type", str)
         if kind in ("text", "refusal"):
-            parts.append({"type": "text", "text": part.need(kind, str)})
+            parts.append({"type": "text", "text": part.require(kind, str)})
         elif kind == "image_url" and isinstance(url := part.values.get(kind), str):
             parts.append({"type": kind, kind: {"url": url}})
         else:
             if kind == "image_url":
-                part.inner(kind).need("url", str)
+                part.child(kind).require("url", str)
             parts.append(part.values)
-    return simplest(parts)
+    return joined_if_text(parts)
 
 
-def simplest(parts: list[dict[str, Any]]) -> str | list[dict[str, Any]]:
+def joined_if_text(parts: list[dict[str, Any]]) -> str | list[dict[str, Any]]:
     return "\n".join(part["text"] for part in parts) if all(p["type"] == "text" for p in parts) else parts
 
 
 def function_tool(tool: Fields) -> Fields:
     if (kind := tool.get("type", str) or "function") != "function":
         raise invalid(
-            tool.place("type"),
+            tool.path_of("type"),
             f"is {kind[:40]!r}, but mayirun has no hosted or custom tools; declare a function",
         )
     return tool
@@ -135,25 +137,20 @@ def read_tools(functions: list[Fields]) -> dict[str, DeclaredTool]:
     tools: dict[str, DeclaredTool] = {}
     size = 0
     for function in functions:
-        name, field = function.need("name", str), function.place("parameters")
+        name, field = function.require("name", str), function.path_of("parameters")
         if not _NAME.fullmatch(name):
             raise invalid(
-                function.place("name"), "must be 1 to 128 letters, digits, dots, dashes or underscores"
+                function.path_of("name"), "must be 1 to 128 letters, digits, dots, dashes or underscores"
             )
         if name in tools:
-            raise invalid(function.place("name"), f"repeats {name!r}; give each tool its own name")
+            raise invalid(function.path_of("name"), f"repeats {name!r}; give each tool its own name")
         schema = function.get("parameters", dict) or {"type": "object", "properties": {}}
-        text = json.dumps(schema)
-        if (size := size + len(text)) > MAX_TOOL_TEXT:
+        if (size := size + len(json.dumps(schema))) > MAX_TOOL_TEXT:
             raise invalid(field, f"takes the schemas past the limit of {MAX_TOOL_TEXT:,} characters", 413)
-        from mayirun.proxy.validation import check_schema  # jsonschema is slow to import.
-
         check_schema(schema, field)
         description = function.get("description", str) or ""
         extras = function.without("type", "name", "description", "parameters")
-        tools[name] = DeclaredTool(
-            name, description, self_contained(schema) if '"$' in text else schema, field, extras
-        )
+        tools[name] = DeclaredTool(name, description, self_contained(schema), field, extras)
     return tools
 
 
@@ -163,16 +160,16 @@ def read_choice(
     """The tools that may be called, and whether one must be."""
     mode = body.values.get(field)
     if isinstance(mode, dict):
-        choice = body.inner(field)
+        choice = body.child(field)
         if mode.get("type") == "allowed_tools":
-            choice = choice.inner("allowed_tools") if "allowed_tools" in mode else choice
-            mode, chosen = choice.get("mode", str), choice.each("tools", MAX_TOOLS)
+            choice = choice.child("allowed_tools") if "allowed_tools" in mode else choice
+            mode, chosen = choice.get("mode", str), choice.objects("tools", MAX_TOOLS)
         else:
             mode, chosen = "required", [choice]
         functions = [
-            one.inner("function") if "function" in one.values else function_tool(one) for one in chosen
+            one.child("function") if "function" in one.values else function_tool(one) for one in chosen
         ]
-        names = [function.need("name", str) for function in functions]
+        names = [function.require("name", str) for function in functions]
         if unknown := [name for name in names if name not in tools]:
             raise invalid(field, f"names {unknown[0][:128]!r}, which is not among the tools; declare it")
         tools = {name: tools[name] for name in names}
@@ -204,9 +201,9 @@ def read_options(options: Fields) -> dict[str, Any]:
             "logprobs", "cannot be given, as the reply's text is rewritten; ask the model server itself"
         )
     if "response_format" in values:
-        wanted = options.inner("response_format")
-        wanted.need("type", str)
-        if schema := wanted.inner("json_schema").get("schema", dict):
+        wanted = options.child("response_format")
+        wanted.require("type", str)
+        if schema := wanted.child("json_schema").get("schema", dict):
             contained = wanted.values["json_schema"] | {"schema": self_contained(schema)}
             return values | {"response_format": wanted.values | {"json_schema": contained}}
     return values

@@ -15,16 +15,15 @@ Part = Content | Reasoning | NativeCall
 
 
 class CompletionWriter:
-    def __init__(self, ask: ClientRequest, body: Fields) -> None:
+    def __init__(self, client_request: ClientRequest, body: Fields) -> None:
         self._legacy = is_legacy(body)
-        self._wants_usage = body.inner("stream_options").get("include_usage", bool)
+        self._wants_usage = body.child("stream_options").get("include_usage", bool)
         self._head = {
             "id": f"chatcmpl-{secrets.token_hex(12)}",
-            "object": "chat.completion.chunk" if ask.stream else "chat.completion",
+            "object": "chat.completion.chunk" if client_request.stream else "chat.completion",
             "created": int(time.time()),
-            "model": ask.model,
+            "model": client_request.model,
         }
-        self._opening = f"data: {json.dumps(self._head)[:-1]}"
         self._calls = 0
 
     def whole(self, parts: Iterable[Part], finish: Finish) -> dict[str, Any]:
@@ -47,9 +46,7 @@ class CompletionWriter:
 
     def add(self, part: Part) -> str:
         if isinstance(part, Content):
-            # Spelled out, because this runs for every token.
-            delta = f'"delta": {{"content": {json.dumps(part.text)}}}'
-            return f'{self._opening}, "choices": [{{"index": 0, {delta}, "finish_reason": null}}]}}\n\n'
+            return self._chunk({"content": part.text})
         if isinstance(part, Reasoning):
             return self._chunk({"reasoning_content": part.text})
         self._calls += 1
@@ -58,20 +55,23 @@ class CompletionWriter:
         return self._chunk({"tool_calls": [{"index": self._calls - 1} | _call(part)]})
 
     def end(self, finish: Finish) -> str:
-        usage = f'{self._opening}, "choices": [], "usage": {json.dumps(_usage(finish))}}}\n\n'
-        return f"{self._chunk({}, self._reason(finish))}{usage if self._wants_usage else ''}data: [DONE]\n\n"
+        usage = _event(self._head | {"choices": [], "usage": _usage(finish)}) if self._wants_usage else ""
+        return f"{self._chunk({}, self._reason(finish))}{usage}data: [DONE]\n\n"
 
     def fail(self, failure: ApiError) -> str:
-        return f"data: {json.dumps(failure.body())}\n\n"
+        return _event(failure.body())
 
     def _chunk(self, delta: dict[str, Any], reason: str | None = None) -> str:
-        choice = {"index": 0, "delta": delta, "finish_reason": reason}
-        return f'{self._opening}, "choices": [{json.dumps(choice)}]}}\n\n'
+        return _event(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]})
 
     def _reason(self, finish: Finish) -> str:
         if self._calls:
             return "function_call" if self._legacy else "tool_calls"
         return finish.reason
+
+
+def _event(data: dict[str, Any]) -> str:
+    return f"data: {json.dumps(data)}\n\n"
 
 
 def _call(call: NativeCall) -> dict[str, Any]:

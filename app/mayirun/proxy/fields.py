@@ -26,28 +26,28 @@ class Fields:
         self.values: dict[str, Any] = value
         self.path = path
 
-    def place(self, name: str) -> str:
+    def path_of(self, name: str) -> str:
         return f"{self.path}.{name}" if self.path else name
 
     def get(self, name: str, kind: type[T]) -> T | None:
         value = self.values.get(name)
         if value is not None and type(value) is not kind:
-            raise invalid(self.place(name), f"must be {_KINDS[kind]}")
+            raise invalid(self.path_of(name), f"must be {_KINDS[kind]}")
         return value
 
-    def need(self, name: str, kind: type[T]) -> T:
+    def require(self, name: str, kind: type[T]) -> T:
         if (value := self.get(name, kind)) is None:
-            raise invalid(self.place(name), f"is missing; it must be {_KINDS[kind]}")
+            raise invalid(self.path_of(name), f"is missing; it must be {_KINDS[kind]}")
         return value
 
-    def inner(self, name: str) -> "Fields":
-        return Fields(self.get(name, dict) or {}, self.place(name))
+    def child(self, name: str) -> "Fields":
+        return Fields(self.get(name, dict) or {}, self.path_of(name))
 
-    def each(self, name: str, most: int) -> list["Fields"]:
+    def objects(self, name: str, most: int) -> list["Fields"]:
         items = self.get(name, list) or []
         if len(items) > most:
-            raise invalid(self.place(name), f"has more than the limit of {most:,} items; send fewer")
-        return [Fields(item, f"{self.place(name)}[{at}]") for at, item in enumerate(items)]
+            raise invalid(self.path_of(name), f"has more than the limit of {most:,} items; send fewer")
+        return [Fields(item, f"{self.path_of(name)}[{at}]") for at, item in enumerate(items)]
 
     def without(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in self.values.items() if name not in names and value is not None}

@@ -1,6 +1,6 @@
 """Ends the request to the model server when its client has gone or it has gone silent.
 
-A request's own thread is blocked in reading then, and cannot notice either. One thread looks at them all.
+A request's own thread is blocked in reading then, and cannot notice either. One thread checks them all.
 """
 
 import select
@@ -22,24 +22,23 @@ class MonitoredRequest:
 
     def __init__(self, client: socket.socket | None) -> None:
         self._client = client
-        self.line = CancelHandle()
+        self.cancel_handle = CancelHandle()
         self.deadline = self.sending_since = float("inf")
         self.timed_out = self.abandoned = False
 
     def allow(self, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
 
-    def new_line(self, seconds: float) -> CancelHandle:
+    def new_attempt(self, seconds: float) -> CancelHandle:
         self.allow(seconds)
-        self.line, self.timed_out = CancelHandle(), False
-        return self.line
+        self.cancel_handle, self.timed_out = CancelHandle(), False
+        return self.cancel_handle
 
-    def look(self) -> None:
-        late = time.monotonic() - self.deadline
+    def check(self) -> None:
         self.abandoned = self.abandoned or self._client_left()
-        self.timed_out = late > 0
+        self.timed_out = time.monotonic() > self.deadline
         if self.abandoned or self.timed_out:
-            self.line.cancel()
+            self.cancel_handle.cancel()
         if self._client and time.monotonic() - self.sending_since > STALL_SECONDS:
             with suppress(OSError):
                 socket.socket.shutdown(self._client, socket.SHUT_RDWR)
@@ -63,32 +62,32 @@ class MonitoredRequest:
 class RequestMonitor:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._watched: set[MonitoredRequest] = set()
+        self._requests: set[MonitoredRequest] = set()
         self._running = False
 
     def add(self, client: socket.socket | None) -> MonitoredRequest:
-        watched = MonitoredRequest(client)
+        monitored = MonitoredRequest(client)
         with self._lock:
-            if len(self._watched) >= MAX_REQUESTS:
+            if len(self._requests) >= MAX_REQUESTS:
                 raise ApiError(
                     429, f"{MAX_REQUESTS} requests are under way, which is the limit; try again soon."
                 )
             if not self._running:
-                threading.Thread(target=self._run, name="proxy-watch", daemon=True).start()
+                threading.Thread(target=self._run, name="proxy-monitor", daemon=True).start()
                 self._running = True
-            self._watched.add(watched)
-        return watched
+            self._requests.add(monitored)
+        return monitored
 
-    def remove(self, watched: MonitoredRequest) -> None:
+    def remove(self, monitored: MonitoredRequest) -> None:
         with self._lock:
-            self._watched.discard(watched)
+            self._requests.discard(monitored)
 
     def _run(self) -> None:
         while True:
             time.sleep(TICK_SECONDS)
             with self._lock:
-                if not self._watched:
+                if not self._requests:
                     self._running = False
                     return
-                for watched in self._watched:
-                    watched.look()
+                for monitored in self._requests:
+                    monitored.check()

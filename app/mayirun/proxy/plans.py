@@ -21,14 +21,15 @@ class RequestPlan:
     system: bool = True  # The template has a system role.
 
 
-def in_prompt(ask: ClientRequest) -> RequestPlan:
+def in_prompt(client_request: ClientRequest) -> RequestPlan:
     # The client's own schema would leave the model no way to write a call, so ours must take its place.
     return RequestPlan(
-        constrained=bool(ask.tools) and (ask.must_call or prompt.answer_schema(ask) is not None)
+        constrained=bool(client_request.tools)
+        and (client_request.must_call or prompt.answer_schema(client_request) is not None)
     )
 
 
-def after_refusal(plan: RequestPlan, ask: ClientRequest, error: ModelError) -> RequestPlan | None:
+def after_refusal(plan: RequestPlan, client_request: ClientRequest, error: ModelError) -> RequestPlan | None:
     """A plan that asks less of the server, if its words suggest that this would help."""
     if isinstance(error, WindowExceeded | ModelMissing) or error.status not in (0, 400, 422, 500, 501):
         return None
@@ -37,7 +38,7 @@ def after_refusal(plan: RequestPlan, ask: ClientRequest, error: ModelError) -> R
         refused = (
             isinstance(error, ToolsUnsupported) or _ABOUT_TOOLS.search(said) or _ABOUT_ROLES.search(said)
         )
-        return in_prompt(ask) if refused else None
+        return in_prompt(client_request) if refused else None
     if plan.system and _ABOUT_ROLES.search(said):
         return replace(plan, system=False)
     if plan.constrained and said and (error.status in (400, 422) or _ABOUT_FORMAT.search(said)):
@@ -45,28 +46,39 @@ def after_refusal(plan: RequestPlan, ask: ClientRequest, error: ModelError) -> R
     return None
 
 
-def request_for(ask: ClientRequest, plan: RequestPlan, messages: list[ApiMessage]) -> Request:
-    options = dict(ask.options)
+def request_for(client_request: ClientRequest, plan: RequestPlan, messages: list[ApiMessage]) -> Request:
+    options = dict(client_request.options)
     if plan.native:
-        tools = [{"type": "function", "function": t.declaration() | t.extras} for t in ask.tools.values()]
-        return Request(ask.model, prompt.with_native_calls(messages), tools, options | _choice(ask))
+        tools = [
+            {"type": "function", "function": t.declaration() | t.extras}
+            for t in client_request.tools.values()
+        ]
+        return Request(
+            client_request.model, prompt.with_native_calls(messages), tools, options | _choice(client_request)
+        )
     if plan.constrained:
         schema = calls_schema(
-            [*ask.tools.values()], ask.parallel, None if ask.must_call else prompt.answer_schema(ask)
+            [*client_request.tools.values()],
+            client_request.parallel,
+            None if client_request.must_call else prompt.answer_schema(client_request),
         )
         options["response_format"] = {
             "type": "json_schema",
             "json_schema": {"name": "reply", "schema": schema},
         }
-    elif in_prompt(ask).constrained:
+    elif in_prompt(client_request).constrained:
         options.pop("response_format", None)
-    instructions = prompt.instructions(ask, constrained=plan.constrained) if ask.tools else ""
-    return Request(ask.model, prompt.as_text(messages, instructions, system=plan.system), (), options)
+    instructions = (
+        prompt.instructions(client_request, constrained=plan.constrained) if client_request.tools else ""
+    )
+    return Request(
+        client_request.model, prompt.as_text(messages, instructions, system=plan.system), (), options
+    )
 
 
-def _choice(ask: ClientRequest) -> dict[str, Any]:
-    choice: dict[str, Any] = {} if ask.parallel else {"parallel_tool_calls": False}
-    if ask.must_call:
+def _choice(client_request: ClientRequest) -> dict[str, Any]:
+    choice: dict[str, Any] = {} if client_request.parallel else {"parallel_tool_calls": False}
+    if client_request.must_call:
         # A named tool is the only one sent, so this means the same, and more servers understand it.
         choice["tool_choice"] = "required"
     return choice

@@ -5,7 +5,6 @@ The same messages always give the same text, and a longer conversation only adds
 
 import tomllib
 from collections.abc import Iterable, Iterator
-from functools import cache
 from importlib.resources import files
 from itertools import groupby
 from typing import Any
@@ -14,27 +13,23 @@ from mayirun.proxy.completions_request import ApiMessage, ClientRequest
 from mayirun.proxy.fields import read_object
 from mayirun.proxy.signatures import as_json, signature
 
-
-@cache
-def wording() -> dict[str, str]:
-    return tomllib.loads(files(__package__).joinpath("prompts.toml").read_text(encoding="utf-8"))
+WORDING: dict[str, str] = tomllib.loads(files(__package__).joinpath("prompts.toml").read_text("utf-8"))
 
 
-def instructions(ask: ClientRequest, *, constrained: bool) -> str:
-    words = wording()
-    lines = [signature(tool) for tool in ask.tools.values()]
-    if not ask.parallel:
-        lines.append(words["one_call"])
-    lines.append(words["must_call" if ask.must_call else "only_if"])
-    if constrained or ask.options.get("response_format", {}).get("type") == "json_object":
-        lines.append(words["as_json"])
-    if not ask.must_call and (schema := answer_schema(ask)):
-        lines.append(f"{words['or_answer']} {as_json(schema)}")
-    return words["tools"] + "\n\n".join(lines)
+def instructions(client_request: ClientRequest, *, constrained: bool) -> str:
+    lines = [signature(tool) for tool in client_request.tools.values()]
+    if not client_request.parallel:
+        lines.append(WORDING["one_call"])
+    lines.append(WORDING["must_call" if client_request.must_call else "only_if"])
+    if constrained or client_request.options.get("response_format", {}).get("type") == "json_object":
+        lines.append(WORDING["as_json"])
+    if not client_request.must_call and (schema := answer_schema(client_request)):
+        lines.append(f"{WORDING['or_answer']} {as_json(schema)}")
+    return WORDING["tools"] + "\n\n".join(lines)
 
 
-def answer_schema(ask: ClientRequest) -> dict[str, Any] | None:
-    return (ask.options.get("response_format", {}).get("json_schema") or {}).get("schema")
+def answer_schema(client_request: ClientRequest) -> dict[str, Any] | None:
+    return (client_request.options.get("response_format", {}).get("json_schema") or {}).get("schema")
 
 
 def with_native_calls(messages: list[ApiMessage]) -> list[ApiMessage]:
@@ -47,7 +42,7 @@ def as_text(messages: list[ApiMessage], tools: str, *, system: bool) -> list[Api
     ordered = _ordered([*lead, *_written_out(messages, can_call=bool(tools))])
     first = int(ordered[0]["role"] == "system")
     if (tools or not system) and [message["role"] for message in ordered[first : first + 1]] != ["user"]:
-        ordered.insert(first, {"role": "user", "content": wording()["opening"]})
+        ordered.insert(first, {"role": "user", "content": WORDING["opening"]})
     return ordered if system else _ordered([ordered[0] | {"role": "user"}, *ordered[1:]])
 
 
@@ -75,7 +70,7 @@ def _written_out(messages: list[ApiMessage], *, can_call: bool) -> Iterator[ApiM
             else:
                 yield message
         if are_results:
-            yield {"role": "user", "content": wording()["after_results" if can_call else "answer_now"]}
+            yield {"role": "user", "content": WORDING["after_results" if can_call else "answer_now"]}
 
 
 def _result(message: ApiMessage, name: str) -> ApiMessage:

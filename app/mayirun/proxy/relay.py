@@ -1,10 +1,11 @@
 """Carries one request to the model server and its reply back, asking once more if the reply will not do."""
 
-import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain
 
+from mayirun.models.profiles import ModelProfiles
 from mayirun.models.protocol import (
     FIRST_TOKEN_PATIENCE,
     Backend,
@@ -12,7 +13,6 @@ from mayirun.models.protocol import (
     Content,
     Finish,
     ModelError,
-    ModelInfo,
     Request,
     ToolsUnsupported,
 )
@@ -21,92 +21,83 @@ from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.completions_request import ApiMessage, ClientRequest
 from mayirun.proxy.monitor import MonitoredRequest
 from mayirun.proxy.plans import RequestPlan
-from mayirun.proxy.prompt import wording
+from mayirun.proxy.prompt import WORDING
 from mayirun.proxy.reply_reader import Piece, ReplyReader
-
-REMEMBER_SECONDS = 300
-MAX_MODELS = 256  # remembered
-_ALIVE = Content("")
+from mayirun.settings import Settings
 
 
+@dataclass(frozen=True)
 class Relay:
-    def __init__(self, backend: Backend, *, call_style: str, window: int, silence: float) -> None:
-        self.backend = backend
-        self._call_style, self._window, self._silence = call_style, window, silence
-        self._described: dict[str, tuple[float, ModelInfo]] = {}
+    settings: Settings
+    backend: Backend
+    profiles: ModelProfiles
+    client_request: ClientRequest
+    monitored: MonitoredRequest
+    session: str
 
-    def answer(
-        self, ask: ClientRequest, watched: MonitoredRequest, session: str
-    ) -> Generator[Piece | Finish, None, None]:
+    def answer(self) -> Generator[Piece | Finish, None, None]:
         """The reply, ending in a `Finish`. Nothing is yielded before the model server has accepted the request."""
-        info = self._describe(ask.model)
-        is_native = bool(ask.tools) and info.tools and (info.tool_choice or not ask.must_call)
-        plan = RequestPlan(native=True) if is_native else plans.in_prompt(ask)
-        reading = ReplyReader(ask)
-        plan = yield from self._attempt(ask, plan, ask.messages, reading, watched, session)
-        spent = [reading.finish]
-        if complaint := _complaint(ask, reading):
-            if plan.native and ask.must_call:
-                plan = plans.in_prompt(ask)
+        client_request = self.client_request
+        can_enforce = self.profiles.describe(client_request.model).tool_choice or not client_request.must_call
+        is_native = (
+            client_request.tools and can_enforce and self.profiles.takes_proxy_tools(client_request.model)
+        )
+        plan = RequestPlan(native=True) if is_native else plans.in_prompt(client_request)
+        reader = ReplyReader(client_request)
+        plan = yield from self._attempt(plan, client_request.messages, reader)
+        finishes = [reader.finish]
+        if complaint := _complaint(client_request, reader):
+            if plan.native and client_request.must_call:
+                plan = plans.in_prompt(client_request)
             again = [
-                {"role": "assistant", "content": reading.text or "..."},
+                {"role": "assistant", "content": reader.text or "..."},
                 {"role": "user", "content": complaint},
             ]
-            reading = ReplyReader(ask, reading)
-            yield from self._attempt(ask, plan, [*ask.messages, *again], reading, watched, session)
-            spent.append(reading.finish)
-            if not reading.cut and (reading.problems or (ask.must_call and not reading.calls)):
-                why = " ".join(reading.problems[:3]) or "It made no call, though `tool_choice` requires one."
+            reader = ReplyReader(client_request, reader)
+            yield from self._attempt(plan, [*client_request.messages, *again], reader)
+            finishes.append(reader.finish)
+            if not reader.cut and (reader.problems or (client_request.must_call and not reader.calls)):
+                why = " ".join(reader.problems[:3]) or "It made no call, though `tool_choice` requires one."
                 message = f"The model, asked twice, wrote no valid call; try a larger one. {why}"
                 raise ApiError(502, message, code="invalid_tool_call", final=True)
-        yield _total([finish for finish in spent if finish], reading)
+        yield _total([finish for finish in finishes if finish], reader)
 
     def _attempt(
-        self,
-        ask: ClientRequest,
-        plan: RequestPlan,
-        messages: list[ApiMessage],
-        reading: ReplyReader,
-        watched: MonitoredRequest,
-        session: str,
+        self, plan: RequestPlan, messages: list[ApiMessage], reader: ReplyReader
     ) -> Generator[Piece, None, RequestPlan]:
         """Returns the plan that the server accepted."""
-        info = self._describe(ask.model)
         while True:
-            request = plans.request_for(ask, plan, messages)
-            request = replace(
-                request, window=self._window or info.window, session=session, whole=not ask.stream
-            )
-            chunks = self._stream(request, watched)
+            chunks = self._stream(plans.request_for(self.client_request, plan, messages))
             try:
                 first = next(chunks)
                 break
             except ModelError as error:
-                if not (lesser := plans.after_refusal(plan, ask, error)):
+                if not (fallback := plans.after_refusal(plan, self.client_request, error)):
                     raise
                 if plan.native and isinstance(error, ToolsUnsupported):
-                    self._remember(ask.model, replace(info, tools=False))
-                plan = lesser
+                    self.profiles.refused_proxy_tools(self.client_request.model)
+                plan = fallback
         with closing(chunks):
-            yield from _pieces(reading, first)
-            for chunk in chunks:
-                yield from _pieces(reading, chunk)
-                if reading.halted:
+            for chunk in chain([first], chunks):
+                yield from list(reader.take(chunk)) or [Content("")]
+                if reader.halted:
                     break
-        watched.allow(self._silence)
-        yield from reading.end()
+        self.monitored.allow(self.settings.model_timeout)
+        yield from reader.end()
         return plan
 
-    def _stream(self, request: Request, watched: MonitoredRequest) -> Generator[Chunk, None, None]:
-        patience = self._silence * FIRST_TOKEN_PATIENCE
+    def _stream(self, request: Request) -> Generator[Chunk, None, None]:
+        window = self.settings.context_window or self.profiles.describe(request.model).window
+        request = replace(request, window=window, session=self.session, whole=not self.client_request.stream)
+        patience = self.settings.model_timeout * FIRST_TOKEN_PATIENCE
         try:
-            with closing(self.backend.stream(request, watched.new_line(patience))) as chunks:
+            with closing(self.backend.stream(request, self.monitored.new_attempt(patience))) as chunks:
                 for chunk in chunks:
-                    patience = self._silence
-                    watched.allow(patience)
+                    patience = self.settings.model_timeout
+                    self.monitored.allow(patience)
                     yield chunk
         except ModelError:
-            if not watched.timed_out:
+            if not self.monitored.timed_out:
                 raise
             raise ModelError(
                 f"The model server at {self.backend.address} sent nothing for {patience:g} seconds; "
@@ -114,43 +105,24 @@ class Relay:
                 504,
             ) from None
 
-    def _describe(self, model: str) -> ModelInfo:
-        when, info = self._described.get(model, (0, None))
-        if info is None or time.monotonic() - when > REMEMBER_SECONDS:
-            info = self.backend.describe(model)
-            if self._call_style != "auto":
-                info = replace(info, tools=self._call_style == "native")
-            self._remember(model, info)
-        return info
 
-    def _remember(self, model: str, info: ModelInfo) -> None:
-        if len(self._described) >= MAX_MODELS:
-            self._described.clear()
-        self._described[model] = time.monotonic(), info
-
-
-def _pieces(reading: ReplyReader, chunk: Chunk) -> Iterator[Piece]:
-    return iter(list(reading.take(chunk)) or [_ALIVE])
-
-
-def _complaint(ask: ClientRequest, reading: ReplyReader) -> str:
+def _complaint(client_request: ClientRequest, reader: ReplyReader) -> str:
     """What to tell the model if its reply will not do. A reply that ran out of tokens would only do so again."""
-    words = wording()
-    if reading.cut:
+    if reader.cut:
         return ""
-    if reading.problems:
-        return words["call_again"].format(problems=" ".join(reading.problems[:3]))
-    if ask.must_call and not reading.calls:
-        return words["not_called"].format(names=", ".join(ask.tools))
-    if ask.tools and "[]" in reading.text and not (reading.calls or reading.spoke):
-        return words["said_nothing"]  # An empty list of calls. Some clients raise on an empty reply.
+    if reader.problems:
+        return WORDING["call_again"].format(problems=" ".join(reader.problems[:3]))
+    if client_request.must_call and not reader.calls:
+        return WORDING["not_called"].format(names=", ".join(client_request.tools))
+    if client_request.tools and "[]" in reader.text and not (reader.calls or reader.spoke):
+        return WORDING["said_nothing"]  # An empty list of calls. Some clients raise on an empty reply.
     return ""
 
 
-def _total(finishes: list[Finish], reading: ReplyReader) -> Finish:
-    reason = reading.finish.reason if reading.finish else "stop"
+def _total(finishes: list[Finish], reader: ReplyReader) -> Finish:
+    reason = reader.finish.reason if reader.finish else "stop"
     return Finish(
-        "length" if reading.cut and reason == "stop" else reason,
+        "length" if reader.cut and reason == "stop" else reason,
         sum(finish.prompt_tokens for finish in finishes),
         sum(finish.completion_tokens for finish in finishes),
         finishes[0].details if len(finishes) == 1 else {},

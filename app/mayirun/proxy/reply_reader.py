@@ -13,6 +13,7 @@ from mayirun.models.protocol import Chunk, Content, Finish, NativeCall, Reasonin
 from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.completions_request import ClientRequest
 from mayirun.proxy.prompt import call_text
+from mayirun.proxy.validation import check_arguments
 from mayirun.toolcalls import events
 from mayirun.toolcalls.arguments import typed_arguments
 from mayirun.toolcalls.literals import CLOSERS, BadLiteral
@@ -30,17 +31,17 @@ Piece = Content | Reasoning | NativeCall | events.WasThought
 
 
 class ReplyReader:
-    def __init__(self, ask: ClientRequest, earlier: "ReplyReader | None" = None) -> None:
+    def __init__(self, client_request: ClientRequest, earlier: "ReplyReader | None" = None) -> None:
         """`earlier` is the reply that this one is to correct."""
-        self._ask, self._earlier = ask, earlier
-        schemas = {name: tool.parameters for name, tool in ask.tools.items()}
+        self._client_request, self._earlier = client_request, earlier
+        schemas = {name: tool.parameters for name, tool in client_request.tools.items()}
         fences = {
             label: name
             for label in _RUN_FENCES
             for name in (label, label.replace("-", "_"))
             if name in schemas
         }
-        wants_json = ask.options.get("response_format", {}).get("type", "text") != "text"
+        wants_json = client_request.options.get("response_format", {}).get("type", "text") != "text"
         self._scanner = Scanner(schemas, fences=fences, tag="python" in schemas, expects_json=wants_json)
         self.calls: list[NativeCall] = list(earlier.calls) if earlier else []
         self.problems: list[str] = []
@@ -71,7 +72,7 @@ class ReplyReader:
             case Reasoning(text):
                 self._count(text)
                 yield chunk
-            case NativeCall(name, arguments, given_id) if self._ask.tools and not self._closed:
+            case NativeCall(name, arguments, given_id) if self._client_request.tools and not self._closed:
                 self._written.append(call_text([(name, arguments)]))
                 yield from self._native(name, arguments, given_id)
             case Finish():
@@ -81,7 +82,7 @@ class ReplyReader:
         stopped = self.finish is not None and self.finish.reason != "stop"
         yield from self._events(self._scanner.finish(cut=stopped or self.halted))
         self.cut = self.cut or stopped
-        if self._called or self.calls or self._ask.must_call:
+        if self._called or self.calls or self._client_request.must_call:
             return
         if self._earlier or self._markup:
             yield from self._release(apart=bool(self._earlier and self._earlier.spoke))
@@ -123,10 +124,14 @@ class ReplyReader:
         if self._called:
             self._held.append(text)
             self._ignore(text)
-        elif self._earlier or self._ask.must_call:
+        elif self._earlier or self._client_request.must_call:
             self._held.append(text)
         # White space waits while it may be the layout around a call or thinking.
-        elif shown := text.rstrip() if self._ask.tools or (not self.spoke and text.isspace()) else text:
+        elif (
+            shown := text.rstrip()
+            if self._client_request.tools or (not self.spoke and text.isspace())
+            else text
+        ):
             content = "".join(self._held) + shown
             self._held = [text[len(shown) :]] if len(shown) < len(text) else []
             yield Content(content.lstrip() if self._thought and not self.spoke else content)
@@ -146,14 +151,14 @@ class ReplyReader:
             yield Reasoning(thought)
         self._held, self.problems, self._ignored = [], [], 0
         self._thought = True
-        if not self._ask.stream:
+        if not self._client_request.stream:
             self.calls, self.spoke = [], False
         self._called = bool(self.calls)
 
     def _native(self, name: str, text: str, given_id: str) -> Iterator[Piece]:
-        if not (tool := self._ask.tools.get(name)):
+        if not (tool := self._client_request.tools.get(name)):
             return self._refuse(
-                f"There is no tool named {name[:80]!r}; use one of: {', '.join(self._ask.tools)}."
+                f"There is no tool named {name[:80]!r}; use one of: {', '.join(self._client_request.tools)}."
             )
         try:
             arguments = typed_arguments(text, tool.parameters)
@@ -162,12 +167,10 @@ class ReplyReader:
         return (yield from self._call(name, arguments, given_id))
 
     def _call(self, name: str, written: dict[str, Any], given_id: str) -> Iterator[Piece]:
-        from mayirun.proxy.validation import checked  # jsonschema is slow to import.
-
         if self._called and any(marker in "".join(self._held) for marker in _INVENTED_RESULTS):
             self._closed = True  # This call rests on a result that the model made up.
             return
-        arguments, problem = checked(self._ask.tools[name], written)
+        arguments, problem = check_arguments(self._client_request.tools[name], written)
         if problem:
             self._refuse(f"The arguments of {name} are wrong: {problem}.")
             return
@@ -184,7 +187,7 @@ class ReplyReader:
         is_new = given_id and all(call.id != given_id for call in self.calls)
         self.calls.append(NativeCall(name, text, given_id if is_new else f"call_{secrets.token_hex(12)}"))
         yield self.calls[-1]
-        if not self._ask.parallel:
+        if not self._client_request.parallel:
             self._closed, self.problems = True, []
 
     def _refuse(self, problem: str) -> None:

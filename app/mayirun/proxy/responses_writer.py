@@ -4,7 +4,7 @@ import json
 import secrets
 import time
 from collections.abc import Iterable
-from itertools import count, groupby
+from itertools import count
 from typing import Any
 
 from mayirun.models.protocol import Content, Finish, NativeCall, Reasoning
@@ -24,16 +24,16 @@ _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"
 
 
 class ResponseWriter:
-    def __init__(self, ask: ClientRequest, body: Fields) -> None:
+    def __init__(self, client_request: ClientRequest, body: Fields) -> None:
         self._output: list[dict[str, Any]] = []
         self._response = {
             "id": _new_id("resp"),
             "object": "response",
             "created_at": int(time.time()),
             "status": "in_progress",
-            "model": ask.model,
+            "model": client_request.model,
             "output": self._output,
-            "parallel_tool_calls": ask.parallel,
+            "parallel_tool_calls": client_request.parallel,
             "store": False,
             **dict.fromkeys(["error", "incomplete_details", "previous_response_id", "usage"]),
             **_ECHOED,
@@ -44,11 +44,8 @@ class ResponseWriter:
         self._texts: list[str] = []
 
     def whole(self, parts: Iterable[Part], finish: Finish) -> dict[str, Any]:
-        for kind, group in groupby(parts, type):
-            alike = list(group)
-            texts = [part for part in alike if not isinstance(part, NativeCall)]
-            for part in alike if kind is NativeCall else [type(texts[0])("".join(one.text for one in texts))]:
-                self.add(part)
+        for part in parts:
+            self.add(part)
         self.end(finish)
         return self._response
 

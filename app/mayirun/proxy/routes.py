@@ -11,38 +11,58 @@ from flask import Blueprint, Response, request
 from werkzeug.exceptions import HTTPException
 
 from mayirun.errors import Busy
-from mayirun.models.protocol import Content, Finish, NativeCall, Reasoning
-from mayirun.proxy import fields, responses_writer
-from mayirun.proxy.api_errors import ApiError, failure_of, invalid
+from mayirun.models.profiles import ModelProfiles
+from mayirun.models.protocol import Backend, Content, Finish, NativeCall, Reasoning
+from mayirun.proxy import fields
+from mayirun.proxy.api_errors import ApiError, as_api_error, invalid
 from mayirun.proxy.completions_request import ClientRequest, read_completion
 from mayirun.proxy.completions_writer import CompletionWriter, Part
 from mayirun.proxy.monitor import MonitoredRequest, RequestMonitor
 from mayirun.proxy.relay import Relay
 from mayirun.proxy.reply_reader import Piece
 from mayirun.proxy.responses_request import NOTHING_STORED, read_response
+from mayirun.proxy.responses_writer import ResponseWriter
+from mayirun.settings import Settings
 from mayirun.toolcalls.events import WasThought
 
-Writer = CompletionWriter | responses_writer.ResponseWriter
-Admission = Callable[
-    [MonitoredRequest], AbstractContextManager[None]
-]  # Held for as long as the model is in use.
+Writer = CompletionWriter | ResponseWriter
+# Held for as long as the model is in use.
+Admission = Callable[[MonitoredRequest], AbstractContextManager[None]]
 
 KEEPALIVE_SECONDS = 5
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _SERVED = {"chat/completions": "POST", "responses": "POST", "models": "GET"}
 
 
-def blueprint(relay: Relay, admit: Admission) -> Blueprint:
+def blueprint(settings: Settings, backend: Backend, profiles: ModelProfiles, admit: Admission) -> Blueprint:
     routes = Blueprint("proxy", __name__, url_prefix="/v1")
-    watch = RequestMonitor()
+    monitor = RequestMonitor()
+
+    def answer(client_request: ClientRequest, writer: Writer) -> Response:
+        session = request.headers.get("X-Session-Id", "")
+        session = session if session.isascii() and session.isprintable() else ""
+        with ExitStack() as cleanup:
+            monitored = monitor.add(request.environ.get("gunicorn.socket"))
+            cleanup.callback(monitor.remove, monitored)
+            cleanup.enter_context(admit(monitored))
+            pieces = Relay(settings, backend, profiles, client_request, monitored, session).answer()
+            cleanup.enter_context(closing(pieces))
+            if not client_request.stream:
+                return _json(writer.whole(*_gather(pieces)))
+            # The status line waits for the model's first token, so that a refusal can have its own.
+            events = _events(writer, chain([next(pieces)], pieces), monitored)
+            headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+            response = Response(events, headers=headers, content_type="text/event-stream; charset=utf-8")
+            response.call_on_close(cleanup.pop_all().close)
+            return response
 
     @routes.get("/models")
     def models() -> Response:
-        return _json({"object": "list", "data": [_model(name) for name in relay.backend.models()]})
+        return _json({"object": "list", "data": [_model(name) for name in backend.models()]})
 
     @routes.get("/models/<path:name>")
     def model(name: str) -> Response:
-        if not {name, f"{name}:latest"} & set(relay.backend.models()):
+        if not {name, f"{name}:latest"} & set(backend.models()):
             message = "There is no such model; GET /v1/models lists them."
             raise ApiError(404, message, param="model", code="model_not_found")
         return _json(_model(name))
@@ -50,14 +70,14 @@ def blueprint(relay: Relay, admit: Admission) -> Blueprint:
     @routes.post("/chat/completions")
     def completion() -> Response:
         body = _body()
-        ask = read_completion(body)
-        return _answer(relay, watch, admit, ask, CompletionWriter(ask, body))
+        client_request = read_completion(body)
+        return answer(client_request, CompletionWriter(client_request, body))
 
     @routes.post("/responses")
     def response() -> Response:
         body = _body()
-        ask = read_response(body)
-        return _answer(relay, watch, admit, ask, responses_writer.ResponseWriter(ask, body))
+        client_request = read_response(body)
+        return answer(client_request, ResponseWriter(client_request, body))
 
     @routes.route("/<path:rest>", methods=_METHODS)
     def other(rest: str) -> Response:
@@ -77,7 +97,7 @@ def explain(error: Exception) -> Response:
     if isinstance(error, HTTPException):
         code = "invalid_api_key" if error.code == 401 else None
         error = ApiError(error.code or 500, error.description or error.name, code=code)
-    failure = failure_of(error)
+    failure = as_api_error(error)
     response = _json(failure.body(), failure.status)
     if wait:
         response.headers["Retry-After"] = str(wait)
@@ -104,26 +124,6 @@ def _body() -> fields.Fields:
     return fields.parse(request.get_data(cache=False))
 
 
-def _answer(
-    relay: Relay, watch: RequestMonitor, admit: Admission, ask: ClientRequest, writer: Writer
-) -> Response:
-    session = request.headers.get("X-Session-Id", "")
-    with ExitStack() as cleanup:
-        watched = watch.add(request.environ.get("gunicorn.socket"))
-        cleanup.callback(watch.remove, watched)
-        cleanup.enter_context(admit(watched))
-        pieces = relay.answer(ask, watched, session if session.isascii() and session.isprintable() else "")
-        cleanup.enter_context(closing(pieces))
-        if not ask.stream:
-            return _json(writer.whole(*_gather(pieces)))
-        # The status line waits for the model's first token, so that a refusal can have its own.
-        events = _events(writer, chain([next(pieces)], pieces), watched)
-        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        response = Response(events, headers=headers, content_type="text/event-stream; charset=utf-8")
-        response.call_on_close(cleanup.pop_all().close)
-        return response
-
-
 def _gather(pieces: Iterable[Piece | Finish]) -> tuple[list[Part], Finish]:
     parts: list[Part] = []
     for piece in pieces:
@@ -137,7 +137,7 @@ def _gather(pieces: Iterable[Piece | Finish]) -> tuple[list[Part], Finish]:
 
 
 def _events(
-    writer: Writer, pieces: Iterator[Piece | Finish], watched: MonitoredRequest
+    writer: Writer, pieces: Iterator[Piece | Finish], monitored: MonitoredRequest
 ) -> Generator[bytes, None, None]:
     yield writer.start().encode()
     sent_at = time.monotonic()
@@ -151,13 +151,11 @@ def _events(
                 text = ": working\n\n"
             else:
                 continue
-            sent_at = watched.sending_since = time.monotonic()
+            sent_at = monitored.sending_since = time.monotonic()
             yield text.encode()
-            watched.sending_since = float("inf")
-    except (
-        Exception
-    ) as error:  # The edge of a request. A stream that just ended would look like a whole reply.
-        yield writer.fail(failure_of(error)).encode()
+            monitored.sending_since = float("inf")
+    except Exception as error:  # A stream that just ended would look like a whole reply.
+        yield writer.fail(as_api_error(error)).encode()
 
 
 def _is_empty(part: Part) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
+
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
 
 Schema = dict[str, Any]
 
@@ -59,13 +61,9 @@ def self_contained(root: Schema) -> Schema:
 def _target(reference: object, root: Schema) -> Schema | None:
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
-    target: Any = root
     try:
-        for step in unquote(reference).split("/")[1:]:
-            target = target[
-                int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")
-            ]
-    except (LookupError, TypeError, ValueError):
+        target = Registry().resolver_with_root(Resource.opaque(root)).lookup(reference).contents
+    except (Unresolvable, TypeError, ValueError):
         return None
     return target if isinstance(target, dict) else None
 

@@ -9,10 +9,10 @@ import json
 import time
 from collections.abc import Iterator
 from contextvars import ContextVar
-from functools import cache
 from itertools import islice
 from typing import Any
 
+import regex
 from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import extend
@@ -27,26 +27,27 @@ MAX_PROBLEMS = 3  # Told to the model for one call.
 MAX_REMEMBERED = 4096
 
 _deadline: ContextVar[float] = ContextVar("deadline")
-_sound: set[bytes] = set()  # Agents send the same tools with every request, and checking one takes a while.
+# Digests. Agents send the same tools with every request, and checking one takes a while.
+_valid_schemas: set[bytes] = set()
 
 
 def check_schema(schema: Schema, field: str) -> None:
     digest = hashlib.sha256(json.dumps(schema).encode()).digest()
-    if digest in _sound:
+    if digest in _valid_schemas:
         return
     # Draft 7 lets the later drafts' keywords pass; draft 4 is what OpenAPI's generators write.
     flaw = next(Draft7Validator(Draft7Validator.META_SCHEMA).iter_errors(schema), None)
     if flaw and not Draft4Validator(Draft4Validator.META_SCHEMA).is_valid(schema):
         raise invalid(field, f"is not a valid JSON schema: {_sentence(flaw)}")
-    if len(_sound) >= MAX_REMEMBERED:
-        _sound.clear()
-    _sound.add(digest)
+    if len(_valid_schemas) >= MAX_REMEMBERED:
+        _valid_schemas.clear()
+    _valid_schemas.add(digest)
 
 
-def checked(tool: DeclaredTool, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:
+def check_arguments(tool: DeclaredTool, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """The arguments, and what is wrong with them in words for the model, if anything is."""
     # A registry of our own retrieves nothing; the library's default one would.
-    validator = _validator()(rewritten(tool.parameters, _current), registry=Registry())
+    validator = _TimedValidator(rewritten(tool.parameters, _as_draft_2020), registry=Registry())
     _deadline.set(time.monotonic() + CHECK_SECONDS)
     try:
         errors = list(islice(validator.iter_errors(arguments), 100))
@@ -80,7 +81,7 @@ def _sentence(found: ValidationError) -> str:
     return f"{place}: {message}" if place else str(message)
 
 
-def _current(schema: Schema) -> Schema:
+def _as_draft_2020(schema: Schema) -> Schema:
     """One schema in the words of draft 2020-12."""
     # The first would switch to a stock validator, and the second matches patterns with no time limit.
     schema = without(schema, "$schema", "unevaluatedProperties")
@@ -101,8 +102,7 @@ def _seconds_left() -> float:
 
 
 def _matches(pattern: str, text: str) -> bool:
-    import regex  # Unlike `re`, it takes a time limit, and reads JavaScript's \p{L} and (?<name>).
-
+    """Unlike `re`, `regex` takes a time limit, and reads JavaScript's Unicode classes and named groups."""
     try:
         return bool(regex.search(pattern, text, timeout=_seconds_left()))
     except regex.error as error:
@@ -137,12 +137,10 @@ def _additional(validator: Any, member: Any, value: Any, schema: Schema) -> Iter
             yield from validator.descend(value[name], member, path=name)
 
 
-@cache
-def _validator() -> Any:
-    timed = {
-        "$ref": _reference,
-        "pattern": _pattern,
-        "patternProperties": _by_pattern,
-        "additionalProperties": _additional,
-    }
-    return extend(Draft202012Validator, timed)  # type: ignore[no-untyped-call]
+_TIMED_KEYWORDS = {
+    "$ref": _reference,
+    "pattern": _pattern,
+    "patternProperties": _by_pattern,
+    "additionalProperties": _additional,
+}
+_TimedValidator = extend(Draft202012Validator, _TIMED_KEYWORDS)  # type: ignore[no-untyped-call]

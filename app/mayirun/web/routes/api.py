@@ -1,26 +1,14 @@
-"""The proxy's routes, for the app and for a server of their own. Nothing here loads the chat."""
+"""The proxy as a server of its own. Nothing here loads the chat."""
 
 from contextlib import nullcontext
 
-from flask import Blueprint, Flask, abort, request
+from flask import Flask, abort, request
 
+from mayirun.models.profiles import ModelProfiles
 from mayirun.models.protocol import Backend
 from mayirun.proxy import routes
-from mayirun.proxy.relay import Relay
 from mayirun.settings import Settings
 from mayirun.web.auth.request_checks import RequestChecks, matches, trust_proxies
-
-
-def proxy_routes(settings: Settings, backend: Backend, admit: routes.Admission) -> Blueprint:
-    return routes.blueprint(
-        Relay(
-            backend,
-            call_style=settings.call_style,
-            window=settings.context_window,
-            silence=settings.model_timeout,
-        ),
-        admit,
-    )
 
 
 def create_proxy_app(settings: Settings, backend: Backend) -> Flask:
@@ -42,6 +30,7 @@ def create_proxy_app(settings: Settings, backend: Backend) -> Flask:
     def healthz() -> tuple[str, dict[str, str]]:
         return "ok", {"Content-Type": "text/plain"}
 
-    app.register_blueprint(proxy_routes(settings, backend, lambda _: nullcontext()))
+    profiles = ModelProfiles(backend, settings)
+    app.register_blueprint(routes.blueprint(settings, backend, profiles, lambda _: nullcontext()))
     app.register_error_handler(Exception, routes.explain)
     return app
