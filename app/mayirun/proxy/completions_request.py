@@ -36,6 +36,14 @@ class ClientRequest:
     options: dict[str, Any]
     stream: bool
 
+    @property
+    def answer_format(self) -> str:
+        return str(self.options.get("response_format", {}).get("type", "text"))
+
+    @property
+    def answer_schema(self) -> dict[str, Any] | None:
+        return (self.options.get("response_format", {}).get("json_schema") or {}).get("schema")
+
 
 def read_completion(body: Fields) -> ClientRequest:
     model = read_model(body)

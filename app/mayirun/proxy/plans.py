@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
 
 from mayirun.models.protocol import ModelError, ModelMissing, Request, ToolsUnsupported, WindowExceeded
 from mayirun.proxy import prompt
@@ -23,10 +22,8 @@ class RequestPlan:
 
 def in_prompt(client_request: ClientRequest) -> RequestPlan:
     # The client's own schema would leave the model no way to write a call, so ours must take its place.
-    return RequestPlan(
-        constrained=bool(client_request.tools)
-        and (client_request.must_call or prompt.answer_schema(client_request) is not None)
-    )
+    needs_schema = client_request.must_call or client_request.answer_schema is not None
+    return RequestPlan(constrained=bool(client_request.tools) and needs_schema)
 
 
 def after_refusal(plan: RequestPlan, client_request: ClientRequest, error: ModelError) -> RequestPlan | None:
@@ -47,38 +44,24 @@ def after_refusal(plan: RequestPlan, client_request: ClientRequest, error: Model
 
 
 def request_for(client_request: ClientRequest, plan: RequestPlan, messages: list[ApiMessage]) -> Request:
-    options = dict(client_request.options)
+    model, tools, options = (
+        client_request.model,
+        [*client_request.tools.values()],
+        dict(client_request.options),
+    )
     if plan.native:
-        tools = [
-            {"type": "function", "function": t.declaration() | t.extras}
-            for t in client_request.tools.values()
-        ]
-        return Request(
-            client_request.model, prompt.with_native_calls(messages), tools, options | _choice(client_request)
-        )
+        if not client_request.parallel:
+            options["parallel_tool_calls"] = False
+        if client_request.must_call:
+            # A named tool is the only one sent, so this means the same, and more servers understand it.
+            options["tool_choice"] = "required"
+        declared = [{"type": "function", "function": tool.declaration()} for tool in tools]
+        return Request(model, prompt.with_native_calls(messages), declared, options)
     if plan.constrained:
-        schema = calls_schema(
-            [*client_request.tools.values()],
-            client_request.parallel,
-            None if client_request.must_call else prompt.answer_schema(client_request),
-        )
-        options["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "reply", "schema": schema},
-        }
+        answer = None if client_request.must_call else client_request.answer_schema
+        schema = {"name": "reply", "schema": calls_schema(tools, client_request.parallel, answer)}
+        options["response_format"] = {"type": "json_schema", "json_schema": schema}
     elif in_prompt(client_request).constrained:
         options.pop("response_format", None)
-    instructions = (
-        prompt.instructions(client_request, constrained=plan.constrained) if client_request.tools else ""
-    )
-    return Request(
-        client_request.model, prompt.as_text(messages, instructions, system=plan.system), (), options
-    )
-
-
-def _choice(client_request: ClientRequest) -> dict[str, Any]:
-    choice: dict[str, Any] = {} if client_request.parallel else {"parallel_tool_calls": False}
-    if client_request.must_call:
-        # A named tool is the only one sent, so this means the same, and more servers understand it.
-        choice["tool_choice"] = "required"
-    return choice
+    instructions = prompt.instructions(client_request, constrained=plan.constrained) if tools else ""
+    return Request(model, prompt.as_text(messages, instructions, system=plan.system), (), options)

@@ -21,15 +21,11 @@ def instructions(client_request: ClientRequest, *, constrained: bool) -> str:
     if not client_request.parallel:
         lines.append(WORDING["one_call"])
     lines.append(WORDING["must_call" if client_request.must_call else "only_if"])
-    if constrained or client_request.options.get("response_format", {}).get("type") == "json_object":
+    if constrained or client_request.answer_format == "json_object":
         lines.append(WORDING["as_json"])
-    if not client_request.must_call and (schema := answer_schema(client_request)):
+    if not client_request.must_call and (schema := client_request.answer_schema):
         lines.append(f"{WORDING['or_answer']} {as_json(schema)}")
     return WORDING["tools"] + "\n\n".join(lines)
-
-
-def answer_schema(client_request: ClientRequest) -> dict[str, Any] | None:
-    return (client_request.options.get("response_format", {}).get("json_schema") or {}).get("schema")
 
 
 def with_native_calls(messages: list[ApiMessage]) -> list[ApiMessage]:

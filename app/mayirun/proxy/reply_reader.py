@@ -41,7 +41,7 @@ class ReplyReader:
             for name in (label, label.replace("-", "_"))
             if name in schemas
         }
-        wants_json = client_request.options.get("response_format", {}).get("type", "text") != "text"
+        wants_json = client_request.answer_format != "text"
         self._scanner = Scanner(schemas, fences=fences, tag="python" in schemas, expects_json=wants_json)
         self.calls: list[NativeCall] = list(earlier.calls) if earlier else []
         self.problems: list[str] = []

@@ -23,7 +23,7 @@ class DeclaredTool:
 
     def declaration(self) -> dict[str, Any]:
         described = {"description": self.description} if self.description else {}
-        return {"name": self.name, **described, "parameters": self.parameters}
+        return {"name": self.name, **described, "parameters": self.parameters, **self.extras}
 
 
 def rewritten(schema: Any, change: Callable[[Schema], Schema]) -> Any:
