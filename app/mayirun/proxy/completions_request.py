@@ -8,7 +8,6 @@ from typing import Any
 from mayirun.proxy.api_errors import invalid
 from mayirun.proxy.fields import Fields
 from mayirun.proxy.schemas import DeclaredTool, self_contained
-from mayirun.proxy.validation import check_schema
 
 MAX_MESSAGES = 10_000  # Also the most parts or calls in one.
 MAX_TOOLS = 512
@@ -155,6 +154,8 @@ def read_tools(functions: list[Fields]) -> dict[str, DeclaredTool]:
         schema = function.get("parameters", dict) or {"type": "object", "properties": {}}
         if (size := size + len(json.dumps(schema))) > MAX_TOOL_TEXT:
             raise invalid(field, f"takes the schemas past the limit of {MAX_TOOL_TEXT:,} characters", 413)
+        from mayirun.proxy.validation import check_schema  # jsonschema would add a tenth to the start.
+
         check_schema(schema, field)
         description = function.get("description", str) or ""
         extras = function.without("type", "name", "description", "parameters")

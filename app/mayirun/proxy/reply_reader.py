@@ -13,7 +13,6 @@ from mayirun.models.protocol import Chunk, Content, Finish, NativeCall, Reasonin
 from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.completions_request import ClientRequest
 from mayirun.proxy.prompt import call_text
-from mayirun.proxy.validation import check_arguments
 from mayirun.toolcalls import events
 from mayirun.toolcalls.arguments import typed_arguments
 from mayirun.toolcalls.literals import CLOSERS, BadLiteral
@@ -167,6 +166,8 @@ class ReplyReader:
         return (yield from self._call(name, arguments, given_id))
 
     def _call(self, name: str, written: dict[str, Any], given_id: str) -> Iterator[Piece]:
+        from mayirun.proxy.validation import check_arguments  # jsonschema would add a tenth to the start.
+
         if self._called and any(marker in "".join(self._held) for marker in _INVENTED_RESULTS):
             self._closed = True  # This call rests on a result that the model made up.
             return

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
-
-from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
+from urllib.parse import unquote
 
 Schema = dict[str, Any]
 
@@ -61,9 +59,12 @@ def self_contained(root: Schema) -> Schema:
 def _target(reference: object, root: Schema) -> Schema | None:
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
+    target: Any = root
     try:
-        target = Registry().resolver_with_root(Resource.opaque(root)).lookup(reference).contents
-    except (Unresolvable, TypeError, ValueError):
+        for step in unquote(reference).split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            target = target[int(key) if isinstance(target, list) else key]
+    except (LookupError, TypeError, ValueError):
         return None
     return target if isinstance(target, dict) else None
 
