@@ -36,7 +36,7 @@ def run_proxy(settings: Settings, yes: bool) -> None:
             create_proxy_app(settings, servers),
             listener,
             lambda: click.echo(greeting),
-            held=MAX_REQUESTS,
+            long_requests=MAX_REQUESTS,
             tls=tls,
         )
     # Python would now wait for request threads, which a slow model can hold.

@@ -1,12 +1,10 @@
 """`mayirun serve`."""
 
-import gc
 import os
 import sys
 import threading
 import webbrowser
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import click
 
@@ -16,44 +14,39 @@ from mayirun.proxy.monitor import MAX_REQUESTS
 from mayirun.settings import Settings
 from mayirun.store.data_dir import DataDir
 from mayirun.web.addresses import local_url, shared_urls
-
-if TYPE_CHECKING:
-    from mayirun.wiring import Services
-
-YOUNG_OBJECTS = (
-    20_000  # Between collections. Python's own 700 spends a tenth of the start on finding nothing.
-)
+from mayirun.web.app import create_app
+from mayirun.web.auth.connections import MAX_SOCKETS
+from mayirun.web.server import listen, load_certificate, serve
+from mayirun.wiring import Services, wire
 
 
 def run_server(settings: Settings) -> None:
-    gc.set_threshold(YOUNG_OBJECTS)
-    # httpx would load its command line, and with it all of rich, wherever that happens to be installed.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    from mayirun.web.app import create_app
-    from mayirun.web.auth.connections import MAX_SOCKETS
-    from mayirun.web.server import listen, load_certificate, serve
-    from mayirun.wiring import wire
-
     tls = load_certificate(settings.certfile, settings.keyfile)
     with wire(settings, os.environ) as services, listen(settings.listen_host, settings.port) as listener:
         port = listener.getsockname()[1]
         with DataDir(settings.data_dir).announcing(local_url(settings, port), bool(settings.token)):
-            app, held = create_app(services), MAX_SOCKETS + MAX_REQUESTS
-            stopping = app.extensions["mayirun.presence"].close
-            serve(app, listener, lambda: _greet(services, port), held=held, stopping=stopping, tls=tls)
+            app = create_app(services)
+            serve(
+                app,
+                listener,
+                lambda: _greet(services, port),
+                long_requests=MAX_SOCKETS + MAX_REQUESTS,
+                on_stop=app.extensions["mayirun.presence"].close,
+                tls=tls,
+            )
     # Everything is saved and closed. Python would now wait for request threads, which a stalled client can hold.
     sys.stdout.flush()
     os._exit(0)
 
 
-def _greet(services: "Services", port: int) -> None:
+def _greet(services: Services, port: int) -> None:
     settings = services.settings
     link = sign_in_link(settings, for_this_machine=True)
     click.echo(f"mayirun is running at {local_url(settings, port)} (Ctrl+C stops it).")
     # Output that is not going to a terminal is going to a log, where the token does not belong.
     click.echo(f"Sign in: {link}" if sys.stdout.isatty() else "`mayirun link` prints the sign-in link.")
-    _tell_others(settings, port)
-    threading.Thread(target=_warm_up, args=(services,), name="warm-up", daemon=True).start()
+    _print_shared_urls(settings, port)
+    threading.Thread(target=_check_sandbox_and_models, args=(services,), daemon=True).start()
     # Without a display, `webbrowser` would start a text browser in this terminal.
     has_display = sys.platform != "linux" or any(
         map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
@@ -62,7 +55,7 @@ def _greet(services: "Services", port: int) -> None:
         threading.Thread(target=webbrowser.open, args=(link,), name="browser", daemon=True).start()
 
 
-def _tell_others(settings: Settings, port: int) -> None:
+def _print_shared_urls(settings: Settings, port: int) -> None:
     urls = shared_urls(settings, port)
     if not (urls or settings.lan):
         return
@@ -81,7 +74,7 @@ def _tell_others(settings: Settings, port: int) -> None:
         click.echo("This is plain http, which others on the network can read; --certfile serves HTTPS.")
 
 
-def _warm_up(services: "Services") -> None:
+def _check_sandbox_and_models(services: Services) -> None:
     sandbox = services.executor.sandbox
     if not sandbox.confined:
         click.echo(f"No sandbox: approved code can do whatever your account can. {sandbox.detail}", err=True)

@@ -1,17 +1,15 @@
 """Serving the app: gunicorn's threaded worker, run in this very process.
 
-There is no gunicorn master. A worker would outlive a killed master and keep the data folder locked, and a
-second worker could not share the chats that are in memory.
+There is no gunicorn master. It would add 25 MiB, and its worker would outlive a kill, keeping the port and the data
+folder for a while. A second worker could not share the chats that are in memory.
 """
 
-import ctypes
 import errno
 import os
 import resource
 import signal
 import socket
 import ssl
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -26,7 +24,6 @@ from mayirun.errors import Refusal
 
 QUICK_THREADS = 100  # Beside those that sockets and streams hold. All start only as they are needed.
 OPEN_FILES = 8192
-M_ARENA_MAX = -8
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -67,30 +64,28 @@ def load_certificate(certfile: Path | None, keyfile: Path | None) -> ssl.SSLCont
 def serve(
     app: Flask,
     listener: socket.socket,
-    ready: Callable[[], None],
+    on_ready: Callable[[], None],
     *,
-    held: int,
-    stopping: Callable[[], None] = lambda: None,
+    long_requests: int,
+    on_stop: Callable[[], None] = lambda: None,
     tls: ssl.SSLContext | None = None,
 ) -> None:
-    """Returns after SIGINT, SIGTERM or SIGHUP. `held` is how many requests may keep a thread for long."""
-    threads = held + QUICK_THREADS
+    """Returns after SIGINT, SIGTERM or SIGHUP. `long_requests` is how many may keep a thread for long."""
+    threads = long_requests + QUICK_THREADS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(
             resource.RLIMIT_NOFILE, (max(soft, OPEN_FILES if hard < 0 else min(hard, OPEN_FILES)), hard)
         )
 
-    _share_one_heap()
-
     def stop(number: int, frame: FrameType | None) -> None:
-        stopping()
+        on_stop()
         worker.handle_exit(number, frame)
 
     def started(_: ThreadWorker) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, stop)
-        ready()
+        on_ready()
 
     config = Config()
     options = {
@@ -111,9 +106,3 @@ def serve(
     )
     worker.is_parent_alive = lambda: True  # The parent is a shell, not a master.
     worker.init_process()
-
-
-def _share_one_heap() -> None:
-    """glibc keeps up to eight heaps for each core, which only grow, for threads that here take turns anyway."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(M_ARENA_MAX, 1)
