@@ -82,8 +82,9 @@ def test_silence(model, suffix):
     assert caught.value.status == 504
 
 
-def test_an_endless_line(model, backend):
-    model.say(Raw("x" * (MAX_LINE + 1)))
+@pytest.mark.parametrize("status", [200, 500])
+def test_an_endless_line(model, backend, status):
+    model.say(Status(status, "x" * (MAX_LINE + 1)))
     with pytest.raises(ModelError, match="a line of over"):
         read(backend)
 

@@ -62,10 +62,13 @@ class HttpBackend:
         }
         self._client = httpx.Client(**self._client_options)
 
-    def _fetch(self, url: str, body: Mapping[str, str] | None = None) -> httpx.Response:
+    def _fetch_json(self, url: str, model: str = "") -> Any:
+        """A GET, or with `model` a POST that names it."""
+        method, content = ("POST", json.dumps({"model": model})) if model else ("GET", None)
         timeout = httpx.Timeout(LOOKUP_SECONDS, connect=CONNECT_SECONDS)
-        content = json.dumps(body) if body else None
-        return self._client.request("POST" if body else "GET", url, content=content, timeout=timeout)
+        with self._client.stream(method, url, content=content, timeout=timeout) as response:
+            self._check(response, model)
+            return json.loads(b"\n".join(_lines(response)))
 
     @contextmanager
     def _post_chat(
@@ -87,11 +90,10 @@ class HttpBackend:
                 _batch_reads(response.extensions["network_stream"])
             yield _lines(response)
 
-    def _check(self, response: httpx.Response, model: str = "") -> httpx.Response:
+    def _check(self, response: httpx.Response, model: str) -> None:
         if not response.is_success:
-            response.read()
-            raise self._refusal(response.status_code, response.text, model)
-        return response
+            body = b"\n".join(_lines(response)).decode(errors="replace")
+            raise self._refusal(response.status_code, body, model)
 
     @contextmanager
     def _as_model_errors(self) -> Iterator[None]:
@@ -165,7 +167,7 @@ def _error_text(body: str) -> str:
 def _lines(response: httpx.Response) -> Iterator[bytes]:
     """httpx's `iter_lines` has no limit, and also splits at characters that JSON allows inside a string."""
     pending = bytearray()
-    for piece in response.iter_raw():
+    for piece in response.iter_bytes():
         pending += piece
         if b"\n" in piece:
             *lines, pending = pending.split(b"\n")

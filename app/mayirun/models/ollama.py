@@ -55,7 +55,7 @@ class OllamaBackend(HttpBackend):
     def models(self) -> list[str]:
         try:
             with self._as_model_errors():
-                listed = self._check(self._fetch(f"{self._url}/api/tags")).json()["models"]
+                listed = self._fetch_json(f"{self._url}/api/tags")["models"]
                 names = [str(entry["model"]) for entry in listed if entry.get("model")]
         except ModelError:
             self._set_offered(False)  # A server that is down is an error to show, not something to wait for.
@@ -66,7 +66,7 @@ class OllamaBackend(HttpBackend):
 
     def describe(self, model: str) -> ModelInfo:
         with self._as_model_errors():
-            shown = self._check(self._fetch(f"{self._url}/api/show", {"model": model}), model).json()
+            shown = self._fetch_json(f"{self._url}/api/show", model)
             facts = shown.get("model_info") or {}
             longest = next((int(v) for k, v in facts.items() if k.endswith(".context_length")), 0)
             chosen = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)

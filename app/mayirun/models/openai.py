@@ -5,14 +5,13 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 from urllib.parse import urlencode
 
-import httpx
-
 from mayirun.models.http_backend import MAX_LINE, HttpBackend
 from mayirun.models.protocol import (
     CancelHandle,
     Chunk,
     Content,
     Finish,
+    ModelError,
     ModelInfo,
     NativeCall,
     Reasoning,
@@ -30,20 +29,19 @@ class OpenAIBackend(HttpBackend):
 
     def models(self) -> list[str]:
         with self._as_model_errors():
-            listed = self._check(self._fetch(f"{self._url}/models")).json()["data"]
-            return [str(entry["id"]) for entry in listed]
+            return [str(entry["id"]) for entry in self._fetch_json(f"{self._url}/models")["data"]]
 
     def describe(self, model: str) -> ModelInfo:
         """Tool support must be reported, never tried: llama.cpp drops tools silently if it has none."""
         root = self._url.removesuffix("/v1")
         with self._as_model_errors():
-            listed = _optional_json(self._fetch(f"{root}/v1/models")).get("data") or []
+            listed = self._fetch_optional(f"{root}/v1/models").get("data") or []
             entry: dict[str, Any] = next((entry for entry in listed if entry.get("id") == model), {})
-            props = _optional_json(self._fetch(f"{root}/props?{urlencode({'model': model})}"))
+            props = self._fetch_optional(f"{root}/props?{urlencode({'model': model})}")
             abilities = [*(entry.get("capabilities") or ()), *(entry.get("supported_parameters") or ())]
             if entry.get("owned_by") == "library":  # Ollama says more on its own API.
                 self._is_ollama = True
-                shown = _optional_json(self._fetch(f"{root}/api/show", {"model": model}))
+                shown = self._fetch_optional(f"{root}/api/show", model)
                 abilities += shown.get("capabilities") or ()
             sizes = [
                 (props.get("default_generation_settings") or {}).get("n_ctx"),
@@ -72,6 +70,14 @@ class OpenAIBackend(HttpBackend):
             body["max_tokens"] = body.pop("max_completion_tokens")
         with self._post_chat("/chat/completions", body, request, cancel_handle) as lines:
             yield from self._read(_events(lines))
+
+    def _fetch_optional(self, url: str, model: str = "") -> dict[str, Any]:
+        """Empty where a server does not have this look-up."""
+        try:
+            answer = self._fetch_json(url, model)
+        except (ModelError, ValueError):
+            return {}
+        return answer if isinstance(answer, dict) else {}
 
     def _read(self, events: Iterable[bytes]) -> Iterator[Chunk]:
         calls = _CallBuilder()
@@ -148,12 +154,3 @@ def _input_modalities(entry: dict[str, Any]) -> list[str]:
     nested = entry.get("architecture")
     inputs = (nested if isinstance(nested, dict) else entry).get("input_modalities")
     return inputs if isinstance(inputs, list) else []
-
-
-def _optional_json(response: httpx.Response) -> dict[str, Any]:
-    """The answer to an optional look-up; empty where a server does not have it."""
-    try:
-        answer = response.json() if response.is_success else {}
-    except ValueError:
-        return {}
-    return answer if isinstance(answer, dict) else {}
