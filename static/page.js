@@ -86,7 +86,7 @@ document.addEventListener(
 );
 
 const TRY_LATER = 1013;
-const EXPELLED = 4401;
+const REVOKED = 4401;
 let failures = 0;
 
 document.addEventListener("htmx:ws:after:message:incoming", (event) => {
@@ -95,7 +95,7 @@ document.addEventListener("htmx:ws:after:message:incoming", (event) => {
   if ($("#offline").textContent && !event.detail.message.data.includes('"#offline"')) $("#offline").textContent = "";
 });
 document.addEventListener("htmx:ws:close", async (event) => {
-  if (event.detail.code === EXPELLED) return location.reload();
+  if (event.detail.code === REVOKED) return location.reload();
   if (event.detail.code === TRY_LATER) return;
   $("#offline").textContent = "Not connected to mayirun. Trying again…";
   // A browser is not told why a socket was refused. If the server is up, the sign-in or the link may have ended.

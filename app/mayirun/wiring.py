@@ -19,7 +19,7 @@ from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits
 from mayirun.models.profiles import ModelProfiles
 from mayirun.models.queue import ModelQueue
-from mayirun.models.servers import ModelServers, open_servers
+from mayirun.models.servers import ModelServers
 from mayirun.models.warmup import ModelWarmer
 from mayirun.settings import MB, Settings
 from mayirun.store.approvals import Approvals
@@ -44,6 +44,7 @@ class Services:
     sessions: Sessions
     executor: LocalExecutor
     servers: ModelServers
+    requester: ModelRequester
     guests: Guests
     inbox: Inbox
     approvals: Approvals
@@ -63,11 +64,8 @@ def make_executor(settings: Settings) -> LocalExecutor:
 
 def _database_limit(settings: Settings, person: int) -> int:
     """A guest whose database alone filled their quota could run no code to shrink it."""
-    return (
-        settings.disk_limit * MB
-        if person == OWNER
-        else min(settings.disk_limit * MB, settings.guest_disk * MB // 2)
-    )
+    usual = settings.disk_limit * MB
+    return usual if person == OWNER else min(usual, settings.guest_disk * MB // 2)
 
 
 @contextmanager
@@ -75,7 +73,7 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
     data = DataDir(settings.data_dir)
     with ExitStack() as stack:
         stack.enter_context(data.locked())
-        servers = stack.enter_context(open_servers(settings, environ))
+        servers = stack.enter_context(closing(ModelServers(settings, environ)))
         database = stack.enter_context(closing(Database(data.database)))
         executor = stack.enter_context(closing(make_executor(settings)))
         registry = ChatRegistry(ChatStore(database))
@@ -86,25 +84,30 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         sessions, approvals = Sessions(database, token), Approvals(database)
         people = People(database, sessions)
         search = stack.enter_context(closing(Search(database)))
-        models, files = (
-            ModelProfiles(servers, settings),
-            ChatFiles(data, executor, Quota(data, people, settings), settings),
-        )
-        gate = Gate(executor, user_data.library, people, approvals, files.quota)
+        profiles, quota = ModelProfiles(servers, settings), Quota(data, people, settings)
+        files = ChatFiles(data, executor, quota, settings)
+        gate = Gate(executor, user_data.library, people, approvals, quota)
         queue = ModelQueue(
             lambda: settings.model_slots or servers.usual_slots,
             lambda person: OWNER_REQUESTS if person == OWNER else GUEST_REQUESTS,
         )
-        requester = ModelRequester(
-            settings, servers, models, files, queue, ModelWarmer(servers, queue, settings.warm_up)
-        )
+        warmer = ModelWarmer(servers, queue, settings.warm_up)
+        requester = ModelRequester(settings, servers, profiles, files, queue, warmer)
         turns = TurnRunner(settings, requester, executor, gate, files, user_data, search)
-        chat_service = stack.enter_context(
-            closing(ChatService(registry, models, gate, files, turns, user_data))
-        )
+        chat_service = stack.enter_context(closing(ChatService(registry, gate, files, turns, user_data)))
         inbox = Inbox(registry, gate)
         chat_service.recover()
         guests = Guests(people, data, chat_service.stop_everything_of, registry.notify_everyone)
         yield Services(
-            settings, chat_service, sessions, executor, servers, guests, inbox, approvals, search, token
+            settings,
+            chat_service,
+            sessions,
+            executor,
+            servers,
+            requester,
+            guests,
+            inbox,
+            approvals,
+            search,
+            token,
         )

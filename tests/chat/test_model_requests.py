@@ -14,7 +14,7 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
 
 def warm(chat, other=None):
-    requester = chat.chat_service.turns.requester
+    requester = chat.services.requester
     requester.warm(other or chat.current, "tiny:latest")
     wait_for(lambda: requester.warmer._cancel_handle is None)
 

@@ -1,9 +1,8 @@
 """Getting one reply: waiting for the model, fitting the prompt, and trying again where a refusal says how."""
 
 import base64
-import time
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -13,13 +12,8 @@ from mayirun.chat.reply import Reply
 from mayirun.chat.steps import ReplyStep
 from mayirun.errors import Refusal, TooLarge
 from mayirun.messages import ChatInfo, File, Message, Note, image_type
-from mayirun.models.gathering import gathering
 from mayirun.models.profiles import ModelProfiles, Profile
 from mayirun.models.protocol import (
-    CancelHandle,
-    Chunk,
-    Finish,
-    ModelInfo,
     Request,
     ToolsUnsupported,
     WindowExceeded,
@@ -32,7 +26,6 @@ from mayirun.settings import MB, Settings
 from mayirun.store.sessions import OWNER
 
 MAX_ATTEMPTS = 4
-MIN_TIMED = 0.25  # seconds; a shorter reply may have come in one piece
 MAX_PICTURE = 10 * MB
 # A model that was asked at temperature 0 would give the very same reply again.
 REGENERATE_TEMPERATURE = 0.7
@@ -42,7 +35,7 @@ REGENERATE_TEMPERATURE = 0.7
 class ModelRequester:
     settings: Settings
     servers: ModelServers
-    models: ModelProfiles
+    profiles: ModelProfiles
     files: ChatFiles
     queue: ModelQueue
     warmer: ModelWarmer
@@ -53,9 +46,7 @@ class ModelRequester:
             if not admitted:
                 return None
             is_cold = self.warmer.is_cold and not self.servers.is_built_in
-            _set_status(
-                chat, step, "Loading the model and reading the prompt" if is_cold else "Reading the prompt"
-            )
+            step.show("Loading the model and reading the prompt" if is_cold else "Reading the prompt")
             self.warmer.used(chat.owner)
             for _ in range(MAX_ATTEMPTS - 1):
                 reply, profile = self._attempt(chat, step)
@@ -85,11 +76,9 @@ class ModelRequester:
             return step.ending is not None
 
         def queued(place: int) -> None:
-            _set_status(
-                chat, step, "Queued: you are next" if place == 1 else f"Queued: number {place} in line"
-            )
+            step.show("Queued: you are next" if place == 1 else f"Queued: number {place} in line")
 
-        self.servers.await_ready(stopped, lambda status: _set_status(chat, step, status))
+        self.servers.await_ready(stopped, step.show)
         with self.queue.slot(Ticket(chat.owner, stopped, step.wake), queued) as admitted:
             yield admitted
 
@@ -99,7 +88,7 @@ class ModelRequester:
         try:
             request, fitted = self._request(info, history, profile, step.again)
         except TooLarge:
-            self.models.forget_overflow(profile.model)
+            self.profiles.forget_overflow(profile.model)
             with chat.change():
                 if chat.history()[-1].role == "user":
                     chat.repo.append(
@@ -119,7 +108,7 @@ class ModelRequester:
         examples_halt = profile.style == "fence" and not wants_examples
         reply = Reply(chat, step, profile.model, examples_halt, fitted.tokens, may_be_empty=wants_examples)
         try:
-            reply.receive(_Paced(self.servers, chat, step), request, self.settings.model_timeout)
+            reply.receive(self.servers, replace(request, batched=True), self.settings.model_timeout)
         except Refusal as failure:
             reply.failure = failure
         return reply, profile
@@ -127,16 +116,16 @@ class ModelRequester:
     def _profile(self, info: ChatInfo) -> Profile:
         """A guest's choice of window can only shorten the prompt."""
         if info.owner == OWNER:
-            return self.models.profile(info.model, info.window_choice)
-        usual = self.models.profile(info.model)
+            return self.profiles.profile(info.model, info.window_choice)
+        usual = self.profiles.profile(info.model)
         return replace(usual, window=min(usual.window, info.window_choice or usual.window))
 
     def _learn(self, profile: Profile, failure: Refusal | None) -> bool:
         """Whether the refusal has taught something that makes another try worthwhile."""
         if isinstance(failure, ToolsUnsupported) and profile.style == "native":
-            self.models.refused_tools(profile)
+            self.profiles.refused_tools(profile)
         elif isinstance(failure, WindowExceeded):
-            self.models.overflowed(profile, failure.window)
+            self.profiles.overflowed(profile, failure.window)
         else:
             return False
         return True
@@ -158,7 +147,7 @@ class ModelRequester:
         tools = prompt.tools(profile)
         # Ollama loads a model afresh for each new size of window, which a guest must not be able to cause.
         is_guests_choice = info.owner != OWNER and info.window_choice
-        size = (self.models.profile(info.model) if is_guests_choice else profile).window
+        size = (self.profiles.profile(info.model) if is_guests_choice else profile).window
         return Request(profile.model, fitted.messages, tools, options, size, info.id), fitted
 
     def _picture(self, info: ChatInfo, file: File) -> str:
@@ -185,40 +174,6 @@ def _mark_unseen(chat: OpenChat, history: list[Message], request: Request) -> No
         )
 
 
-def _set_status(chat: OpenChat, step: ReplyStep, status: str) -> None:
-    step.status = status
-    chat.viewers.wake()
-
-
 def _prefix(info: ChatInfo) -> object:
     """All new chats begin alike."""
     return info.model, info.head, info.instructions, info.window_choice
-
-
-class _Paced:
-    """A backend that keeps a step's speed up to date. Servers send about one token in each chunk."""
-
-    def __init__(self, servers: ModelServers, chat: OpenChat, step: ReplyStep) -> None:
-        self._servers, self._chat, self._step = servers, chat, step
-        self.address = servers.address
-
-    def models(self) -> list[str]:
-        return self._servers.models()
-
-    def describe(self, model: str) -> ModelInfo:
-        return self._servers.describe(model)
-
-    def stream(self, request: Request, line: CancelHandle) -> Generator[Chunk, None, None]:
-        first = told = 0.0
-        with gathering(), closing(self._servers.stream(request, line)) as chunks:
-            for count, chunk in enumerate(chunks):
-                now = time.monotonic()
-                if not count:
-                    first = told = now
-                    _set_status(self._chat, self._step, "Writing")
-                elif now - first >= MIN_TIMED and not isinstance(chunk, Finish):
-                    self._step.speed = count / (now - first)
-                    if now - told >= 1:
-                        told = now
-                        _set_status(self._chat, self._step, f"{self._step.speed:,.0f} tokens/s")
-                yield chunk

@@ -31,6 +31,7 @@ from mayirun.toolcalls import events
 MAX_REPLY = 1_000_000  # characters
 MAX_CALLS = 8  # in one reply
 SAVE_SECONDS = 1
+MIN_TIMED = 0.25  # seconds; a shorter reply may have come in one piece
 # After a call, the next token shows whether another call follows. A silent server is not waited for.
 LOOKAHEAD_SECONDS = 1.5
 
@@ -49,6 +50,8 @@ class Reply:
     failure: Refusal | None = None  # Whatever arrived before it is kept.
     size: int = 0
     _halted: bool = False
+    _count: int = 0  # Of chunks. Servers send about one token in each.
+    _started: float = 0
 
     def __post_init__(self) -> None:
         self._scanner = reply_calls.scanner(self.examples_halt)
@@ -67,8 +70,8 @@ class Reply:
         with self.chat.lock:
             if self.step.ending:
                 return
-            self.step.line, self.step.inbox = CancelHandle(), SimpleQueue()
-        arguments = (backend, request, self.step.line, self.step.inbox)
+            self.step.cancel_handle, self.step.chunks = CancelHandle(), SimpleQueue()
+        arguments = (backend, request, self.step.cancel_handle, self.step.chunks)
         threading.Thread(target=_read_stream, args=arguments, name="model", daemon=True).start()
         cut = True
         try:
@@ -82,7 +85,7 @@ class Reply:
             if not self.calls:  # A whole call is as good as if the reply had halted a moment sooner.
                 raise
         finally:
-            self.step.line.cancel()
+            self.step.cancel_handle.cancel()
             with self.chat.lock:
                 self._handle_events(self._scanner.finish(cut=cut))
         if cut and not (self.step.ending or self.calls):
@@ -90,7 +93,7 @@ class Reply:
 
     def _receive_chunks(self, backend: Backend, silence: float) -> None:
         received_at = saved_at = time.monotonic()
-        saved_size = 0
+        saved_count = 0
         while not (self._halted or self.finish or self.step.ending or self.size > MAX_REPLY):
             at_call_end = self._scanner.may_be_whole or (bool(self.calls) and not self.step.call)
             timeout = silence if self.step.message else silence * FIRST_TOKEN_PATIENCE
@@ -98,7 +101,7 @@ class Reply:
             if at_call_end and not (self.calls and self.calls[-1].form == "native"):
                 timeout = min(timeout, LOOKAHEAD_SECONDS)
             try:
-                item = self.step.inbox.get(timeout=min(timeout, SAVE_SECONDS / 2))
+                item = self.step.chunks.get(timeout=min(timeout, SAVE_SECONDS / 2))
             except Empty:
                 if time.monotonic() - received_at >= timeout:
                     if at_call_end:
@@ -113,9 +116,11 @@ class Reply:
                 if item is not None:
                     self._handle_chunk(item)
                 received_at = time.monotonic()
-            if self.size != saved_size and time.monotonic() - saved_at >= SAVE_SECONDS:
+            if self._count != saved_count and time.monotonic() - saved_at >= SAVE_SECONDS:
                 self.chat.repo.save_parts(self.step.message, self.parts(), notify=False)
-                saved_at, saved_size = time.monotonic(), self.size
+                saved_at, saved_count = time.monotonic(), self._count
+                if self.step.speed:
+                    self.step.show(f"{self.step.speed:,.0f} tokens/s")
 
     def _handle_chunk(self, chunk: Chunk) -> None:
         if isinstance(chunk, Finish):
@@ -126,7 +131,10 @@ class Reply:
                 with self.chat.change():
                     message = self.chat.repo.append("assistant", model=self.model)
                     self.chat.set_state("streaming")
-                self.step.message = message
+                self.step.message, self.step.status, self._started = message, "Writing", time.monotonic()
+            elif (elapsed := time.monotonic() - self._started) >= MIN_TIMED:
+                self.step.speed = self._count / elapsed
+            self._count += 1
             match chunk:
                 case Content(text):
                     self.size += len(text)
@@ -178,11 +186,14 @@ class Reply:
 
 
 def _read_stream(
-    backend: Backend, request: Request, line: CancelHandle, inbox: SimpleQueue[Chunk | Exception | None]
+    backend: Backend,
+    request: Request,
+    cancel_handle: CancelHandle,
+    chunks: SimpleQueue[Chunk | Exception | None],
 ) -> None:
     try:
-        with closing(backend.stream(request, line)) as chunks:
-            for chunk in chunks:
-                inbox.put(chunk)
-    except Exception as error:  # The edge of a thread: the listener raises it.
-        inbox.put(error)
+        with closing(backend.stream(request, cancel_handle)) as stream:
+            for chunk in stream:
+                chunks.put(chunk)
+    except Exception as error:  # The edge of a thread: `receive` raises it.
+        chunks.put(error)

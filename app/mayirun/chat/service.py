@@ -15,7 +15,6 @@ from mayirun.chat.turns import TurnRunner
 from mayirun.errors import Conflict, Forbidden, NotFound, Refusal
 from mayirun.invisible_text import has_hidden_characters
 from mayirun.messages import TOOL_NAMES, Call, Form, Language, Note, Result, Role, Text, new_id
-from mayirun.models.profiles import ModelProfiles
 from mayirun.prompting import inventory
 from mayirun.userdata.user_data import UserData
 
@@ -29,7 +28,6 @@ STOP_SECONDS = 10
 @dataclass(frozen=True)
 class ChatService:
     registry: ChatRegistry
-    models: ModelProfiles
     gate: Gate
     files: ChatFiles
     turns: TurnRunner

@@ -1,6 +1,7 @@
 """The work that a turn's thread is doing right now: a reply being written, or a call being run."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Literal
@@ -36,18 +37,23 @@ class Step:
 
 
 class ReplyStep(Step):
-    def __init__(self, again: bool = False) -> None:
+    def __init__(self, again: bool, wake_viewers: Callable[[], None]) -> None:
         super().__init__()
+        self._wake_viewers = wake_viewers
         self.again = again  # The person asked for another reply in place of one.
         self.status = "Waiting for the model"
         self.speed = 0.0  # Tokens per second.
         self.wake = threading.Event()  # Ends a wait in the queue.
-        self.line = CancelHandle()
-        self.inbox: SimpleQueue[Chunk | Exception | None] = SimpleQueue()
+        self.cancel_handle = CancelHandle()
+        self.chunks: SimpleQueue[Chunk | Exception | None] = SimpleQueue()
         self.message = 0  # Stored when the first token arrives.
         self.thinking: list[str] = []
         self.text: list[str] = []
         self.call: list[str] = []
+
+    def show(self, status: str) -> None:
+        self.status = status
+        self._wake_viewers()
 
     def draft(self) -> Draft:
         thinking, text, call = map(_joined, (self.thinking, self.text, self.call))
@@ -56,8 +62,8 @@ class ReplyStep(Step):
     def end(self, ending: Ending) -> None:
         super().end(ending)
         self.wake.set()
-        self.line.cancel()
-        self.inbox.put(None)
+        self.cancel_handle.cancel()
+        self.chunks.put(None)
 
 
 class RunStep(Step):

@@ -45,7 +45,7 @@ class TurnRunner:
         user_data: UserData,
         search: Search,
     ) -> None:
-        self._settings, self.requester, self._search = settings, requester, search
+        self._settings, self._requester, self._search = settings, requester, search
         self._executor, self._gate, self._files, self._user_data = executor, gate, files, user_data
         # What a step had made when the disk refused it. Being here also keeps the chat open, and so its notice.
         self._unsaved: dict[OpenChat, Callable[[], None]] = {}
@@ -64,7 +64,7 @@ class TurnRunner:
         else:
             self._gate.check_active(chat.owner)
             chat.set_state("queued")
-            self._start(chat, ReplyStep(again), self._write)
+            self._start(chat, ReplyStep(again, chat.viewers.wake), self._write)
 
     def start_run(self, chat: OpenChat, call: Call, approver: int, standing: bool = False) -> None:
         policy = self._gate.claim(chat, call, approver, standing)
@@ -168,7 +168,7 @@ class TurnRunner:
 
     def _write(self, chat: OpenChat, step: ReplyStep) -> None:
         self._files.finish_reading(chat)
-        reply = self.requester.ask(chat, step)
+        reply = self._requester.ask(chat, step)
 
         def save_later() -> None:
             if reply:
@@ -183,7 +183,7 @@ class TurnRunner:
             else:
                 self._save_usage(chat, reply)
                 self._conclude(chat, reply)
-                self.requester.answered(chat)
+                self._requester.answered(chat)
         if reply and reply.failure:
             raise reply.failure
 

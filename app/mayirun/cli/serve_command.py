@@ -31,7 +31,7 @@ def run_server(settings: Settings) -> None:
                 listener,
                 lambda: _greet(services, port),
                 long_requests=MAX_SOCKETS + MAX_REQUESTS,
-                on_stop=app.extensions["mayirun.presence"].close,
+                on_stop=app.extensions["mayirun.connections"].close,
                 tls=tls,
             )
     # Everything is saved and closed. Python would now wait for request threads, which a stalled client can hold.
@@ -79,4 +79,4 @@ def _check_sandbox_and_models(services: Services) -> None:
     if not sandbox.confined:
         click.echo(f"No sandbox: approved code can do whatever your account can. {sandbox.detail}", err=True)
     with suppress(Refusal):  # The page shows it.
-        services.chat_service.models.available()
+        services.requester.profiles.available()

@@ -8,13 +8,13 @@ from werkzeug.routing import BaseConverter
 
 from mayirun.chat.service import MAX_MESSAGE
 from mayirun.errors import BUG, Busy, Conflict, Forbidden, NotFound, Refusal, TooLarge
+from mayirun.proxy import routes as proxy
 from mayirun.web import preloading
 from mayirun.web.auth import access
 from mayirun.web.auth.connections import OpenConnections
 from mayirun.web.render import filters
 from mayirun.web.routes import (
     account,
-    api,
     assets,
     cards,
     chats,
@@ -66,7 +66,7 @@ def create_app(services: Services) -> Flask:
         SOCK_SERVER_OPTIONS={"max_message_size": 1024},
     )
     app.extensions["mayirun"] = services
-    app.extensions["mayirun.presence"] = OpenConnections()
+    app.extensions["mayirun.connections"] = OpenConnections()
     app.url_map.converters.update(id=IdConverter, number=NumberConverter, secret=SecretConverter)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     filters.install(app.jinja_env)
@@ -75,7 +75,9 @@ def create_app(services: Services) -> Flask:
     chat_page = (chats, messages, cards, files, exports, models, socket)
     for module in (*chat_page, assets, tools, data, account, share, inbox, watch):
         app.register_blueprint(module.routes)
-    app.register_blueprint(api.proxy_routes(services.settings, services.servers, queued))
+    app.register_blueprint(
+        proxy.blueprint(services.settings, services.servers, services.requester.profiles, queued)
+    )
     app.register_error_handler(Exception, _explain)
     return app
 

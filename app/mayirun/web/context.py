@@ -28,7 +28,7 @@ def watched_chat() -> OpenChat:
 
 
 def connections() -> OpenConnections:
-    return cast(OpenConnections, current_app.extensions["mayirun.presence"])
+    return cast(OpenConnections, current_app.extensions["mayirun.connections"])
 
 
 def macros(template: str) -> Any:

@@ -9,17 +9,17 @@ from mayirun.models.queue import Ticket
 from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.monitor import MonitoredRequest
 from mayirun.web.auth.connections import OpenConnection
-from mayirun.web.context import chat_service, connections
+from mayirun.web.context import connections, services
 
 
 @contextmanager
-def queued(watched: MonitoredRequest) -> Iterator[None]:
-    requester, person = chat_service().turns.requester, g.user
-    ticket = Ticket(person, lambda: watched.abandoned)
+def queued(client_request: MonitoredRequest) -> Iterator[None]:
+    requester, person = services().requester, g.user
+    ticket = Ticket(person, lambda: client_request.abandoned)
 
     def interrupt() -> None:
-        watched.abandoned = True
-        watched.line.cancel()
+        client_request.abandoned = True
+        client_request.cancel_handle.cancel()
         ticket.wake.set()
 
     with (

@@ -85,7 +85,7 @@ def earlier(chat_id: str, message: int) -> str:
 @routes.post("/c/<id:chat_id>/warm")
 @signed_in
 def warm(chat_id: str) -> Response:
-    chat_service().turns.requester.warm(own_chat(chat_id), request.form.get("model", "")[: options.MAX_NAME])
+    services().requester.warm(own_chat(chat_id), request.form.get("model", "")[: options.MAX_NAME])
     return accepted()
 
 

@@ -16,9 +16,9 @@ routes = Blueprint("models", __name__)
 def models() -> str:
     servers = services().servers
     names, problem = [], ""
-    if servers.ready or servers.look().stage == "ready":
+    if servers.ready or servers.refresh().stage == "ready":
         try:
-            names = chat_service().models.available()
+            names = services().requester.profiles.available()
         except ModelError as error:
             problem = str(error)
     if (setup := servers.setup).stage != "ready":
