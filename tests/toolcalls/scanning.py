@@ -4,7 +4,7 @@ import json
 from itertools import groupby
 from pathlib import Path
 
-from mayirun.toolcalls.events import Draft, Found, Incomplete, Malformed, Prose, Thought
+from mayirun.toolcalls.events import Found, Incomplete, Malformed, PartialCall, Prose, Thought
 from mayirun.toolcalls.scanner import Scanner
 
 CODE = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
@@ -32,7 +32,7 @@ def scan(chunks, make=chat_scanner, *, cut=False):
     joined = []
     for kind, group in groupby(events, type):
         alike = list(group)
-        joined += [kind(text_of(alike, kind))] if kind in (Prose, Thought, Draft) else alike
+        joined += [kind(text_of(alike, kind))] if kind in (Prose, Thought, PartialCall) else alike
     return joined
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mayirun.toolcalls.events import Draft, Found, Incomplete, Prose
+from mayirun.toolcalls.events import Found, Incomplete, PartialCall, Prose
 from mayirun.toolcalls.fences import MAX_STRING_LOOKAHEAD
 from mayirun.toolcalls.scanner import Scanner
 from tests.toolcalls.scanning import TOOLS, chat_scanner, codes, outcomes, scan, scan_every_way, text_of
@@ -45,7 +45,7 @@ def test_the_block_ends_at_its_own_fence(label, code, after):
     assert [(event.arguments, event.dialect) for event in outcomes(events)] == [
         ({"code": code}, f"fence:{label}")
     ]
-    assert codes(events) == [text_of(events, Draft)]
+    assert codes(events) == [text_of(events, PartialCall)]
     assert text_of(events) == f"Run:\n{after}"
 
 
@@ -101,8 +101,8 @@ def test_an_unbalanced_quote_does_not_swallow_the_next_block():
 
 def test_code_streams_and_the_call_comes_with_the_closing_line():
     scanner = chat_scanner()
-    assert scanner.feed("```python\npri") == [Draft("pri")]
-    assert scanner.feed("nt(1)\n```") == [Draft("nt(1)")]
+    assert scanner.feed("```python\npri") == [PartialCall("pri")]
+    assert scanner.feed("nt(1)\n```") == [PartialCall("nt(1)")]
     assert scanner.feed("\n") == [Found("python", {"code": "print(1)"}, "fence:python"), Prose("\n")]
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mayirun.toolcalls import attempt, dialects
 from mayirun.toolcalls.cursor import StreamCursor
-from mayirun.toolcalls.events import Draft, Found, Incomplete, Malformed, Prose
+from mayirun.toolcalls.events import Found, Incomplete, Malformed, PartialCall, Prose
 from mayirun.toolcalls.literals import CLOSERS, MAX_DEPTH
 from tests.toolcalls.scanning import chat_scanner, outcomes, scan, scan_every_way, text_of
 from tests.toolcalls.test_dialects import CALL, MARKED, UNMARKED
@@ -41,7 +41,7 @@ def test_any_reply_gives_the_same_events_at_any_split(reply, splits, cut):
     assert scan(reply, cut=cut) == events
     assert scan([reply[a:b] for a, b in pairwise([0, *sorted(splits), None])], cut=cut) == events
     for event, following in pairwise([*events, None]):
-        assert not isinstance(event, Draft) or isinstance(following, Found | Incomplete | Malformed)
+        assert not isinstance(event, PartialCall) or isinstance(following, Found | Incomplete | Malformed)
 
 
 @seed(3)
@@ -114,7 +114,7 @@ def test_an_oversized_call_is_refused_before_it_ends(start):
 def test_the_rest_of_an_oversized_call_holds_no_call(start, monkeypatch):
     monkeypatch.setattr(attempt, "MAX_CALL", 100)
     events = scan_every_way(start + "x" * 100 + f"<tool_call>{CALL}</tool_call>")
-    assert [type(event) for event in events] == [Draft, Malformed, Prose]
+    assert [type(event) for event in events] == [PartialCall, Malformed, Prose]
 
 
 def test_nesting_has_a_limit():

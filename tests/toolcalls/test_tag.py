@@ -1,6 +1,6 @@
 import pytest
 
-from mayirun.toolcalls.events import Draft, Found, Incomplete, Malformed, Prose
+from mayirun.toolcalls.events import Found, Incomplete, Malformed, PartialCall, Prose
 from mayirun.toolcalls.execute_tag import MAX_INVENTED
 from mayirun.toolcalls.scanner import Scanner
 from tests.toolcalls.scanning import (
@@ -107,7 +107,7 @@ def test_cut_off_input_is_incomplete(code):
 @pytest.mark.parametrize("ending", ['">', '"/>', '" output='])
 def test_found_comes_at_once(ending):
     events = chat_scanner().feed(f"{START}print(1){ending}")
-    assert events == [Draft(f'{START}print(1)"'), Found("python", {"code": "print(1)"}, "tag")]
+    assert events == [PartialCall(f'{START}print(1)"'), Found("python", {"code": "print(1)"}, "tag")]
 
 
 def test_a_long_invented_result_turns_into_prose():

@@ -166,7 +166,7 @@ class Reply:
                     self.calls = [call for call in self.calls if call.form == "native"]
                 case events.ThoughtUnclosed():
                     self.notes.append(Note("The reply ended while the model was still thinking."))
-                case events.Draft(text):
+                case events.PartialCall(text):
                     step.call.append(text)
                 case _:
                     step.call = []

@@ -12,7 +12,7 @@ from mayirun.models.servers import ModelServers
 from mayirun.proxy.monitor import MAX_REQUESTS
 from mayirun.settings import Settings
 from mayirun.web.addresses import is_loopback, local_url
-from mayirun.web.routes.api import create_proxy_app
+from mayirun.web.proxy_app import create_proxy_app
 from mayirun.web.server import listen, load_certificate, serve
 
 

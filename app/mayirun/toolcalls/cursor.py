@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import TypeVar
 
-from mayirun.toolcalls.events import Draft, Event, Prose, Thought
+from mayirun.toolcalls.events import Event, PartialCall, Prose, Thought
 
 T = TypeVar("T")
 Reading = Generator[None, None, T]
@@ -55,12 +55,12 @@ class StreamCursor:
         joined: list[Event] = []
         for _, group in groupby(events, type):
             alike = list(group)
-            texts = [event for event in alike if isinstance(event, Prose | Thought | Draft)]
+            texts = [event for event in alike if isinstance(event, Prose | Thought | PartialCall)]
             joined += [type(texts[0])("".join(event.text for event in texts))] if texts else alike
         return joined
 
     def start_draft(self, offset: int) -> None:
-        """Report all that is read from `offset` on as `Draft`. Only `lookahead` may go back meanwhile."""
+        """Report all that is read from `offset` on as `PartialCall`. Only `lookahead` may go back meanwhile."""
         self._drafted = offset
 
     def end_draft(self) -> None:
@@ -69,7 +69,7 @@ class StreamCursor:
 
     def _flush_draft(self) -> None:
         if self._drafted is not None and self._drafted < self.offset:
-            self.emit(Draft(self.since(self._drafted)))
+            self.emit(PartialCall(self.since(self._drafted)))
             self._drafted = self.offset
 
     @property

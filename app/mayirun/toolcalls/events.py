@@ -1,6 +1,6 @@
 """What the scanner reports about a reply.
 
-Once neighbouring `Prose`, `Thought` and `Draft` events of one kind are joined, a reply gives the same
+Once neighbouring `Prose`, `Thought` and `PartialCall` events of one kind are joined, a reply gives the same
 events however it was split into chunks.
 """
 
@@ -29,7 +29,7 @@ class ThoughtUnclosed:
 
 
 @dataclass(frozen=True)
-class Draft:
+class PartialCall:
     """More text of a call that is still being written, for display only.
 
     A `Found`, `Incomplete` or `Malformed` ends the draft.
@@ -63,4 +63,4 @@ class Malformed:
     raw: str
 
 
-Event = Prose | Thought | WasThought | ThoughtUnclosed | Draft | Found | Incomplete | Malformed
+Event = Prose | Thought | WasThought | ThoughtUnclosed | PartialCall | Found | Incomplete | Malformed

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from mayirun.toolcalls.attempt import ParseAttempt
 from mayirun.toolcalls.cursor import CallTooLong, Reading, Sink, StreamCursor
-from mayirun.toolcalls.events import Draft, Found
+from mayirun.toolcalls.events import Found, PartialCall
 from mayirun.toolcalls.literals import UnfinishedLiteral
 from mayirun.toolcalls.quotes import QuoteTracker, is_javascript
 
@@ -98,7 +98,7 @@ class CodeBlock:
         text, self._newline = self._newline + text, ""
         if text:
             self._code.append(text)
-            self._cursor.emit(Draft(text))
+            self._cursor.emit(PartialCall(text))
 
     def _follow(self, text: str) -> None:
         quoted = self._quotes.in_multiline
