@@ -46,7 +46,7 @@ def test_format_1(open_chat, model, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["data", "backup.zip", "chat.json"])
-@pytest.mark.parametrize("version", ["format-2-full"])
+@pytest.mark.parametrize("version", ["format-2-full", "format-3"])
 def test_every_kind_of_record_is_kept(open_chat, model, tmp_path, version, source):
     kept = CASES / version / source
     if source == "data":
