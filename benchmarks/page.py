@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 from playwright.sync_api import Browser
 
-from benchmarks.rig import Relay, Report, cpu_seconds, mebibytes, paced, serving
+from benchmarks.rig import Relay, Report, cpu_seconds, mebibytes, mebibytes_with_workers, paced, serving
 from mayirun.messages import Text
 from mayirun.store.chat_repository import ChatRepository
 from mayirun.store.data_dir import DataDir
@@ -91,15 +91,16 @@ def start(browser: Browser, report: Report, api: str) -> None:
             tab.page.locator("#model option", has_text="tiny").wait_for(state="attached")
             cpu = cpu_seconds(server)
             tab.page.wait_for_timeout(SETTLE_SECONDS * 1000)
-            samples.append((cpu, cpu_seconds(server), mebibytes(server), relay.bytes / 1000, len(requests)))
-    cpu, until_idle, memory, kilobytes, asked = map(statistics.median, zip(*samples, strict=True))
+            memory = mebibytes(server), mebibytes_with_workers(server)
+            samples.append((cpu, cpu_seconds(server), *memory, relay.bytes / 1000, len(requests)))
+    cpu, until_idle, memory, with_spare, kilobytes, asked = map(statistics.median, zip(*samples, strict=True))
     report.line("Start to first page, server CPU", cpu, "s", 1, f"{until_idle:.2f} s until it is idle")
-    report.line("Idle memory", memory, "MiB", 78)
+    report.line("Idle memory", memory, "MiB", 78, f"{with_spare:.0f} MiB with the spare worker")
     report.line("Cold page", kilobytes, "kB", 100)
     report.line("Cold page", asked, "requests", 10)
 
 
-def stream(browser: Browser, pieces: list[str], api: str) -> Cost:
+def stream(browser: Browser, pieces: list[str], api: str, chunked: bool = False) -> Cost:
     """From Enter until the finished reply has been painted."""
     last_sent = 0.0
 
@@ -111,6 +112,7 @@ def stream(browser: Browser, pieces: list[str], api: str) -> Cost:
 
     with serving(api=api) as (server, model), relayed(browser, server) as (tab, relay):
         model.say(reply)
+        model.chunked = chunked
         session = tab.page.context.new_cdp_session(tab.page)
         session.send("Performance.enable")
 
@@ -138,6 +140,7 @@ def reply(browser: Browser, report: Report, api: str) -> None:
     cost = stream(browser, tokens(TOKENS), api)
     report.line("The reply: browser main thread", cost.browser, "s", 1.75)
     report.line("The reply: server CPU", cost.server, "s", 1.1)
+    report.line("The same, chunked", stream(browser, tokens(TOKENS), api, chunked=True).server, "s", 1.1)
     report.line("The reply: bytes on the wire", cost.kilobytes, "kB", 60)
     report.line("Last token to screen", cost.last_token, "ms", 80)
     report.line("Memory after the reply", cost.memory, "MiB", 78)
@@ -218,7 +221,7 @@ def history(browser: Browser, report: Report, api: str) -> None:
             tab.page.goto(f"{server.url}/c/{chat}")
             times = [press_enter(tab, model) for _ in range(7)]
             name = f"Enter to the model's request after {size:,} messages"
-            report.line(name, statistics.median(times), "ms", remark=f"the first: {times[0]:.0f} ms")
+            report.line(name, statistics.median(times), "ms", 30, f"the first: {times[0]:.0f} ms")
         tab.page.context.close()
 
 

@@ -51,6 +51,12 @@ def mebibytes(server: Server) -> float:
     return float(psutil.Process(server.process.pid).memory_info().rss / MIB)
 
 
+def mebibytes_with_workers(server: Server) -> float:
+    """Resident, so the libraries that processes share are counted for each."""
+    process = psutil.Process(server.process.pid)
+    return float(sum(one.memory_info().rss for one in (process, *process.children(recursive=True))) / MIB)
+
+
 def paced(tokens: Iterable[str], per_second: float) -> Iterator[str]:
     began = time.monotonic()
     for count, token in enumerate(tokens):

@@ -63,6 +63,7 @@ class Model:
         self.tools = self.vision = False
         self.window = 4096
         self.key = ""
+        self.chunked = False  # A reply is one HTTP/1.0 stream, or else chunked, as real servers send it.
         self._server = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
         self._server.model = self
         self.port = self._server.server_port
@@ -160,7 +161,11 @@ class _Handler(BaseHTTPRequestHandler):
                 reason = "length"
             elif not isinstance(item, Pause):
                 self._send(item)
-        return self._send("", reason)
+        self._send("", reason)
+        return self._write(b"")
+
+    def _write(self, data):
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data) if self.server.model.chunked else data)
 
     def _pause(self, pause):
         pause.reached.set()
@@ -175,19 +180,22 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, item, reason=None):
         if not self._started:  # Like Ollama, no headers before the first token.
             self._started = True
+            self.protocol_version = "HTTP/1.1" if self.server.model.chunked else "HTTP/1.0"
             self.send_response(200)
+            if self.server.model.chunked:
+                self.send_header("Transfer-Encoding", "chunked")
             self.end_headers()
         if isinstance(item, Raw):
-            self.wfile.write(item.body.encode())
+            self._write(item.body.encode())
             return
         if self.path == "/api/chat":
-            self.wfile.write(json.dumps(self._ollama(item, reason)).encode() + b"\n")
+            self._write(json.dumps(self._ollama(item, reason)).encode() + b"\n")
             return
         for delta in self._deltas(item):
             event = {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
-            self.wfile.write(f"data: {json.dumps(event, ensure_ascii=False)}\n\n".encode())
+            self._write(f"data: {json.dumps(event, ensure_ascii=False)}\n\n".encode())
         if reason:
-            self.wfile.write(b"data: [DONE]\n\n")
+            self._write(b"data: [DONE]\n\n")
 
     def _ollama(self, item, reason):
         message = {"role": "assistant", "content": item if isinstance(item, str) else ""}
