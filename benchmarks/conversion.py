@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from mayirun.models.builtin.download import Download
-from mayirun.models.builtin.finder import ModelFinder
+from mayirun.models.builtin.model_finder import ModelFinder
 from mayirun.models.protocol import CancelHandle
 
 

@@ -17,9 +17,9 @@ from pathlib import Path
 
 import psutil
 
-from mayirun.execution.control import RunControl
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment
+from mayirun.execution.run_control import RunControl
 from mayirun.messages import Language
 
 PLOT = "import pandas as pd\npd.DataFrame({'trees': [3, 8, 5]}, index=['oak', 'elm', 'ash']).plot.bar()\n"

@@ -92,8 +92,8 @@ class CodeInterpreter:
         self.close()
 
     def _run(self, code: str) -> str:
-        from mayirun.execution.control import RunControl
         from mayirun.execution.jobs import Job, Progress
+        from mayirun.execution.run_control import RunControl
 
         control, notes = RunControl(), []
 

@@ -10,8 +10,8 @@ from mayirun.accounts.guests import Guests
 from mayirun.accounts.quota import Quota
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
-from mayirun.chat.inbox import Inbox
 from mayirun.chat.model_requests import ModelRequester
+from mayirun.chat.owner_inbox import OwnerInbox
 from mayirun.chat.registry import ChatRegistry
 from mayirun.chat.service import ChatService
 from mayirun.chat.turns import TurnRunner
@@ -23,7 +23,7 @@ from mayirun.models.servers import ModelServers
 from mayirun.models.warmup import ModelWarmer
 from mayirun.settings import MB, Settings
 from mayirun.store.approvals import Approvals
-from mayirun.store.chats import ChatStore
+from mayirun.store.chat_list import ChatList
 from mayirun.store.data_dir import DataDir
 from mayirun.store.database import Database
 from mayirun.store.people import People
@@ -46,7 +46,7 @@ class Services:
     servers: ModelServers
     requester: ModelRequester
     guests: Guests
-    inbox: Inbox
+    inbox: OwnerInbox
     approvals: Approvals
     search: Search
     token: str = field(repr=False)
@@ -76,7 +76,7 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         servers = stack.enter_context(closing(ModelServers(settings, environ)))
         database = stack.enter_context(closing(Database(data.database)))
         executor = stack.enter_context(closing(make_executor(settings)))
-        registry = ChatRegistry(ChatStore(database))
+        registry = ChatRegistry(ChatList(database))
         user_data = UserData(
             ToolLibrary(ToolStore(database), registry.notify_owner), data, partial(_database_limit, settings)
         )
@@ -95,7 +95,7 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         requester = ModelRequester(settings, servers, profiles, files, queue, warmer)
         turns = TurnRunner(settings, requester, executor, gate, files, user_data, search)
         chat_service = stack.enter_context(closing(ChatService(registry, gate, files, turns, user_data)))
-        inbox = Inbox(registry, gate)
+        inbox = OwnerInbox(registry, gate)
         chat_service.recover()
         guests = Guests(people, data, chat_service.stop_everything_of, registry.notify_everyone)
         yield Services(

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from mayirun.settings import Settings
-from mayirun.web.addresses import shared_urls
 from mayirun.web.auth.request_checks import allowed_hosts
+from mayirun.web.network_addresses import shared_urls
 from tests.support.model import Pause
 from tests.support.people import Member, Owner, hear
 from tests.support.server import COMMAND, TOKEN, environment, wait_for

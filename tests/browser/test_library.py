@@ -19,7 +19,7 @@ def edit_tool(tab, code):
     tab.main.get_by_text("Edit", exact=True).click()
     tab.main.get_by_label("Code").fill(code)
     tab.button("Save").click()
-    expect(tab.main.locator(".sheet > .code")).to_have_text(code)
+    expect(tab.main.locator(".form-page > .code")).to_have_text(code)
 
 
 def test_a_tool_is_written_edited_rolled_back_exported_deleted_and_imported(tab):
@@ -28,7 +28,7 @@ def test_a_tool_is_written_edited_rolled_back_exported_deleted_and_imported(tab)
     edit_tool(tab, "() => 'second'")
     tab.main.locator("summary").last.click()
     tab.button("Roll back to this").click()
-    expect(tab.main.locator(".sheet > .code")).to_have_text("() => 'first'")
+    expect(tab.main.locator(".form-page > .code")).to_have_text("() => 'first'")
     with tab.page.expect_download() as download:
         tab.page.get_by_role("link", name="Export").click()
     tab.button("Delete tool").click()

@@ -118,7 +118,7 @@ def test_one_turn_at_a_time_and_a_chat_can_be_deleted_mid_reply(chat, model):
 
 
 def test_a_full_database_is_explained_and_the_chat_goes_on_afterwards(chat, model):
-    query = chat.current.registry.store.database.rows
+    query = chat.current.registry.chat_list.database.rows
     model.say("Hello.", ["word " * 20_000], "Back.")
     chat.send()
     query("PRAGMA max_page_count = 1")

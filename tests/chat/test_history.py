@@ -9,7 +9,7 @@ from mayirun.chat.registry import ChatRegistry
 from mayirun.chat.updates import read_state
 from mayirun.errors import Refusal
 from mayirun.messages import Text
-from mayirun.store.chats import ChatStore
+from mayirun.store.chat_list import ChatList
 from mayirun.store.database import Database
 from mayirun.store.sessions import OWNER
 
@@ -17,7 +17,7 @@ from mayirun.store.sessions import OWNER
 @pytest.fixture
 def chat(tmp_path):
     with closing(Database(tmp_path / "chats.db")) as database:
-        chat = ChatRegistry(ChatStore(database)).open(OWNER, "longerchat")
+        chat = ChatRegistry(ChatList(database)).open(OWNER, "longerchat")
         with chat.change():
             chat.repo.create()
             for number in range(LONG_CHAT):

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import psutil
 
-from mayirun.execution.control import RunControl
 from mayirun.execution.jobs import Job, RunEnvironment
+from mayirun.execution.run_control import RunControl
 from tests.support.server import wait_for
 
 CONFINED = ["sandbox-exec"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]

@@ -8,9 +8,9 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from mayirun.execution.control import RunControl
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Job, Limits, RunEnvironment
+from mayirun.execution.run_control import RunControl
 from mayirun.execution.sandboxes import landlock
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from mayirun.execution import installer
-from mayirun.execution.control import RunControl
+from mayirun.execution.run_control import RunControl
 from tests.execution.harness import make_environment, notes
 
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from mayirun.execution import pool, supervisor, worker_task
-from mayirun.execution.control import RunControl
+from mayirun.execution.run_control import RunControl
 from tests.execution.harness import MODES, STUCK, Chat, notes, processes_in, text
 from tests.support.server import wait_for
 

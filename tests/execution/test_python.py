@@ -8,8 +8,8 @@ import pytest
 
 from mayirun.errors import Refusal, TooLarge
 from mayirun.execution import worker_task
-from mayirun.execution.control import RunControl
 from mayirun.execution.interpreters import WORKER_CODE
+from mayirun.execution.run_control import RunControl
 from mayirun.messages import Output
 from tests.execution.harness import make_environment, notes, text
 

@@ -117,7 +117,7 @@ def test_imported_code_needs_an_approval_whatever_the_file_claims(chat, model, s
 def test_a_bad_file_is_refused_and_leaves_nothing(chat, tmp_path, content, reason):
     with pytest.raises(Refusal, match=reason):
         bring_in(chat, content if isinstance(content, bytes) else changed(*content))
-    assert chat.chat_service.registry.store.recent(OWNER, 10) == []
+    assert chat.chat_service.registry.chat_list.recent(OWNER, 10) == []
     assert [path for path in (tmp_path / "data/users").rglob("*") if path.is_file()] == []
 
 

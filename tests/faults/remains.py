@@ -8,7 +8,7 @@ import tempfile
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from mayirun.store import format_3
+from mayirun.store import format_3_migration
 
 FORMAT_1 = Path(__file__).parents[1] / "cases" / "format-1"
 OLD_CHAT = "chat000000000001"
@@ -52,7 +52,7 @@ def contents(path):
     digest = hashlib.sha256()
     with inspected(path) as database:
         (version,) = database.execute("PRAGMA user_version").fetchone()
-        for name, function in format_3.SQL_FUNCTIONS.items():
+        for name, function in format_3_migration.SQL_FUNCTIONS.items():
             database.create_function(name, 1, function)
         for selection in _OLD_ROWS:
             columns = selection.format_map(_UNCONVERTED if version < 3 else _CONVERTED)

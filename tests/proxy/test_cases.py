@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mayirun.models.protocol import Content, Finish, NativeCall
 from mayirun.proxy.completions_request import read_completion
-from mayirun.proxy.fields import Fields
+from mayirun.proxy.json_fields import Fields
 from mayirun.proxy.reply_reader import ReplyReader
 from tests.proxy.client import ADD, QUESTION
 from tests.toolcalls.scanning import load

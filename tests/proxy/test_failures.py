@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from mayirun.proxy.api_errors import ApiError
-from mayirun.proxy.monitor import MAX_REQUESTS, RequestMonitor
+from mayirun.proxy.request_monitor import MAX_REQUESTS, RequestMonitor
 from tests.models.streams import sse
 from tests.proxy.client import Client, Proxy, hermes
 from tests.support.model import CRASH, Pause, Raw, Status

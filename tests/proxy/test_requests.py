@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from mayirun.proxy.fields import MAX_BODY
+from mayirun.proxy.json_fields import MAX_BODY
 from tests.proxy.client import ADD, Reply, hermes, tool
 from tests.proxy.test_prompts import HISTORY, IMAGE
 

@@ -5,7 +5,7 @@ import os
 import platformdirs
 
 from mayirun.models.builtin.download import Download
-from mayirun.models.builtin.finder import ModelFinder
+from mayirun.models.builtin.model_finder import ModelFinder
 from mayirun.models.protocol import CancelHandle
 
 SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"

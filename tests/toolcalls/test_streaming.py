@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from mayirun.toolcalls import attempt, dialects
+from mayirun.toolcalls import dialects, parse_attempt
 from mayirun.toolcalls.cursor import StreamCursor
 from mayirun.toolcalls.events import Found, Incomplete, Malformed, PartialCall, Prose
 from mayirun.toolcalls.literals import CLOSERS, MAX_DEPTH
@@ -103,16 +103,16 @@ def test_may_be_whole(text, whole):
 
 @pytest.mark.parametrize("start", [JSON + '"', TAG, ELEMENT, "```python\n"])
 def test_an_oversized_call_is_refused_before_it_ends(start):
-    events = chat_scanner().feed(start + " " * attempt.MAX_CALL)
+    events = chat_scanner().feed(start + " " * parse_attempt.MAX_CALL)
     (outcome,) = outcomes(events)
     assert "longer than 1,000,000 characters" in outcome.problem
-    assert len(outcome.raw) == attempt.MAX_CALL
+    assert len(outcome.raw) == parse_attempt.MAX_CALL
     assert text_of(events) == " " * len(start)
 
 
 @pytest.mark.parametrize("start", [JSON + '"', TAG, ELEMENT, "```python\n"])
 def test_the_rest_of_an_oversized_call_holds_no_call(start, monkeypatch):
-    monkeypatch.setattr(attempt, "MAX_CALL", 100)
+    monkeypatch.setattr(parse_attempt, "MAX_CALL", 100)
     events = scan_every_way(start + "x" * 100 + f"<tool_call>{CALL}</tool_call>")
     assert [type(event) for event in events] == [PartialCall, Malformed, Prose]
 

@@ -13,11 +13,7 @@ from mayirun.chat.steps import ReplyStep
 from mayirun.errors import Refusal, TooLarge
 from mayirun.messages import ChatInfo, File, Message, Note, image_type
 from mayirun.models.profiles import ModelProfiles, Profile
-from mayirun.models.protocol import (
-    Request,
-    ToolsUnsupported,
-    WindowExceeded,
-)
+from mayirun.models.protocol import Request, ToolsUnsupported, WindowExceeded
 from mayirun.models.queue import ModelQueue, Ticket
 from mayirun.models.servers import ModelServers
 from mayirun.models.warmup import ModelWarmer

@@ -38,7 +38,7 @@ class OpenChat:
             cache.clear() if message is None else cache.pop(message, None)
             viewers.mark_changed(message)
 
-        self._cache, self.repo = cache, ChatRepository(registry.store.database, owner, chat_id, changed)
+        self._cache, self.repo = cache, ChatRepository(registry.chat_list.database, owner, chat_id, changed)
 
     def history(self) -> list[Message]:
         """The branch in view, oldest first."""

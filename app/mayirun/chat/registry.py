@@ -7,14 +7,14 @@ from weakref import WeakValueDictionary
 
 from mayirun.chat.open_chat import OpenChat
 from mayirun.messages import new_id
-from mayirun.store.chats import ChatStore
+from mayirun.store.chat_list import ChatList
 
 CHAT_ID_LENGTH = 16
 
 
 class ChatRegistry:
-    def __init__(self, store: ChatStore) -> None:
-        self.store = store
+    def __init__(self, chat_list: ChatList) -> None:
+        self.chat_list = chat_list
         self.observers: list[
             Callable[[OpenChat], None]
         ] = []  # Called under a chat's lock, after each change.
@@ -34,7 +34,7 @@ class ChatRegistry:
             return [chat for chat in self._chats.values() if owner in (None, chat.owner)]
 
     def with_active_turn(self) -> list[OpenChat]:
-        return [self.open(info.owner, info.id) for info in self.store.with_active_turn()]
+        return [self.open(info.owner, info.id) for info in self.chat_list.with_active_turn()]
 
     def revision(self, owner: int) -> str:
         """Differs once anything of this owner's has changed, and after a restart."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Literal
 
-from mayirun.execution.control import RunControl
 from mayirun.execution.jobs import Progress
+from mayirun.execution.run_control import RunControl
 from mayirun.messages import Call
 from mayirun.models.protocol import CancelHandle, Chunk
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 
 from mayirun.errors import Refusal
-from mayirun.execution.control import RunControl
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Job, RunEnvironment
+from mayirun.execution.run_control import RunControl
 from mayirun.messages import Language
-from mayirun.models.builtin.finder import ModelFinder, require_engine
+from mayirun.models.builtin.model_finder import ModelFinder, require_engine
 from mayirun.models.profiles import ModelProfiles, Profile
 from mayirun.models.protocol import Backend
 from mayirun.models.servers import ModelServers, choose

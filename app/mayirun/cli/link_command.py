@@ -5,7 +5,7 @@ from urllib.parse import quote, urlsplit
 from mayirun.errors import Refusal
 from mayirun.settings import Settings
 from mayirun.store.data_dir import DataDir
-from mayirun.web.addresses import local_url, shared_urls
+from mayirun.web.network_addresses import local_url, shared_urls
 
 
 def sign_in_link(settings: Settings, for_this_machine: bool = False) -> str:

@@ -9,9 +9,9 @@ import click
 from mayirun.cli.model_download import get_ready
 from mayirun.errors import Refusal
 from mayirun.models.servers import ModelServers
-from mayirun.proxy.monitor import MAX_REQUESTS
+from mayirun.proxy.request_monitor import MAX_REQUESTS
 from mayirun.settings import Settings
-from mayirun.web.addresses import is_loopback, local_url
+from mayirun.web.network_addresses import is_loopback, local_url
 from mayirun.web.proxy_app import create_proxy_app
 from mayirun.web.server import listen, load_certificate, serve
 

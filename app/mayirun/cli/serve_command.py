@@ -10,12 +10,12 @@ import click
 
 from mayirun.cli.link_command import sign_in_link
 from mayirun.errors import Refusal
-from mayirun.proxy.monitor import MAX_REQUESTS
+from mayirun.proxy.request_monitor import MAX_REQUESTS
 from mayirun.settings import Settings
 from mayirun.store.data_dir import DataDir
-from mayirun.web.addresses import local_url, shared_urls
 from mayirun.web.app import create_app
 from mayirun.web.auth.connections import MAX_SOCKETS
+from mayirun.web.network_addresses import local_url, shared_urls
 from mayirun.web.server import listen, load_certificate, serve
 from mayirun.wiring import Services, wire
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.execution import spare_folders
-from mayirun.execution.control import RunControl, Stopped
 from mayirun.execution.installer import Installation
 from mayirun.execution.interpreters import find_deno
 from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment, TableSource
@@ -19,6 +18,7 @@ from mayirun.execution.output import OutputBuffer
 from mayirun.execution.pool import CLOSING, WorkerPool, WorkerSlot
 from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.run import FailedLoads, Run
+from mayirun.execution.run_control import RunControl, Stopped
 from mayirun.execution.sandboxes.choice import Sandbox
 from mayirun.execution.starter import WorkerStarter
 from mayirun.messages import Language, Table

@@ -17,12 +17,12 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from mayirun.errors import Refusal
-from mayirun.execution import missing
-from mayirun.execution.control import RunControl
+from mayirun.execution import failure_causes
 from mayirun.execution.interpreters import PythonInstallation
 from mayirun.execution.jobs import Outcome, RunEnvironment
-from mayirun.execution.process import Command, Process, make_scratch
 from mayirun.execution.progress import ProgressReporter
+from mayirun.execution.run_control import RunControl
+from mayirun.execution.supervised_process import Command, Process, make_scratch
 from mayirun.execution.worker_connection import WorkerConnection, WorkerExited
 
 TIMEOUT = 15 * 60.0  # seconds
@@ -44,7 +44,7 @@ class Installation:
 
     def install(self, package: str, python: PythonInstallation) -> Outcome:
         """To be called for one site folder at a time."""
-        if not missing.is_package_name(package):
+        if not failure_causes.is_package_name(package):
             raise Refusal(f"{package[:100]!r} is not a package name. Use letters, digits, '.', '-' and '_'.")
         site = self._run_env.site
         site.mkdir(parents=True, exist_ok=True)
@@ -119,7 +119,7 @@ def _versions(folders: Iterable[Path]) -> dict[str, str]:
     versions: dict[str, str] = {}
     for distribution in importlib.metadata.distributions(path=[str(folder) for folder in folders]):
         fields = distribution.metadata.json
-        if isinstance(name := fields.get("name"), str) and missing.is_package_name(name):
+        if isinstance(name := fields.get("name"), str) and failure_causes.is_package_name(name):
             versions.setdefault(_canonical(name), str(fields.get("version")))
     return versions
 

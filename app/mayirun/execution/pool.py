@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mayirun.errors import Refusal
-from mayirun.execution.control import RunControl
 from mayirun.execution.jobs import Limits
+from mayirun.execution.run_control import RunControl
 from mayirun.execution.worker_connection import WorkerConnection
 
 WAIT_TIMEOUT = 60.0  # seconds to wait for a busy slot

@@ -5,14 +5,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from mayirun.errors import Refusal
-from mayirun.execution import missing
-from mayirun.execution.control import RunControl, Stopped
+from mayirun.execution import failure_causes
 from mayirun.execution.jobs import Job, Limits, Outcome, RunEnvironment, TableSource
 from mayirun.execution.limits import disk_note, memory_note
 from mayirun.execution.output import MAX_DISPLAYS, OutputBuffer
 from mayirun.execution.pool import WorkerSlot
 from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
+from mayirun.execution.run_control import RunControl, Stopped
 from mayirun.execution.starter import WorkerStarter
 from mayirun.execution.worker_connection import WorkerConnection
 from mayirun.execution.worker_task import TaskResult, WorkerTask
@@ -136,8 +136,8 @@ class Run:
         saved = done["saved"][: 4 * MAX_DISPLAYS] if isinstance(done.get("saved"), list) else []
         return replace(
             outcome,
-            missing_package=missing.package_for(_text(done, "missing")) if failed else "",
-            wanted_network=offline and missing.needed_network(outcome.outputs, failed=failed),
+            missing_package=failure_causes.package_for(_text(done, "missing")) if failed else "",
+            wanted_network=offline and failure_causes.needed_network(outcome.outputs, failed=failed),
             shown_files=tuple(name for name in saved if _is_inside(name)),
         )
 

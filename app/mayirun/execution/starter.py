@@ -12,9 +12,9 @@ from mayirun.execution import supervisor
 from mayirun.execution.interpreters import WORKER_CODE, PythonInstallation, find_deno, inspect_python
 from mayirun.execution.jobs import Limits, RunEnvironment
 from mayirun.execution.limits import MB
-from mayirun.execution.process import REPLY_FIFO, Process, make_scratch
 from mayirun.execution.sandboxes.access import allow
 from mayirun.execution.sandboxes.choice import NAMES, Confine, Sandbox, choose, unconfined
+from mayirun.execution.supervised_process import REPLY_FIFO, Process, make_scratch
 from mayirun.execution.worker_connection import WorkerConnection
 
 CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "DENO_CERT")

@@ -12,12 +12,12 @@ import psutil
 
 from mayirun.errors import Refusal
 from mayirun.execution import protocol
-from mayirun.execution.control import RunControl
 from mayirun.execution.jobs import RunEnvironment, TableSource
 from mayirun.execution.output import Stream
-from mayirun.execution.process import Process
 from mayirun.execution.process_tree import ProcessTree
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
+from mayirun.execution.run_control import RunControl
+from mayirun.execution.supervised_process import Process
 from mayirun.execution.supervisor import remove_scratch
 
 Writer = Callable[[Stream, bytes], None]

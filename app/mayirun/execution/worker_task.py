@@ -15,11 +15,11 @@ from typing import Any
 
 from mayirun.errors import Refusal
 from mayirun.execution import protocol
-from mayirun.execution.control import RunControl
 from mayirun.execution.jobs import Limits, State
 from mayirun.execution.limits import LimitChecker, LimitExceeded
 from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage, expect
+from mayirun.execution.run_control import RunControl
 from mayirun.execution.worker_connection import WorkerConnection, WorkerExited
 from mayirun.messages import Output
 

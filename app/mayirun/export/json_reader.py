@@ -24,7 +24,7 @@ from mayirun.export.json_format import (
 )
 from mayirun.messages import TOOL_NAMES, Call, File, Message, RunState, new_id
 from mayirun.settings import MB
-from mayirun.store import codec, format_3
+from mayirun.store import codec, format_3_migration
 from mayirun.workspace import safe_paths
 from mayirun.workspace.folder import MAX_DEPTH, MAX_NAME_BYTES
 
@@ -132,7 +132,7 @@ def _message(given: JsonMessage, where: str, imported: ImportedChat, digests: se
         if not all(map(_IMAGE_NAME.fullmatch, call.images)):
             raise invalid(f"each name in {where}.calls.{at}.images", "like image-1.png")
         calls.append(_call(call, imported, digests))
-    parts = [format_3.part(asdict(part)) for part in given.parts]
+    parts = [format_3_migration.part(asdict(part)) for part in given.parts]
     file = given.file and _attachment(given.file, f"{where}.file", imported)
     message = codec.build(Message, dict(given, parts=parts, calls=calls, file=file))
     if len(message.slips) > MAX_IN_MESSAGE or any(len(text) > 100 for slip in message.slips for text in slip):
@@ -146,7 +146,7 @@ def _call(given: JsonCall, imported: ImportedChat, digests: set[str]) -> Call:
         output.image = output.image if output.image in given.images else ""
     # Only the newest version of a file comes along.
     stated.changes = [each if each.digest in digests else replace(each, digest="") for each in stated.changes]
-    result = format_3.result(stated.model_dump())
+    result = format_3_migration.result(stated.model_dump())
     for note, kind in zip(result["notes"], stated.note_kinds, strict=False):
         note["kind"] = kind
     values = dict(given, tool=TOOL_NAMES[given.language], arguments={"code": given.code}, result=result)

@@ -11,14 +11,14 @@ from collections.abc import Callable, Generator, Mapping
 
 import platformdirs
 
-from mayirun.models.builtin.finder import ModelFinder
 from mayirun.models.builtin.llama_server import LlamaServer
+from mayirun.models.builtin.model_finder import ModelFinder
 from mayirun.models.builtin.names import is_for_engine
 from mayirun.models.ollama import OllamaBackend
 from mayirun.models.openai import OpenAIBackend
 from mayirun.models.protocol import CancelHandle, Chunk, ModelError, ModelInfo, Request
 from mayirun.models.setup import Setup
-from mayirun.models.upstream import OLLAMA_PORT, backend_for
+from mayirun.models.upstream_address import OLLAMA_PORT, backend_for
 from mayirun.settings import Settings
 
 USUAL_OLLAMA = ("127.0.0.1", OLLAMA_PORT)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mayirun.proxy.api_errors import invalid
-from mayirun.proxy.fields import Fields
+from mayirun.proxy.json_fields import Fields
 from mayirun.proxy.schemas import DeclaredTool, self_contained
 
 MAX_MESSAGES = 10_000  # Also the most parts or calls in one.

@@ -9,7 +9,7 @@ from typing import Any
 from mayirun.models.protocol import Content, Finish, NativeCall, Reasoning
 from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.completions_request import ClientRequest, is_legacy
-from mayirun.proxy.fields import Fields
+from mayirun.proxy.json_fields import Fields
 
 Part = Content | Reasoning | NativeCall
 

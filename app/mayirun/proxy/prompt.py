@@ -10,8 +10,8 @@ from itertools import groupby
 from typing import Any
 
 from mayirun.proxy.completions_request import ApiMessage, ClientRequest
-from mayirun.proxy.fields import read_object
-from mayirun.proxy.signatures import as_json, signature
+from mayirun.proxy.json_fields import read_object
+from mayirun.proxy.tool_signatures import as_json, signature
 
 WORDING: dict[str, str] = tomllib.loads(files(__package__).joinpath("prompts.toml").read_text("utf-8"))
 

@@ -16,13 +16,13 @@ from mayirun.models.protocol import (
     Request,
     ToolsUnsupported,
 )
-from mayirun.proxy import plans
+from mayirun.proxy import request_plans
 from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.completions_request import ApiMessage, ClientRequest
-from mayirun.proxy.monitor import MonitoredRequest
-from mayirun.proxy.plans import RequestPlan
 from mayirun.proxy.prompt import WORDING
 from mayirun.proxy.reply_reader import Piece, ReplyReader
+from mayirun.proxy.request_monitor import MonitoredRequest
+from mayirun.proxy.request_plans import RequestPlan
 from mayirun.settings import Settings
 
 
@@ -42,13 +42,13 @@ class Relay:
         is_native = (
             client_request.tools and can_enforce and self.profiles.takes_proxy_tools(client_request.model)
         )
-        plan = RequestPlan(native=True) if is_native else plans.in_prompt(client_request)
+        plan = RequestPlan(native=True) if is_native else request_plans.in_prompt(client_request)
         reader = ReplyReader(client_request)
         plan = yield from self._attempt(plan, client_request.messages, reader)
         finishes = [reader.finish]
         if complaint := _complaint(client_request, reader):
             if plan.native and client_request.must_call:
-                plan = plans.in_prompt(client_request)
+                plan = request_plans.in_prompt(client_request)
             again = [
                 {"role": "assistant", "content": reader.text or "..."},
                 {"role": "user", "content": complaint},
@@ -67,12 +67,12 @@ class Relay:
     ) -> Generator[Piece, None, RequestPlan]:
         """Returns the plan that the server accepted."""
         while True:
-            chunks = self._stream(plans.request_for(self.client_request, plan, messages))
+            chunks = self._stream(request_plans.request_for(self.client_request, plan, messages))
             try:
                 first = next(chunks)
                 break
             except ModelError as error:
-                if not (fallback := plans.after_refusal(plan, self.client_request, error)):
+                if not (fallback := request_plans.after_refusal(plan, self.client_request, error)):
                     raise
                 if plan.native and isinstance(error, ToolsUnsupported):
                     self.profiles.refused_proxy_tools(self.client_request.model)

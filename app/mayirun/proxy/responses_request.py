@@ -5,7 +5,7 @@ from typing import Any
 from mayirun.proxy import completions_request as completions
 from mayirun.proxy.api_errors import invalid
 from mayirun.proxy.completions_request import MAX_MESSAGES, MAX_TOOLS, ApiMessage, ClientRequest
-from mayirun.proxy.fields import Fields
+from mayirun.proxy.json_fields import Fields
 
 NOTHING_STORED = (
     "needs stored responses, and mayirun stores none; set `store` to false and send all of `input`"

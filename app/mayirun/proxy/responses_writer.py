@@ -11,7 +11,7 @@ from mayirun.models.protocol import Content, Finish, NativeCall, Reasoning
 from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.completions_request import ClientRequest
 from mayirun.proxy.completions_writer import Part
-from mayirun.proxy.fields import Fields
+from mayirun.proxy.json_fields import Fields
 
 _ECHOED: dict[str, Any] = {
     **dict.fromkeys(["instructions", "max_output_tokens", "temperature", "top_p", "reasoning"]),

@@ -13,13 +13,13 @@ from werkzeug.exceptions import HTTPException
 from mayirun.errors import Busy
 from mayirun.models.profiles import ModelProfiles
 from mayirun.models.protocol import Backend, Content, Finish, NativeCall, Reasoning
-from mayirun.proxy import fields
+from mayirun.proxy import json_fields
 from mayirun.proxy.api_errors import ApiError, as_api_error, invalid
 from mayirun.proxy.completions_request import ClientRequest, read_completion
 from mayirun.proxy.completions_writer import CompletionWriter, Part
-from mayirun.proxy.monitor import MonitoredRequest, RequestMonitor
 from mayirun.proxy.relay import Relay
 from mayirun.proxy.reply_reader import Piece
+from mayirun.proxy.request_monitor import MonitoredRequest, RequestMonitor
 from mayirun.proxy.responses_request import NOTHING_STORED, read_response
 from mayirun.proxy.responses_writer import ResponseWriter
 from mayirun.settings import Settings
@@ -116,12 +116,12 @@ def _model(name: str) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": 0, "owned_by": "mayirun"}
 
 
-def _body() -> fields.Fields:
-    if (request.content_length or 0) > fields.MAX_BODY:
-        raise fields.too_large()
+def _body() -> json_fields.Fields:
+    if (request.content_length or 0) > json_fields.MAX_BODY:
+        raise json_fields.too_large()
     # A body of unknown length is cut at this limit without a word, so one byte more shows that it was over.
-    request.max_content_length = fields.MAX_BODY + 1
-    return fields.parse(request.get_data(cache=False))
+    request.max_content_length = json_fields.MAX_BODY + 1
+    return json_fields.parse(request.get_data(cache=False))
 
 
 def _gather(pieces: Iterable[Piece | Finish]) -> tuple[list[Part], Finish]:

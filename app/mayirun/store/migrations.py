@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from mayirun.errors import Refusal
-from mayirun.store import format_3
+from mayirun.store import format_3_migration
 
 MIGRATIONS: Sequence[str] = (
     """
@@ -205,7 +205,7 @@ def migrate(connection: sqlite3.Connection, path: Path, migrations: Sequence[str
         return
     if version:
         _back_up(connection, Path(f"{path}.v{version}.backup"))
-    for name, function in format_3.SQL_FUNCTIONS.items():
+    for name, function in format_3_migration.SQL_FUNCTIONS.items():
         connection.create_function(name, 1, function)
     steps = ";".join(migrations[version:])
     try:

@@ -8,10 +8,10 @@ To add one, add a row to `MARKED` and, if no reader here fits, a small function.
 import re
 
 from mayirun.toolcalls import xml_calls
-from mayirun.toolcalls.attempt import NAME, NotACall, ParseAttempt, Reader
 from mayirun.toolcalls.cursor import Reading
 from mayirun.toolcalls.json_calls import call_sequence, close_fence, json_arguments, open_fence
 from mayirun.toolcalls.literals import CLOSERS, UnfinishedLiteral, expect
+from mayirun.toolcalls.parse_attempt import NAME, NotACall, ParseAttempt, Reader
 from mayirun.toolcalls.xml_calls import element_arguments
 
 _DEEPSEEK_SEPARATOR = "<｜tool▁sep｜>"

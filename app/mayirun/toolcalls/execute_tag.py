@@ -8,10 +8,10 @@ import html
 import re
 from contextlib import suppress
 
-from mayirun.toolcalls.attempt import NotACall, ParseAttempt
 from mayirun.toolcalls.cursor import CallTooLong, Reading, StreamCursor
 from mayirun.toolcalls.events import Found
 from mayirun.toolcalls.literals import BadLiteral, UnfinishedLiteral, expect
+from mayirun.toolcalls.parse_attempt import NotACall, ParseAttempt
 from mayirun.toolcalls.quotes import QuoteTracker, is_javascript
 
 OPENER = "<execute-tool"

@@ -9,10 +9,10 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 
-from mayirun.toolcalls.attempt import ParseAttempt
 from mayirun.toolcalls.cursor import CallTooLong, Reading, Sink, StreamCursor
 from mayirun.toolcalls.events import Found, PartialCall
 from mayirun.toolcalls.literals import UnfinishedLiteral
+from mayirun.toolcalls.parse_attempt import ParseAttempt
 from mayirun.toolcalls.quotes import QuoteTracker, is_javascript
 
 MAX_INFO = 200  # The rest of an opening fence's line.

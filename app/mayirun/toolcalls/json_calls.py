@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import Any
 
 from mayirun.toolcalls.arguments import typed_arguments
-from mayirun.toolcalls.attempt import NAME, NotACall, ParseAttempt
 from mayirun.toolcalls.cursor import Reading, StreamCursor
 from mayirun.toolcalls.literals import (
     CLOSERS,
@@ -17,6 +16,7 @@ from mayirun.toolcalls.literals import (
     store,
     value,
 )
+from mayirun.toolcalls.parse_attempt import NAME, NotACall, ParseAttempt
 
 _NAME_KEYS = ("name", "function", "tool", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")

@@ -11,12 +11,12 @@ from types import MappingProxyType
 
 from mayirun.toolcalls import dialects
 from mayirun.toolcalls.arguments import Schema
-from mayirun.toolcalls.attempt import ParseAttempt, Reader
 from mayirun.toolcalls.cursor import CallTooLong, Reading, StreamCursor
 from mayirun.toolcalls.events import Event, Prose, Thought, ThoughtUnclosed, WasThought
 from mayirun.toolcalls.execute_tag import OPENER, read_tag
 from mayirun.toolcalls.fences import CodeBlock, Fence, opening_fence, skip_ordinary
 from mayirun.toolcalls.literals import CLOSERS
+from mayirun.toolcalls.parse_attempt import ParseAttempt, Reader
 
 MAX_QUOTED = 2_000  # How far to look for the end of inline code that holds a marker.
 MAX_HEADER = 300  # Of a harmony message.

@@ -7,9 +7,9 @@ or nothing does.
 from contextlib import suppress
 from dataclasses import dataclass
 
-from mayirun.toolcalls.attempt import NAME, ParseAttempt
 from mayirun.toolcalls.cursor import Reading
 from mayirun.toolcalls.literals import CLOSERS, BadLiteral, UnfinishedLiteral, expect, read_json
+from mayirun.toolcalls.parse_attempt import NAME, ParseAttempt
 
 MAX_NAME = 100
 _NEXT_CALL = ("<tool_call>", "<function=", "<｜DSML｜invoke")

@@ -27,9 +27,9 @@ from mayirun.web.routes import (
     share,
     socket,
     tools,
-    watch,
+    watch_link,
 )
-from mayirun.web.routes.api_queue import queued
+from mayirun.web.routes.proxy_queue import queued
 from mayirun.wiring import Services
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def create_app(services: Services) -> Flask:
     access.install(app, services.settings)
     preloading.install(app)
     chat_page = (chats, messages, cards, files, exports, models, socket)
-    for module in (*chat_page, assets, tools, data, account, share, inbox, watch):
+    for module in (*chat_page, assets, tools, data, account, share, inbox, watch_link):
         app.register_blueprint(module.routes)
     app.register_blueprint(
         proxy.blueprint(services.settings, services.servers, services.requester.profiles, queued)

@@ -3,7 +3,7 @@
 import pytest
 
 from mayirun.errors import Refusal
-from mayirun.models.builtin import finder, threads
+from mayirun.models.builtin import model_finder, threads
 from mayirun.models.builtin.names import ModelReference
 from mayirun.models.protocol import ModelError
 from tests.models.builtin import tiny
@@ -117,7 +117,7 @@ def test_a_wrong_model_setting_is_refused_at_the_start(machine):
 
 
 def test_without_the_engine_no_download_is_offered(machine, monkeypatch):
-    monkeypatch.setattr(finder, "find_spec", lambda name: None)
+    monkeypatch.setattr(model_finder, "find_spec", lambda name: None)
     with pytest.raises(ModelError, match="start Ollama"):
         machine.servers().await_ready(lambda: False, lambda _: None)
     assert machine.hub.requests == []

@@ -3,9 +3,9 @@
 import shutil
 
 from mayirun.errors import Refusal
-from mayirun.execution.process import Command
 from mayirun.execution.sandboxes import seccomp
 from mayirun.execution.sandboxes.access import Access
+from mayirun.execution.supervised_process import Command
 from mayirun.execution.supervisor import DATA_FD
 
 FIX = (

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.execution.interpreters import PythonInstallation
-from mayirun.execution.process import Command, Process, make_scratch
 from mayirun.execution.sandboxes import bubblewrap, landlock, seatbelt
 from mayirun.execution.sandboxes.access import Access, allow
+from mayirun.execution.supervised_process import Command, Process, make_scratch
 
 Confine = Callable[[tuple[str, ...], Access], Command]
 

@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 from mayirun.errors import Refusal
-from mayirun.execution.process import Command
 from mayirun.execution.sandboxes import seccomp
 from mayirun.execution.sandboxes.access import Access
+from mayirun.execution.supervised_process import Command
 from mayirun.execution.supervisor import LANDLOCK_CREATE_RULESET, call_libc
 
 FIX = "Use Linux 5.13 or later on x86-64 or arm64, with `landlock` among the kernel's security modules."

@@ -6,8 +6,8 @@ Paths are passed as parameters and never written into the profile, so no file na
 from pathlib import Path
 
 from mayirun.errors import Refusal
-from mayirun.execution.process import Command
 from mayirun.execution.sandboxes.access import Access
+from mayirun.execution.supervised_process import Command
 
 FIX = "It comes with macOS, and cannot start inside another sandbox: start mayirun from a plain terminal."
 PROGRAM = Path("/usr/bin/sandbox-exec")

@@ -18,8 +18,8 @@ from dataclasses import replace
 from mayirun.errors import Refusal
 from mayirun.models.builtin import threads
 from mayirun.models.builtin.download import Download, DownloadCancelled
-from mayirun.models.builtin.finder import LocalModel, ModelFinder, require_engine
 from mayirun.models.builtin.hugging_face import DownloadPlan, ModelUnavailable
+from mayirun.models.builtin.model_finder import LocalModel, ModelFinder, require_engine
 from mayirun.models.builtin.names import ModelReference
 from mayirun.models.builtin.subprocesses import child
 from mayirun.models.openai import OpenAIBackend

@@ -140,9 +140,9 @@ def _check_invited(checks: RequestChecks) -> None:
 
 
 def _check_watcher(checks: RequestChecks) -> None:
-    store, secret = services().chat_service.registry.store, (request.view_args or {})["secret"]
-    g.user, g.watched = None, checks.look_up(secret, store.shared)
-    g.is_allowed = lambda: store.shared(secret) is not None
+    chats, secret = services().chat_service.registry.chat_list, (request.view_args or {})["secret"]
+    g.user, g.watched = None, checks.look_up(secret, chats.shared)
+    g.is_allowed = lambda: chats.shared(secret) is not None
     if not g.watched:
         raise NotFound("This chat is not shared, or no longer; ask for a new link.")
 

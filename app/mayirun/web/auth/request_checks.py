@@ -14,8 +14,8 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 
 from mayirun.errors import Refusal
 from mayirun.settings import Settings
-from mayirun.web.addresses import WILDCARDS, interfaces, is_loopback
 from mayirun.web.auth.rate_limits import GuessLimiter
+from mayirun.web.network_addresses import WILDCARDS, interfaces, is_loopback
 
 T = TypeVar("T")
 REREAD_SECONDS = 5  # A laptop's address changes with its network.

@@ -12,7 +12,7 @@ from mayirun.invisible_text import has_hidden_characters
 from mayirun.store.search import END, START
 from mayirun.userdata.csv_export import plain
 from mayirun.userdata.tools import computes_a_name
-from mayirun.web import links
+from mayirun.web import share_links
 from mayirun.web.render import highlight, markdown
 from mayirun.web.routes import assets
 from mayirun.web.routes.files import is_image, media_type
@@ -58,7 +58,7 @@ def install(environment: Environment) -> None:
         sanitised=sanitised,
         sentence=sentence,
         excerpt=excerpt,
-        qr_code=links.qr_code,
+        qr_code=share_links.qr_code,
         media_type=media_type,
         path=quote,
         plain=plain,

@@ -4,7 +4,7 @@ from flask import Blueprint, Response, g, redirect, render_template, request
 from werkzeug.wrappers import Response as BaseResponse
 
 from mayirun.errors import Conflict, NotFound, Refusal
-from mayirun.web import links
+from mayirun.web import share_links
 from mayirun.web.auth.access import invited, session_secret, sign_in, signed_in
 from mayirun.web.context import connections, macros, reloaded, services
 from mayirun.web.render.sidebar import sidebar_values
@@ -55,7 +55,7 @@ def page() -> str:
     return render_template(
         "account.html",
         keys=_keys(),
-        api=links.for_others("/v1"),
+        api=share_links.for_others("/v1"),
         used=services().chat_service.files.quota.used(g.user),
         allowed=services().settings.guest_disk,
         **sidebar_values("account"),
@@ -72,7 +72,7 @@ def rename() -> Response:
 @routes.post("/account/device")
 @signed_in
 def device_link() -> str:
-    link = links.for_others(f"/join/{services().guests.device_link(g.user)}")
+    link = share_links.for_others(f"/join/{services().guests.device_link(g.user)}")
     return str(macros("people.html").device_link(link, "you"))
 
 

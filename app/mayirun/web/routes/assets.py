@@ -16,9 +16,9 @@ _THREAD = ("thread.js", "growing.js")
 BUNDLES = {
     "chat.js": (*_SCRIPTS, "sidebar.js", *_THREAD, "composer.js", "cards.js", "edits.js", "uploads.js"),
     "watch.js": (*_SCRIPTS, *_THREAD),
-    "sheet.js": (*_SCRIPTS, "sidebar.js", "inbox.js"),
+    "form_page.js": (*_SCRIPTS, "sidebar.js", "inbox.js"),
     "chat.css": ("page.css", "thread.css", "card.css", "composer.css"),
-    "sheet.css": ("page.css", "card.css", "sheet.css"),
+    "form_page.css": ("page.css", "card.css", "form_page.css"),
 }
 
 

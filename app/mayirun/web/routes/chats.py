@@ -9,7 +9,7 @@ from mayirun.errors import NotFound
 from mayirun.messages import ChatInfo
 from mayirun.settings import MB
 from mayirun.store.chat_repository import GONE
-from mayirun.web import links
+from mayirun.web import share_links
 from mayirun.web.auth.access import public, signed_in
 from mayirun.web.context import accepted, chat_service, connections, macros, own_chat, services
 from mayirun.web.render.page_updater import PageUpdater
@@ -93,7 +93,7 @@ def warm(chat_id: str) -> Response:
 @signed_in
 def show_options(chat_id: str) -> str:
     found = own_chat(chat_id).repo.find_info() or ChatInfo(chat_id, g.user)
-    return str(macros("options.html").options(found, links.for_others(f"/w/{found.shared}")))
+    return str(macros("options.html").options(found, share_links.for_others(f"/w/{found.shared}")))
 
 
 @routes.post("/c/<id:chat_id>/options")
@@ -111,7 +111,7 @@ def share(chat_id: str) -> str:
     options.share(own_chat(chat_id), request.args.get("on") == "true")
     connections().recheck(g.user)
     found = own_chat(chat_id).repo.info()
-    return str(macros("options.html").sharing(found, links.for_others(f"/w/{found.shared}")))
+    return str(macros("options.html").sharing(found, share_links.for_others(f"/w/{found.shared}")))
 
 
 @routes.post("/c/<id:chat_id>/messages")

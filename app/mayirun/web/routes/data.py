@@ -87,7 +87,7 @@ def query() -> str:
     if not sql.strip():
         raise Refusal("Type a query first.")
     with _reader() as reader:
-        return render_template("rows.html", result=reader.query(sql), limit=MAX_SHOWN, query=sql)
+        return render_template("query_rows.html", result=reader.query(sql), limit=MAX_SHOWN, query=sql)
 
 
 @routes.route("/csv", methods=["GET", "POST"])

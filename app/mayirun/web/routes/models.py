@@ -51,5 +51,5 @@ def _chosen(wanted: str, names: list[str]) -> str:
             return listed
         if name and (name == named or not names):
             return name
-    used = (info.model for info in chat_service().registry.store.recent(g.user, 10))
+    used = (info.model for info in chat_service().registry.chat_list.recent(g.user, 10))
     return next((name for name in used if name in names), names[0] if names else "")

@@ -4,7 +4,7 @@ from flask import Blueprint, Response, g, render_template, request
 
 from mayirun.errors import Refusal
 from mayirun.store.sessions import OWNER
-from mayirun.web import links
+from mayirun.web import share_links
 from mayirun.web.auth.access import owner_only
 from mayirun.web.context import accepted, connections, macros, reloaded, services
 from mayirun.web.render.sidebar import sidebar_values
@@ -25,8 +25,8 @@ def page() -> str:
     people = services().guests.people
     return render_template(
         "share.html",
-        addresses=links.shared_urls(),
-        address=links.for_others(""),
+        addresses=share_links.shared_urls(),
+        address=share_links.for_others(""),
         invitations=[one for one in people.credentials(OWNER, "invitation") if one.is_valid],
         guests=_guests(),
         guests_approve=people.guests_approve(),
@@ -79,7 +79,7 @@ def readmit(person: int) -> str:
     guests = services().guests
     guest = guests.guest(person)
     guests.people.readmit(person)
-    link = links.for_others(f"/join/{guests.device_link(person)}")
+    link = share_links.for_others(f"/join/{guests.device_link(person)}")
     return str(macros("people.html").device_link(link, guest.name))
 
 

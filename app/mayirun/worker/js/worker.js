@@ -2,7 +2,7 @@
 
 import { compile } from "./block.js";
 import { awaitCode, call, exit, request, send, writeAll } from "./channel.js";
-import { explain, readable } from "./readable.js";
+import { explain, readable } from "./format_value.js";
 import { sql } from "./sql.js";
 import { makeGetTool } from "./tools.js";
 

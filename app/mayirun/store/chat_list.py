@@ -5,7 +5,7 @@ from mayirun.store import codec
 from mayirun.store.database import Database
 
 
-class ChatStore:
+class ChatList:
     def __init__(self, database: Database) -> None:
         self.database = database
 

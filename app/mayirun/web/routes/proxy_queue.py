@@ -7,7 +7,7 @@ from flask import g
 
 from mayirun.models.queue import Ticket
 from mayirun.proxy.api_errors import ApiError
-from mayirun.proxy.monitor import MonitoredRequest
+from mayirun.proxy.request_monitor import MonitoredRequest
 from mayirun.web.auth.connections import OpenConnection
 from mayirun.web.context import connections, services
 

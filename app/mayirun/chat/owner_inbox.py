@@ -10,7 +10,7 @@ from mayirun.chat.registry import ChatRegistry
 from mayirun.store.sessions import OWNER
 
 
-class Inbox:
+class OwnerInbox:
     def __init__(self, registry: ChatRegistry, gate: Gate) -> None:
         self._registry, self._gate = registry, gate
         self._lock = threading.Lock()
