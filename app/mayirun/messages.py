@@ -12,7 +12,6 @@ from typing import Any, Literal
 
 Language = Literal["python", "javascript"]
 OutputKind = Literal["stdout", "stderr", "input", "password", "value", "display", "error", "omitted"]
-ColumnType = Literal["text", "integer", "number", "date", "datetime", "time", "boolean"]
 NoteKind = Literal[
     "plain",
     # In a message.
@@ -113,7 +112,7 @@ class Change:
 @dataclass(frozen=True)
 class Column:
     name: str
-    type: ColumnType
+    type: str  # text, integer, number, date, datetime, time or boolean; in an imported chat, anything.
     missing: int = 0
     values: tuple[str, ...] = ()  # Every distinct value of a text column that has only a few.
 
@@ -158,9 +157,8 @@ class File:
 
     @property
     def guessed(self) -> dict[str, Any]:
-        """How it was last read. Later readings repeat that, even if a newer release would guess otherwise."""
-        table = self.tables[0] if self.tables else None
-        return {"size": self.size, "encoding": table.encoding, "separator": table.separator} if table else {}
+        """Its encoding when last read. Later readings keep that, even if a newer release would guess otherwise."""
+        return {"size": self.size, "encoding": self.tables[0].encoding} if self.tables else {}
 
 
 @dataclass(frozen=True)

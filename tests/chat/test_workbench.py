@@ -2,6 +2,7 @@
 
 import io
 import re
+from dataclasses import replace
 
 import openpyxl
 import pytest
@@ -93,6 +94,22 @@ def test_encoding_and_separator_are_found_told_and_can_be_corrected(chat, model)
     chat.restart()
     assert shown(run(chat, model, "print(preise.columns[0])")) == "Stьck"
     assert "read again" in model.prompt
+
+
+def test_reading_again_keeps_a_guessed_encoding_until_the_file_changes(chat):
+    chat.attach("towns.csv", "town;n\nKöln;1\n".encode("cp1252"))
+    message, file = chat.last.id, chat.last.file
+    chat.current.repo.save_file(message, replace(file, tables=(replace(file.tables[0], encoding="cp1251"),)))
+
+    def reread(**options):
+        chat.chat_service.files.reread(chat.current, message, ReadOptions(**options))
+        return chat.current.repo.message(message).file
+
+    assert reread(decimal=",").tables[0].sample[0][0] == "Kцln"
+    assert reread(encoding="cp1253").tables[0].sample[0][0] == "Kφln"
+    assert reread().tables[0].sample[0][0] == "Köln"
+    (chat.folder / "towns.csv").write_text("town,n\nKöln,1\n")
+    assert reread().guessed == {"size": 15, "encoding": "utf-8"}
 
 
 def test_every_sheet_of_a_workbook_loads(chat, model):

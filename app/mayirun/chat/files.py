@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from os import SEEK_END
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
@@ -172,7 +173,8 @@ class ChatFiles:
         if file is None or not file.variable:
             raise NotFound("That message has no table; reload the page.")
         with self.between_runs(chat):
-            self._read(chat, message, replace(file, options=options, tables=()))
+            tables = () if file.options.encoding else file.tables  # Only a guessed encoding is kept.
+            self._read(chat, message, replace(file, options=options, tables=tables))
             with chat.change():
                 if chat.repo.info().head != message:
                     chat.repo.append(
@@ -193,10 +195,11 @@ class ChatFiles:
         if not file.variable:
             return file
         try:
-            tables = self._executor.load_table(
-                self.run_env(chat), _source(file), self.tables(chat, but=file.name)
-            )
-            file = replace(file, tables=tables, problem="" if tables else "It holds none.")
+            env = self.run_env(chat)
+            tables = self._executor.load_table(env, _source(file), self.tables(chat, but=file.name))
+            with Folder(env.folder).open(file.name) as content:
+                size = content.seek(0, SEEK_END)  # A run may have changed it.
+            file = replace(file, size=size, tables=tables, problem="" if tables else "It holds none.")
         except Refusal as refusal:
             file = replace(file, tables=(), problem=str(refusal))
         with chat.change():

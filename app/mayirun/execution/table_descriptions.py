@@ -14,6 +14,7 @@ MAX_ITEMS = 50  # sample rows, distinct values, notes and doubts
 MAX_CELL = 200  # characters
 MAX_SENTENCE = 1000
 MAX_CHARACTERS = 1_000_000  # for one file
+COLUMN_TYPES = {"text", "integer", "number", "date", "datetime", "time", "boolean"}
 _TABLES = TypeAdapter(tuple[Table, ...])
 
 
@@ -34,9 +35,10 @@ def _shortened(table: Table) -> Table:
     if not (
         table.variable.isidentifier()
         and len(table.variable) <= MAX_CELL
+        and all(column.type in COLUMN_TYPES for column in table.columns)
         and all(0 <= n < 2**53 for n in counts)
     ):
-        raise ProtocolViolation("a table with an impossible name or size")
+        raise ProtocolViolation("a table with an impossible name, type or size")
     notes = _cut(table.notes[:MAX_ITEMS], MAX_SENTENCE)
     if len(table.columns) > MAX_COLUMNS:
         notes += (f"Only the first {MAX_COLUMNS:,} of {len(table.columns):,} columns are described.",)

@@ -18,7 +18,7 @@ def read_all(tmp_path):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         tables, given = [], asdict(ReadOptions(**options))
         if guessed:
-            given["guessed"] = {"size": path.stat().st_size, "separator": ",", **guessed}
+            given["guessed"] = {"size": path.stat().st_size, **guessed}
         for frame, described in read_tables(str(path), "table", given):
             assert json.loads(json.dumps(described, ensure_ascii=False).encode()) == described
             assert Table(**described).rows == len(frame)

@@ -105,11 +105,12 @@ def test_an_attached_file_keeps_its_encoding(read, monkeypatch, encoding, words)
 
 
 def test_stored_guesses_yield_to_options_and_to_a_changed_file(read):
-    data, stored = "Stück;Preis,netto\r\n2;3,75\r\n".encode("cp1252"), {"encoding": "cp1251"}
-    assert list(read(data, guessed=stored).frame) == ["Stьck;Preis", "netto"]
-    assert list(read(data, guessed=stored, encoding="cp1252").frame) == ["Stück;Preis", "netto"]
-    assert list(read(data, guessed=stored, separator=";").frame) == ["Stьck", "Preis,netto"]
-    assert list(read(data, guessed={**stored, "size": 3}).frame) == ["Stück", "Preis,netto"]
+    text, stored = "Stück;Preis\r\n2;3,75\r\n", {"encoding": "cp1251"}
+    data = text.encode("cp1252")
+    assert list(read(data, guessed=stored).frame) == ["Stьck", "Preis"]
+    assert list(read(data, guessed=stored, encoding="cp1252").frame) == ["Stück", "Preis"]
+    assert list(read(data, guessed={**stored, "size": 3}).frame) == ["Stück", "Preis"]
+    assert list(read(text, guessed=stored).frame) == ["Stück", "Preis"]  # Rewritten, to the same size.
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def read_delimited(data: bytes, options: Options, report: Report, only_if_regula
     wanted = HEAD_ROWS + max(options.header_row, 0)
     data = _unwrapped(data, separator, report)
     lines = _first_lines(data)
-    dialect = _dialect(lines, separator or options.stored_separator)
+    dialect = _dialect(lines, separator)
     head = _FirstRows(lines, dialect, wanted)
     if only_if_regular and not separator and not _is_regular(head):
         return None

@@ -23,7 +23,7 @@ codecs.register_error("mayirun-cp1252", _as_cp1252)
 
 def as_utf8(data: bytes, options: Options, report: Report) -> bytes:
     """Also drops a BOM and padding."""
-    name = report.encoding = options.encoding or options.stored_encoding or _guess(data)
+    name = report.encoding = options.encoding or _guess(data, options.stored_encoding)
     errors = "mayirun-cp1252" if options.stored_encoding == "utf-8" and not options.encoding else "strict"
     try:
         text = data.decode(name, errors).lstrip("\ufeff").rstrip(_PADDING)
@@ -45,13 +45,15 @@ def as_utf8(data: bytes, options: Options, report: Report) -> bytes:
     return data
 
 
-def _guess(data: bytes) -> str:
+def _guess(data: bytes, stored: str) -> str:
     if b"\0" not in data.rstrip(_PADDING.encode()):  # Or it may be UTF-16, which cannot be cut into lines.
         with suppress(UnicodeDecodeError):  # A person's own Python reads UTF-8 without chardet.
             data.decode()
             return "utf-8"
         # chardet weighs only the start of what it is given.
         data = b"\n".join(islice((line for line in data.splitlines() if not line.isascii()), 1000))
+    if stored:
+        return stored
     try:
         from chardet import EncodingEra, detect
 

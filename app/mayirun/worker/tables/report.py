@@ -21,14 +21,14 @@ class Options:
     decimal: str = ""
     date_order: str = ""
     header_row: int = 0
-    # What was guessed when the file was attached. It is used again, so that a new guesser changes no cell.
-    stored_encoding: str = ""
-    stored_separator: str = ""
+    stored_encoding: str = (
+        ""  # Guessed when the file was attached, and kept so that a new guesser changes no cell.
+    )
 
     @classmethod
     def checked(cls, given: dict[str, Any], file_size: int) -> Options:
         if (stored := given.get("guessed")) and stored["size"] == file_size:
-            given = {**given, "stored_encoding": stored["encoding"], "stored_separator": stored["separator"]}
+            given = {**given, "stored_encoding": stored["encoding"]}
         options = cls(**{each.name: given[each.name] for each in fields(cls) if given.get(each.name)})
         if options.decimal not in ("", ".", ","):
             raise Unreadable('The decimal mark must be "." or ",".')
