@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from pydantic import ValidationError
 
 from mayirun.chat import options
 from mayirun.errors import Refusal
 from mayirun.export import json_export, markdown, notebook
+from mayirun.export.json_format import JsonDocument
 from mayirun.export.json_import import IMPORTED, import_chat
 from mayirun.store.sessions import OWNER
 from mayirun.web.app import create_app
@@ -111,6 +113,8 @@ def test_imported_code_needs_an_approval_whatever_the_file_claims(chat, model, s
         ((["files", "/tmp/escaped"], ""), "inside the chat's folder"),
         ((["files", "costs.csv/below"], ""), "different from each other"),
         ((["files", "a"], "not base64"), "base64"),
+        ((["files"], dict.fromkeys(map(str, range(20_001)))), "at most 20,000 members"),
+        ((["messages", 0, "file", "tables", 0, "sample"], [[""] * 20_001]), "at most 20000 items"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -119,6 +123,31 @@ def test_a_bad_file_is_refused_and_leaves_nothing(chat, tmp_path, content, reaso
         bring_in(chat, content if isinstance(content, bytes) else changed(*content))
     assert chat.chat_service.registry.chat_list.recent(OWNER, 10) == []
     assert [path for path in (tmp_path / "data/users").rglob("*") if path.is_file()] == []
+
+
+def test_only_the_first_wrong_item_is_kept_as_an_error():
+    for place in places(json.loads(SAMPLE.read_text())):
+        with pytest.raises(ValidationError) as refused:
+            JsonDocument.model_validate_json(json.dumps(changed(place, [[0] * 100] * 100) | {"left_out": 0}))
+        assert refused.value.error_count() < 10, place
+
+
+def test_kinds_are_written_as_the_first_readers_know_them(chat):
+    bring_in(chat, (SAMPLE.parent / "format-2-full/chat.json").read_bytes())
+    content = exported(chat)
+    notes = [part for message in content["messages"] for part in message["parts"] if part["type"] == "note"]
+    assert {note["kind"] for note in notes} == {"plain", "branch", "variables_lost"}
+    assert '"password"' not in json.dumps(content)
+    kinds = [note.kind for message in chat.current.history() for note in message.notes]
+    for note in notes:
+        note["text"] = "In other words."
+    bring_in(chat, content)
+    assert [note.kind for message in chat.current.history() for note in message.notes] == [*kinds, "imported"]
+
+
+def test_a_column_of_an_unknown_type_is_kept(chat):
+    bring_in(chat, changed(["messages", 0, "file", "tables", 0, "columns", 0, "type"], "category"))
+    assert chat.current.history()[0].file.tables[0].columns[0].type == "category"
 
 
 def places(value, path=()):

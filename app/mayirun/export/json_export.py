@@ -13,7 +13,7 @@ from mayirun.errors import TooLarge
 from mayirun.export import json_format
 from mayirun.export.files import ExportFiles
 from mayirun.export.json_format import MAX_DATA, MAX_FILES, JsonCall, JsonChat, JsonOutput, JsonResult
-from mayirun.messages import Call, Note, Result
+from mayirun.messages import Call, Message, Note, Result
 
 
 def settled(call: Call) -> Call:
@@ -28,7 +28,7 @@ def as_json(chat: OpenChat, files: ChatFiles) -> bytes:
         info, stored = chat.repo.info(), chat.repo.messages()
     export_files = ExportFiles(chat, files, MAX_DATA)
     # Where not all fits, images come first, then attachments.
-    messages = [vars(m) | {"calls": [_call(settled(call), export_files) for call in m.calls]} for m in stored]
+    messages = [_message(message, export_files) for message in stored]
     paths = export_files.paths([message.file.name for message in stored if message.file], MAX_FILES)
     contents = {path: _encoded(data) for path in paths if (data := export_files.file(path)) is not None}
     document = {
@@ -47,11 +47,24 @@ def as_json(chat: OpenChat, files: ChatFiles) -> bytes:
     return data
 
 
+def _message(message: Message, export_files: ExportFiles) -> dict[str, Any]:
+    return vars(message) | {
+        "parts": [_with_first_kind(asdict(part)) for part in message.parts],
+        "note_kinds": [note.kind for note in message.notes],
+        "calls": [_call(settled(call), export_files) for call in message.calls],
+    }
+
+
+def _with_first_kind(record: dict[str, Any]) -> dict[str, Any]:
+    kind = json_format.FIRST_KINDS.get(record.get("kind", ""))
+    return record | {"kind": kind} if kind else record
+
+
 def _call(call: Call, export_files: ExportFiles) -> dict[str, Any]:
     result = call.result or Result()
     images = {output.image: export_files.image(call, output) for output in result.outputs if output.image}
     exported = _fields(JsonResult, result) | {
-        "outputs": [_fields(JsonOutput, output) for output in result.outputs],
+        "outputs": [_with_first_kind(_fields(JsonOutput, output)) for output in result.outputs],
         "notes": [note.text for note in result.notes],
         "note_kinds": [note.kind for note in result.notes],
     }

@@ -3,12 +3,12 @@
 It leaves out whatever has a meaning only in the data folder that made it, such as approvals and snapshots.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from mayirun.chat import options
-from mayirun.messages import CallState, Change, File, Form, Language, NoteKind, OutputKind, Part, Role
+from mayirun.messages import CallState, Change, Form, Language, NoteKind, OutputKind, ReadOptions, Role
 from mayirun.settings import MB
 
 KEY, VERSION = "mayirun_chat", 1
@@ -19,6 +19,20 @@ MAX_LIST = 20_000  # messages, or items in any other list
 MAX_IN_MESSAGE = 200  # parts, calls or slips
 MAX_TEXT = 2_000_000  # characters
 MAX_MARKS = 1_000_000
+# The first readers refuse these kinds, so each is written as the nearest that they know.
+FIRST_KINDS = {
+    "undo": "plain",
+    "imported": "plain",
+    "unseen_image": "plain",
+    "branch_restart": "branch",
+    "password": "input",
+}
+
+T = TypeVar("T")
+# Without fail_fast, each wrong item costs a kilobyte for its error.
+Items = Annotated[list[T], Field(fail_fast=True, max_length=MAX_LIST)]
+FewItems = Annotated[list[T], Field(fail_fast=True, max_length=MAX_IN_MESSAGE)]
+Figure = Annotated[str, Field(max_length=100)]
 
 
 def marks(data: bytes) -> int:
@@ -40,13 +54,13 @@ class JsonOutput(_Strict):
 
 
 class JsonResult(_Strict):
-    outputs: list[JsonOutput] = Field(default=[], fail_fast=True)
-    notes: list[str] = []
-    note_kinds: list[NoteKind] = []
+    outputs: Items[JsonOutput] = []
+    notes: Items[str] = []
+    note_kinds: Items[NoteKind] = []
     reason: str = ""
     seconds: float = 0
-    changes: list[Change] = Field(default=[], fail_fast=True)
-    shown_files: list[str] = []
+    changes: Items[Change] = []
+    shown_files: Items[str] = []
     undone: bool = False
 
 
@@ -62,13 +76,50 @@ class JsonCall(_Strict):
     images: dict[str, bytes] = {}
 
 
+class JsonColumn(_Strict):
+    name: str
+    type: str
+    missing: int = 0
+    values: Items[str] = []
+
+
+class JsonTable(_Strict):
+    variable: str
+    rows: int
+    columns: Items[JsonColumn]
+    sample: Items[Items[str]]
+    sheet: str = ""
+    encoding: str = ""
+    separator: str = ""
+    decimal: str = ""
+    notes: Items[str] = []
+    doubts: Items[str] = []
+
+
+class JsonFile(_Strict):
+    name: str
+    size: int
+    variable: str = ""
+    options: ReadOptions = ReadOptions()
+    tables: Items[JsonTable] = []
+    problem: str = ""
+
+
+class JsonPart(_Strict):
+    type: Literal["text", "thinking", "note"]
+    text: str
+    slips: FewItems[tuple[Figure, Figure]] = []
+    kind: NoteKind = "plain"
+
+
 class JsonMessage(_Strict):
     id: int
     parent: int | None
     role: Role
-    parts: list[Annotated[Part, Field(discriminator="type")]] = Field(max_length=MAX_IN_MESSAGE)
-    calls: list[JsonCall] = Field(default=[], max_length=MAX_IN_MESSAGE, fail_fast=True)
-    file: File | None = None
+    parts: FewItems[JsonPart]
+    note_kinds: FewItems[NoteKind] = []
+    calls: FewItems[JsonCall] = []
+    file: JsonFile | None = None
     model: str = ""
     created: float = 0
 
@@ -84,6 +135,6 @@ class JsonChat(_Strict):
 
 class JsonDocument(_Strict):
     chat: JsonChat
-    left_out: list[str] = []
-    messages: list[JsonMessage] = Field(fail_fast=True)
+    left_out: Items[str] = []
+    messages: Items[JsonMessage]
     files: dict[str, bytes] = Field(default={}, max_length=MAX_FILES)

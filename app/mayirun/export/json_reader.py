@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from pydantic import ValidationError
@@ -94,9 +94,11 @@ def _parsed(data: bytes) -> JsonDocument:
         raise Refusal("The file is not a mayirun chat; choose a chat that was exported as JSON.")
     if version > json_format.VERSION:
         raise Refusal("The chat was exported by a newer mayirun; upgrade to import it.")
+    # Only from JSON text will pydantic build records without also converting between strings and numbers.
+    data = json.dumps(top, ensure_ascii=False).encode(errors="replace")
+    del top
     try:
-        # Only from JSON text will pydantic build records without also converting between strings and numbers.
-        return JsonDocument.model_validate_json(json.dumps(top))
+        return JsonDocument.model_validate_json(data)
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
         where = ".".join(str(step)[:60] for step in fault["loc"]) or "the file"
@@ -106,9 +108,9 @@ def _parsed(data: bytes) -> JsonDocument:
 
 
 def _bounded(members: dict[str, Any]) -> dict[str, Any]:
+    if len(members) > MAX_LIST:
+        raise invalid("each object", f"one of at most {MAX_LIST:,} members")
     for name, value in members.items():
-        if isinstance(value, list) and len(value) > MAX_LIST:
-            raise invalid(ascii(name[:60]), f"a list of at most {MAX_LIST:,} items")
         if isinstance(value, int | float) and abs(value) > 2**53:
             raise invalid(ascii(name[:60]), "a number of at most 15 digits")
     return members
@@ -132,10 +134,12 @@ def _message(given: JsonMessage, where: str, imported: ImportedChat, digests: se
         if not all(map(_IMAGE_NAME.fullmatch, call.images)):
             raise invalid(f"each name in {where}.calls.{at}.images", "like image-1.png")
         calls.append(_call(call, imported, digests))
-    parts = [format_3_migration.part(asdict(part)) for part in given.parts]
-    file = given.file and _attachment(given.file, f"{where}.file", imported)
+    parts = [format_3_migration.part(part.model_dump()) for part in given.parts]
+    for note, kind in zip((part for part in parts if part["type"] == "note"), given.note_kinds, strict=False):
+        note["kind"] = kind
+    file = given.file and _attachment(codec.build(File, given.file.model_dump()), f"{where}.file", imported)
     message = codec.build(Message, dict(given, parts=parts, calls=calls, file=file))
-    if len(message.slips) > MAX_IN_MESSAGE or any(len(text) > 100 for slip in message.slips for text in slip):
+    if len(message.slips) > MAX_IN_MESSAGE:
         raise invalid(f"the slips of {where}", f"at most {MAX_IN_MESSAGE} pairs of figures")
     return message
 
