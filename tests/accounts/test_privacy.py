@@ -24,8 +24,9 @@ def test_nobody_else_reaches_a_guests_things(app, owner, ada, model):
     ada.sees("Finished")
     card, fingerprint = ada.card()
     ada.key()
+    ada.do(f"{ada.chat}/share?on=true")
     values = {
-        "chat": ada.chat[3:],
+        "chat_id": ada.chat[3:],
         "call": card.rpartition("/")[2],
         "path": "notes.txt",
         "name": "walk",
@@ -53,6 +54,7 @@ def test_nobody_else_reaches_a_guests_things(app, owner, ada, model):
     assert all("classified" in page for page in before[:3])
     assert "classified" in ada.get("/search", params=query).text
     for other in (owner.guest("Bob"), owner):
+        assert other.http.post(f"{ada.chat}/share?on=false").status_code == 404
         for method, path, headers, rule in requests_for(app, **values):
             if path.startswith(("/account/sign-out", "/log", "/share/approvals")) and (
                 other is owner or "sign" in path

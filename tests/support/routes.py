@@ -14,6 +14,7 @@ UPGRADE = {
 
 def requests_for(app, **values):
     """(method, path, headers, access rule). `values` fill the variables of those names."""
+    assert values.keys() <= {name for route in app.url_map.iter_rules() for name in route.arguments}
     values = {"filename": "icon.svg", **values}
     for route in app.url_map.iter_rules():
         given = values | ({"name": "chat.css"} if route.endpoint == "assets.bundle" else {})

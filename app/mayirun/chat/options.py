@@ -57,7 +57,8 @@ def _number(text: str, what: str, least: int, most: int) -> float | None:
 def share(chat: OpenChat, on: bool) -> None:
     """Switching it off and on again gives a new link."""
     with chat.change():
-        chat.repo.update(shared=(chat.repo.info().shared or secrets.token_urlsafe(24)) if on else "")
+        link = chat.repo.info().shared
+        chat.repo.update(shared=(link or secrets.token_urlsafe(24)) if on else "")
 
 
 def revoke_standing_approval(chat: OpenChat) -> None:

@@ -52,12 +52,13 @@ class ChatRepository:
     def update(self, **values: Any) -> None:
         assert values.keys() <= _CHAT_FIELDS
         assignments = ", ".join(f"{name} = ?" for name in values)
-        self._rows(f"UPDATE chats SET {assignments} WHERE id = ?", *values.values(), self._id)
+        query = f"UPDATE chats SET {assignments} WHERE id = ? AND owner = ?"
+        self._rows(query, *values.values(), self._id, self._owner)
         if "head" in values:
             self._changed(None)
 
     def delete(self) -> None:
-        self._rows("DELETE FROM chats WHERE id = ?", self._id)
+        self._rows("DELETE FROM chats WHERE id = ? AND owner = ?", self._id, self._owner)
         self._changed(None)
 
     # Messages
