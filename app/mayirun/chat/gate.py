@@ -1,4 +1,4 @@
-"""The one gate. `decide` holds every rule of approval, and `claim` is the only way for a call to start running."""
+"""The one gate. `decide` says who may approve a call and what it may touch; `claim` is the only way for it to start."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from mayirun.accounts.quota import Quota
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Busy, Conflict, Forbidden, Refusal
 from mayirun.execution.executor import LocalExecutor
+from mayirun.invisible_text import has_hidden_characters
 from mayirun.messages import Call, ChatInfo, Tool
 from mayirun.store.approvals import Approvals
 from mayirun.store.people import People
@@ -74,6 +75,16 @@ class Decision:
     tools: list[Tool]  # Saved code that its card must show too.
     fingerprint: str  # Names exactly what its card shows. An approval must quote it.
 
+    def check_approval(self, fingerprint: str, standing: bool) -> None:
+        if fingerprint != self.fingerprint:
+            raise Conflict(
+                "What this code may touch, or a saved tool, has changed since the card was shown; read it again."
+            )
+        if standing and self.policy.sealed and self.needs_owner:
+            raise Forbidden("The owner approves each of these runs.")
+        if standing and not self.offers_standing:
+            raise Refusal("Runs are approved in advance only in a sandbox with the network off.")
+
 
 class Gate:
     def __init__(
@@ -100,6 +111,12 @@ class Gate:
         return Decision(
             policy, needs_owner, offers_standing, in_advance, named_in(call.code, saved), fingerprint
         )
+
+    def covers_edit(self, info: ChatInfo, shown: Decision, edit: Call) -> bool:
+        """An editor shows neither hidden characters nor saved tools, so such code gets a card of its own."""
+        revised = self.decide(info, edit)
+        unseen = any(tool not in shown.tools for tool in revised.tools)
+        return not (unseen or has_hidden_characters(edit.code) or revised.needs_owner)
 
     def runs_unasked(self, info: ChatInfo, call: Call) -> bool:
         """Under "approve the rest of this chat". At a limit the card waits, so that `claim` can say why."""

@@ -12,8 +12,7 @@ from mayirun.chat.options import MAX_NAME, checked
 from mayirun.chat.registry import ChatRegistry
 from mayirun.chat.steps import RunStep
 from mayirun.chat.turns import TurnRunner
-from mayirun.errors import Conflict, Forbidden, NotFound, Refusal
-from mayirun.invisible_text import has_hidden_characters
+from mayirun.errors import Conflict, NotFound, Refusal
 from mayirun.messages import TOOL_NAMES, Call, Form, Language, Note, Result, Role, Text, new_id
 from mayirun.prompting import inventory
 from mayirun.userdata.user_data import UserData
@@ -132,15 +131,8 @@ class ChatService:
         with chat.change():
             call = _offered(chat, call_id)
             decision = self.gate.decide(chat.repo.info(), call)
-            if fingerprint != decision.fingerprint:
-                raise Conflict(
-                    "What this code may touch, or a saved tool, has changed since the card was shown; read it again."
-                )
+            decision.check_approval(fingerprint, standing)
             if standing:
-                if decision.policy.sealed and decision.needs_owner:
-                    raise Forbidden("The owner approves each of these runs.")
-                if not decision.offers_standing:
-                    raise Refusal("Runs are approved in advance only in a sandbox with the network off.")
                 chat.repo.update(standing_approval=True)
             if edited is not None and (code := _code(edited)) != call.code.rstrip():
                 chat.repo.save_result(call, "edited", Result())
@@ -148,10 +140,7 @@ class ChatService:
                     call, id=new_id(), arguments={"code": code}, form="edit", complete=True, package=""
                 )
                 chat.repo.add_call(call)
-                # An editor shows neither hidden characters nor saved tools, so such code gets a card first.
-                revised = self.gate.decide(chat.repo.info(), call)
-                unseen = [tool for tool in revised.tools if tool not in decision.tools]
-                if unseen or has_hidden_characters(code) or revised.needs_owner:
+                if not self.gate.covers_edit(chat.repo.info(), decision, call):
                     return
             self.turns.start_run(chat, call, by or chat.owner)
 
