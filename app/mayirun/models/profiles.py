@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal, cast
 
 from mayirun.models.ollama import USUAL_PULL
@@ -12,7 +11,7 @@ from mayirun.settings import Settings
 Style = Literal["native", "fence", "tag"]
 UNKNOWN_WINDOW = 4096  # The smallest that is common; some servers cut a longer prompt silently.
 REMEMBER_SECONDS = 300
-MAX_MODELS = 256  # remembered; a client of the proxy can name any number
+MAX_MODELS = 256  # remembered; some servers answer to any name
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,13 @@ class _ModelFacts:
 class ModelProfiles:
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self._backend, self._settings = backend, settings
-        self._facts = lru_cache(MAX_MODELS)(lambda model: _ModelFacts())
+        self._known: dict[str, _ModelFacts] = {}
+
+    def _facts(self, model: str) -> _ModelFacts:
+        facts = self._known.setdefault(model, _ModelFacts())
+        for oldest in list(self._known)[:-MAX_MODELS]:
+            self._known.pop(oldest, None)
+        return facts
 
     def available(self) -> list[str]:
         if models := list(filter(is_for_chat, self._backend.models())):
@@ -50,10 +55,12 @@ class ModelProfiles:
         )
 
     def describe(self, model: str) -> ModelInfo:
+        if (facts := self._known.get(model)) and facts.info and time.monotonic() < facts.expires:
+            return facts.info
+        info = self._backend.describe(model)  # A name that the server refuses takes no room.
         facts = self._facts(model)
-        if facts.info is None or time.monotonic() > facts.expires:
-            facts.info, facts.expires = self._backend.describe(model), time.monotonic() + REMEMBER_SECONDS
-        return facts.info
+        facts.info, facts.expires = info, time.monotonic() + REMEMBER_SECONDS
+        return info
 
     def profile(self, model: str, window: int = 0) -> Profile:
         """`window` is a chat's own choice of size, which is granted as far as the server can."""
@@ -71,8 +78,8 @@ class ModelProfiles:
         self._facts(profile.model).refused_chat_tools = True
 
     def takes_proxy_tools(self, model: str) -> bool:
-        refused = time.monotonic() < self._facts(model).refuses_proxy_tools_until
-        return self._style(self.describe(model)) == "native" and not refused
+        is_native = self._style(self.describe(model)) == "native"
+        return is_native and time.monotonic() >= self._facts(model).refuses_proxy_tools_until
 
     def refused_proxy_tools(self, model: str) -> None:
         self._facts(model).refuses_proxy_tools_until = time.monotonic() + REMEMBER_SECONDS
