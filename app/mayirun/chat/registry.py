@@ -15,9 +15,8 @@ CHAT_ID_LENGTH = 16
 class ChatRegistry:
     def __init__(self, chat_list: ChatList) -> None:
         self.chat_list = chat_list
-        self.observers: list[
-            Callable[[OpenChat], None]
-        ] = []  # Called under a chat's lock, after each change.
+        # Called under a chat's lock, after each change.
+        self.observers: list[Callable[[OpenChat], None]] = []
         self._lock = threading.Lock()
         self._chats: WeakValueDictionary[tuple[int, str], OpenChat] = WeakValueDictionary()
         self._boot = new_id(8)

@@ -23,9 +23,8 @@ class Viewer:
 class Viewers:
     def __init__(self, lock: threading.RLock) -> None:
         self._lock = lock
-        self._all: list[
-            Viewer
-        ] = []  # Replaced, never changed in place: other chats' threads read it without the lock.
+        # Replaced, never changed in place: other chats' threads read it without the lock.
+        self._all: list[Viewer] = []
 
     def __iter__(self) -> Iterator[Viewer]:
         return iter(self._all)

@@ -3,7 +3,7 @@
 It starts one command under limits and adopts that command's orphans. When the command ends, or the
 server's end of the control socket closes (as it does on `kill -9`), it kills every descendant and removes the
 scratch folder. It runs as a script without site-packages and is started for every JavaScript run, so it
-imports little. `process.py` writes its plan.
+imports little. `supervised_process.py` writes its plan.
 """
 
 # pathlib would take longer to import than all the rest.

@@ -16,9 +16,8 @@ def find(code: str, tables: Sequence[Table]) -> str:
     """A hint for the model, or nothing."""
     if len(code) > MAX_READ:
         return ""
-    warnings.filterwarnings(
-        "ignore", module=_FILENAME
-    )  # Such as a bad escape, which is for the run to report.
+    # Such as a bad escape, which is for the run to report.
+    warnings.filterwarnings("ignore", module=_FILENAME)
     try:
         tree = magics.parse(code, _FILENAME)
     except SyntaxError as error:

@@ -39,9 +39,8 @@ _EITHER = any_of("fastest quickest slowest worst")  # Which end that is depends 
 _SINGLE = any_of(r"single individual expensive cheapest recent\w* day date")
 _AVERAGE = any_of(r"average mean avg typical\w*")
 _TOTAL = any_of(r"totals? sum combined overall altogether")
-_LEVELS = any_of(
-    "price score grade mark rating rate temp temperature age speed height percent"
-)  # Not to be summed.
+# Not to be summed.
+_LEVELS = any_of("price score grade mark rating rate temp temperature age speed height percent")
 _OFTEN = any_of(r"often common\w* frequent\w*")
 _PLACE = re.compile(r"\b(second|2nd|third|3rd)\b(?! (?:quarter|half|of))", re.IGNORECASE)
 _COUNTS = {"two": "2", "three": "3", "four": "4", "five": "5", "ten": "10"}

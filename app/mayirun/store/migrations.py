@@ -189,6 +189,9 @@ MIGRATIONS: Sequence[str] = (
     UPDATE approvals SET tool = format_3_tool(tool), arguments = format_3_arguments(arguments);
 
     UPDATE messages SET parts = format_3_parts(parts) WHERE parts LIKE '%"note"%';
+
+    ALTER TABLE passes RENAME TO credentials;
+    ALTER TABLE house RENAME TO server_options;
     """,
 )
 

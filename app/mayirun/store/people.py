@@ -66,7 +66,7 @@ class People:
         with self.transaction():
             self._rows("UPDATE users SET removed = 1 WHERE id = ?", person)
             self._rows("DELETE FROM sessions WHERE owner = ?", person)
-            self._rows("DELETE FROM passes WHERE owner = ?", person)
+            self._rows("DELETE FROM credentials WHERE owner = ?", person)
             self._rows("UPDATE chats SET shared = '', standing_approval = 0 WHERE owner = ?", person)
 
     def readmit(self, person: int) -> None:
@@ -90,7 +90,7 @@ class People:
     ) -> str:
         secret, now = ("mr-" if kind == "key" else "") + secrets.token_urlsafe(24), time.time()
         self._rows(
-            "INSERT INTO passes (owner, kind, digest, label, secret, max_uses, expires, created)"
+            "INSERT INTO credentials (owner, kind, digest, label, secret, max_uses, expires, created)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             *(owner, kind, self._digest(secret), label, secret if kind == "invitation" else ""),
             *(uses, seconds and now + seconds, now),
@@ -99,12 +99,14 @@ class People:
 
     def find(self, secret: str) -> Credential | None:
         """Valid or not."""
-        rows = self._rows("SELECT * FROM passes WHERE digest = ?", self._digest(secret))
+        rows = self._rows("SELECT * FROM credentials WHERE digest = ?", self._digest(secret))
         return codec.build(Credential, rows[0]) if rows else None
 
     def credentials(self, owner: int, kind: Kind) -> list[Credential]:
         """Newest first. Those made under another token can no longer be found, and are left out."""
-        rows = self._rows("SELECT * FROM passes WHERE owner = ? AND kind = ? ORDER BY id DESC", owner, kind)
+        rows = self._rows(
+            "SELECT * FROM credentials WHERE owner = ? AND kind = ? ORDER BY id DESC", owner, kind
+        )
         return [
             codec.build(Credential, row)
             for row in rows
@@ -112,17 +114,17 @@ class People:
         ]
 
     def use(self, number: int) -> None:
-        self._rows("UPDATE passes SET uses = uses + 1 WHERE id = ?", number)
+        self._rows("UPDATE credentials SET uses = uses + 1 WHERE id = ?", number)
 
     def revoke(self, owner: int, number: int) -> None:
-        self._rows("DELETE FROM passes WHERE id = ? AND owner = ?", number, owner)
+        self._rows("DELETE FROM credentials WHERE id = ? AND owner = ?", number, owner)
 
     def guests_approve(self) -> bool:
         """Whether guests answer the cards of their own sandboxed runs."""
-        return bool(self._rows("SELECT guests_approve FROM house")[0]["guests_approve"])
+        return bool(self._rows("SELECT guests_approve FROM server_options")[0]["guests_approve"])
 
     def let_guests_approve(self, allowed: bool) -> None:
         with self.transaction():
-            self._rows("UPDATE house SET guests_approve = ?", allowed)
+            self._rows("UPDATE server_options SET guests_approve = ?", allowed)
             if not allowed:
                 self._rows("UPDATE chats SET standing_approval = 0 WHERE owner != ?", OWNER)

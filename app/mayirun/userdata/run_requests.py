@@ -39,7 +39,7 @@ class RunRequests:
         raise Refusal(f"{name[:100]} is not something that code can ask for.")
 
     def close(self) -> tuple[str, ...]:
-        """Returns what person and model should know of the run's dealings here."""
+        """Returns what person and model should know of the run's use of tools and database."""
         notes = [f"Tools: {', '.join(dict.fromkeys(self._changes))}."] if self._changes else []
         if self._database.in_transaction:
             notes.append("A database transaction was still open, so it was rolled back; end it with COMMIT.")

@@ -64,10 +64,12 @@ class PageUpdater:
         if update.draft:
             yield frame
             yield self._begin_draft(update.draft)
-            growth = self._growth(update.draft) + self._region("pace", escape(update.status), "innerHTML")
+            growth = self._growth(update.draft) + self._region(
+                "reply-status", escape(update.status), "innerHTML"
+            )
             yield growth and GROWING + growth
         else:
-            yield frame + self._region("pace", escape(update.status))
+            yield frame + self._region("reply-status", escape(update.status))
         if update.progress:
             yield self._progress(*update.progress)
 

@@ -11,10 +11,8 @@ from markupsafe import escape
 
 from mayirun.web.render import markdown
 
-GROWING, GROWN = (
-    "<!--growing-->",
-    "<!--grown-->",
-)  # A frame's start. The page may hold back only the first kind.
+# A frame's start. The page may hold back only the first kind.
+GROWING, GROWN = ("<!--growing-->", "<!--grown-->")
 SHORT_TAIL = 512  # characters
 GROWTH = 1.25
 _CLOSING_TAGS = re.compile(r"(?:</(?:p|li|ul|ol|blockquote|code|pre|div|h[1-6])>\n?){0,40}$")

@@ -7,7 +7,7 @@ from mayirun.prompting.wording import fenced_call, lines
 from mayirun.web.auth.access import signed_in
 from mayirun.web.context import accepted, chat_service, own_chat, reloaded
 
-routes = Blueprint("branches", __name__, url_prefix="/c/<id:chat_id>")
+routes = Blueprint("messages", __name__, url_prefix="/c/<id:chat_id>")
 
 
 @routes.get("/messages/<number:message>/text")

@@ -102,7 +102,7 @@ def _relay(ws: Server, connection: OpenConnection, source: FrameSource) -> None:
     while True:
         began = time.monotonic()
         frames, pause = source()
-        # Checked after the look, which resets the event, so that no wake-up is missed.
+        # Checked after fetching the changes, which resets the event, so that no wake-up is missed.
         if everyone.closing or connection.revoked or not ws.connected or ws.input_buffer:
             return
         sent = False

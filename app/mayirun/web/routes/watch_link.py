@@ -34,9 +34,7 @@ def _call(call: str) -> Call:
 @routes.get("")
 @watcher
 def page(secret: str) -> str:
-    stored = read_state(
-        watched_chat(),
-    )
+    stored = read_state(watched_chat())
     regions = PageUpdater(watched_chat(), secret).whole(stored)
     return render_template(
         "watch.html", chat=stored.info, url=f"/w/{secret}", revision=stored.revision, regions=regions

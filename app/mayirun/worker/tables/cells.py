@@ -24,9 +24,8 @@ MAX_VALUE_BYTES = 64
 _BYTES_TO_NINES = bytes.maketrans(b"012345678", b"999999999")
 _TO_ASCII = str.maketrans("０１２３４５６７８９．，－＋／：％", "0123456789.,-+/:%")
 _TO_NINES = {**_TO_ASCII, **str.maketrans("012345678０１２３４５６７８９", "9" * 19)}
-_MAY_START_SPACE = np.isin(
-    np.arange(256), [*range(1, 33), 0xC2, 0xE1, 0xE2, 0xE3]
-)  # As first bytes of UTF-8.
+# As first bytes of UTF-8.
+_MAY_START_SPACE = np.isin(np.arange(256), [*range(1, 33), 0xC2, 0xE1, 0xE2, 0xE3])
 _EXCEL_TEXT = re.compile(r'="(.*)"')
 
 
