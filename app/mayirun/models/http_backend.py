@@ -27,7 +27,7 @@ from mayirun.models.protocol import (
 
 CONNECT_SECONDS = 5
 MAX_LINE = 16_000_000  # bytes in one event of a stream
-BATCH_SECONDS = 0.025
+BATCH_SECONDS = 0.05
 UNBATCHED_READS = 8  # A reply's start is never held back.
 
 _NO_TOOLS = re.compile(
