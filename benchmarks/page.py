@@ -20,8 +20,8 @@ from mayirun.messages import Text
 from mayirun.store.chat_repository import ChatRepository
 from mayirun.store.data_dir import DataDir
 from mayirun.store.database import Database
+from mayirun.store.owner import OWNER
 from mayirun.store.search import Search
-from mayirun.store.sessions import OWNER
 from tests.cases.long_reply import CODE, END, WORDS, split, tokens
 from tests.support.browser import Tab, launch
 from tests.support.model import Model

@@ -50,7 +50,12 @@ environment() {
     fi
     echo "Setting up .venv; this takes a minute the first time." >&2
     [ -x "$venv/bin/python" ] || new_venv "$venv"
-    (cd "$root" && install_into "$venv" --constraint requirements.txt --editable ".${1:+[$1]}")
+    if [ $# = 0 ] && ldd --version 2>&1 | grep -q musl; then  # No marker of pip's can say that these need glibc.
+        grep -vE '^(deno|xllamacpp)==' "$root/requirements.txt" >"$venv/requirements.txt"
+        install_into "$venv" --no-deps --requirement "$venv/requirements.txt" --editable "$root"
+    else
+        (cd "$root" && install_into "$venv" --constraint requirements.txt --editable ".${1:+[$1]}")
+    fi
     "$venv/bin/python" -m compileall -q "$root/app"
     echo "$wanted" >"$stamp"
 }

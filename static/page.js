@@ -41,6 +41,9 @@ const post = (url, body) => request(url, { method: "POST", body });
 // Another button may appear under the pointer between the two halves of a double click, as Stop does after Send.
 on("click", "[data-post]", (button, event) => event.detail < 2 && post(button.dataset.post));
 
+// The second half of a double click would switch it back.
+document.addEventListener("click", (event) => event.detail > 1 && event.target.closest("#think") && event.stopPropagation(), true);
+
 document.addEventListener("htmx:after:request", (event) => {
   const { response, request, text } = event.detail.ctx;
   if (response.status >= 400) {

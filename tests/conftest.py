@@ -18,6 +18,14 @@ def model():
 
 
 @pytest.fixture
+def other_model():
+    """A second server."""
+    with closing(Model()) as scripted:
+        scripted.names = ["other"]
+        yield scripted
+
+
+@pytest.fixture
 def start(tmp_path, model):
     """Starts mayirun with the given settings, in front of the scripted model."""
     servers = []

@@ -20,6 +20,7 @@ NoteKind = Literal[
     "guide",  # How to make tools, for the model.
     "too_long",
     "unseen_image",
+    "invented_output",
     "undo",
     "imported",
     "branch",  # The variables are another branch's.
@@ -309,5 +310,6 @@ class ChatInfo:
     instructions: str = ""
     temperature: float | None = None
     window_choice: int = 0  # Tokens; 0 leaves it to the settings.
+    thinking: bool | None = None  # None leaves it to the model's profile.
     shared: str = ""  # The secret of the link at which others may watch.
     restored: int = 0  # The message that tells of the last time the files were put back for a branch.

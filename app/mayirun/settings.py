@@ -1,6 +1,7 @@
 """Every setting, declared once.
 
-A flag wins over `MAYIRUN_NAME` in the environment, which wins over `name` in the data folder's config.toml.
+A flag wins over `MAYIRUN_NAME` in the environment, that over the Settings page, and that over the data
+folder's config.toml.
 """
 
 import difflib
@@ -16,10 +17,13 @@ from typing import Any, TypeVar
 import click
 import platformdirs
 
-from mayirun.errors import Refusal
+from mayirun.errors import Refusal, TooLarge
+from mayirun.json_file import JsonFile
 
 T = TypeVar("T")
 MB = 1024 * 1024
+MAX_INSTRUCTIONS = 8_000  # characters
+MAX_LIMIT = 100_000_000
 _COUNT = click.IntRange(min=1)
 _SECONDS = click.FloatRange(0, 30 * 86400, min_open=True)
 _ADDRESS = re.compile(r"https?://([a-zA-Z0-9.-]+|\[[0-9a-fA-F]*:[0-9a-fA-F:]+\])(:\d+)?/?")
@@ -30,8 +34,10 @@ def _setting(default: T, kind: Any, help: str, metavar: str | None = None) -> T:
     return field(default=default, metadata={"kind": kind, "help": help, "metavar": metavar})
 
 
-@dataclass(frozen=True, repr=False)  # A repr would carry the secrets into logs.
+@dataclass(repr=False)  # A repr would carry the secrets into logs.
 class Settings:
+    """Only `save` changes them, and only those that are on the Settings page."""
+
     data_dir: Path = _setting(Path(), _PATH, "Where chats, files and config.toml are kept.", "DIR")  # noqa: RUF009
     host: str = _setting("", click.STRING, "The address to listen on (127.0.0.1).", "HOST")
     port: int = _setting(8642, click.IntRange(0, 65535), "The port to listen on (8642, or PORT).", "PORT")
@@ -45,9 +51,12 @@ class Settings:
     token: str = _setting("", click.STRING, "The owner's sign-in token.")
 
     upstream: str = _setting(
-        "", click.STRING, "The model server: OpenAI-compatible if it ends in /v1, else Ollama.", "URL"
+        "",
+        click.STRING,
+        "A model server: OpenAI-compatible if it ends in /v1, else Ollama. May be repeated.",
+        "URL",
     )
-    upstream_key: str = _setting("", click.STRING, "A bearer key for the model server.")
+    upstream_key: str = _setting("", click.STRING, "A bearer key for the first model server.")
     model: str = _setting(
         "", click.STRING, "The model for new chats: a name, a GGUF file or hf:OWNER/REPO[:QUANT].", "NAME"
     )
@@ -62,6 +71,7 @@ class Settings:
     )
     model_timeout: float = _setting(120, _SECONDS, "Seconds of silence before a reply is given up.")
     warm_up: bool = _setting(True, click.BOOL, "Have a nearby model read the prompt while you type.")
+    instructions: str = _setting("", click.STRING, "What the model is told in every chat.")
     max_steps: int = _setting(8, _COUNT, "Replies that may ask for runs in one turn.")
 
     run_timeout: float = _setting(60, _SECONDS, "The time limit of one run (60).", "SECONDS")
@@ -83,16 +93,30 @@ class Settings:
     person_workers: int = _setting(4, _COUNT, "Chats of one person whose Python variables are kept at once.")
     worker_idle: float = _setting(1800, _SECONDS, "Seconds before an unused Python worker retires.")
 
+    given: frozenset[str] = frozenset()  # Those that came from a flag or the environment.
+
     @property
     def listen_host(self) -> str:
         return self.host or ("0.0.0.0" if self.lan else "127.0.0.1")
 
 
-DECLARED: Mapping[str, Field[Any]] = {setting.name: setting for setting in fields(Settings)}
+DECLARED: Mapping[str, Field[Any]] = {
+    setting.name: setting for setting in fields(Settings) if setting.metadata
+}
+PAGE_LIMITS = (
+    "run_timeout",
+    "memory_limit",
+    "disk_limit",
+    "upload_limit",
+    "guest_disk",
+    "max_steps",
+    "model_timeout",
+)
+ON_PAGE = ("instructions", *PAGE_LIMITS)
 
 
 def load(flags: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
-    """Combine the three sources. A flag that was not given is None."""
+    """Combine the sources. A flag that was not given is None."""
     given: dict[str, Any] = {}
     for name in DECLARED:
         variables = [f"MAYIRUN_{name.upper()}", *(["PORT"] if name == "port" else [])]
@@ -101,10 +125,39 @@ def load(flags: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
         if flags.get(name) is not None:
             given[name] = _convert(name, flags[name], "--" + name.replace("_", "-"))
     data_dir = given.setdefault("data_dir", platformdirs.user_data_path("mayirun"))
-    settings = Settings(**_read_config(data_dir / "config.toml") | given)
+    settings = Settings(
+        **_read_config(data_dir / "config.toml") | _read_saved(data_dir) | given, given=frozenset(given)
+    )
     if settings.public_url and not _ADDRESS.fullmatch(settings.public_url):
         raise Refusal("public_url must be a whole address with no path, such as https://chat.example.org.")
     return settings
+
+
+def saved_file(data_dir: Path) -> JsonFile:
+    return JsonFile(data_dir / "settings.json")
+
+
+def save(settings: Settings, typed: Mapping[str, str]) -> set[str]:
+    """Stores what the Settings page changed, all or nothing, and returns the names."""
+    names = [name for name in ON_PAGE if name in typed and name not in settings.given]
+    values = {name: _convert(name, typed[name].replace("\r\n", "\n"), name) for name in names}
+    if len(values.get("instructions", "")) > MAX_INSTRUCTIONS:
+        raise TooLarge(
+            f"The instructions are over the limit of {MAX_INSTRUCTIONS:,} characters; shorten them."
+        )
+    if large := next((name for name in names if name in PAGE_LIMITS and values[name] > MAX_LIMIT), None):
+        raise Refusal(f"Correct {large}: it can be at most {MAX_LIMIT:,}.")
+    changed = {name: value for name, value in values.items() if value != getattr(settings, name)}
+    with saved_file(settings.data_dir).change() as saved:
+        saved.update(changed)
+    vars(settings).update(changed)
+    return set(changed)
+
+
+def _read_saved(data_dir: Path) -> dict[str, Any]:
+    file = saved_file(data_dir)
+    saved = file.read()
+    return {name: _convert(name, saved[name], f"{name} in {file.path}") for name in ON_PAGE if name in saved}
 
 
 def _convert(name: str, value: Any, source: str) -> Any:
@@ -143,6 +196,8 @@ def _read_config(path: Path) -> dict[str, Any]:
             near = difflib.get_close_matches(name, DECLARED, n=1)
             fix = f"did you mean {near[0]}?" if near else "remove it."
             raise Refusal(f"{path} has an unknown setting, {key}; {fix}")
+        if name == "upstream" and isinstance(value, list):
+            value = " ".join(map(str, value))
         if isinstance(value, dict | list):
             raise Refusal(f"Correct {key} in {path}: it takes a single value.")
         values[name] = _convert(name, value, f"{key} in {path}")

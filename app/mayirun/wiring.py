@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from pathlib import Path
 
 from mayirun.accounts.guests import Guests
 from mayirun.accounts.quota import Quota
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
 from mayirun.chat.model_requests import ModelRequester
+from mayirun.chat.model_test import ModelTester
 from mayirun.chat.owner_inbox import OwnerInbox
 from mayirun.chat.registry import ChatRegistry
 from mayirun.chat.service import ChatService
@@ -18,22 +20,20 @@ from mayirun.chat.turns import TurnRunner
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits
 from mayirun.models.profiles import ModelProfiles
-from mayirun.models.queue import ModelQueue
 from mayirun.models.servers import ModelServers
-from mayirun.models.warmup import ModelWarmer
 from mayirun.settings import MB, Settings
 from mayirun.store.approvals import Approvals
 from mayirun.store.chat_list import ChatList
 from mayirun.store.data_dir import DataDir
 from mayirun.store.database import Database
+from mayirun.store.owner import OWNER
 from mayirun.store.people import People
 from mayirun.store.search import Search
-from mayirun.store.sessions import OWNER, Sessions
+from mayirun.store.sessions import Sessions
 from mayirun.store.tools import ToolStore
 from mayirun.userdata.tools import ToolLibrary
 from mayirun.userdata.user_data import UserData
 
-GUEST_REQUESTS, OWNER_REQUESTS = 8, 256  # for the model, waiting or under way
 MEMORY_PER_WORKER = 512 * MB  # One that has pandas loaded takes about a quarter of this.
 
 
@@ -44,7 +44,9 @@ class Services:
     sessions: Sessions
     executor: LocalExecutor
     servers: ModelServers
+    profiles: ModelProfiles
     requester: ModelRequester
+    tester: ModelTester
     guests: Guests
     inbox: OwnerInbox
     approvals: Approvals
@@ -52,13 +54,13 @@ class Services:
     token: str = field(repr=False)
 
 
-def make_executor(settings: Settings) -> LocalExecutor:
+def make_executor(settings: Settings, *private: Path) -> LocalExecutor:
     limits = Limits(**{limit.name: getattr(settings, limit.name) for limit in fields(Limits)})
     if not settings.max_workers:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         limits = replace(limits, max_workers=min(max(4, memory // MEMORY_PER_WORKER), 64))
     return LocalExecutor(
-        limits, sandbox=settings.sandbox, python=settings.python, private=(settings.data_dir,)
+        limits, sandbox=settings.sandbox, python=settings.python, private=(settings.data_dir, *private)
     )
 
 
@@ -69,13 +71,14 @@ def _database_limit(settings: Settings, person: int) -> int:
 
 
 @contextmanager
-def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
+def wire(settings: Settings, environ: Mapping[str, str], saved_in: Path | None = None) -> Iterator[Services]:
+    """`saved_in` holds the servers, keys and profiles, if the data folder is only for a while."""
     data = DataDir(settings.data_dir)
     with ExitStack() as stack:
         stack.enter_context(data.locked())
-        servers = stack.enter_context(closing(ModelServers(settings, environ)))
+        servers = stack.enter_context(closing(ModelServers(settings, environ, saved_in)))
         database = stack.enter_context(closing(Database(data.database)))
-        executor = stack.enter_context(closing(make_executor(settings)))
+        executor = stack.enter_context(closing(make_executor(settings, servers.folder)))
         registry = ChatRegistry(ChatList(database))
         user_data = UserData(
             ToolLibrary(ToolStore(database), registry.notify_owner), data, partial(_database_limit, settings)
@@ -84,15 +87,10 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
         sessions, approvals = Sessions(database, token), Approvals(database)
         people = People(database, sessions)
         search = stack.enter_context(closing(Search(database)))
-        profiles, quota = ModelProfiles(servers, settings), Quota(data, people, settings)
+        profiles, quota = ModelProfiles(servers.folder, settings), Quota(data, people, settings)
         files = ChatFiles(data, executor, quota, settings)
         gate = Gate(executor, user_data.library, people, approvals, quota)
-        queue = ModelQueue(
-            lambda: settings.model_slots or servers.usual_slots,
-            lambda person: OWNER_REQUESTS if person == OWNER else GUEST_REQUESTS,
-        )
-        warmer = ModelWarmer(servers, queue, settings.warm_up)
-        requester = ModelRequester(settings, servers, profiles, files, queue, warmer)
+        requester = ModelRequester(settings, servers, profiles, files)
         turns = TurnRunner(settings, requester, executor, gate, files, user_data, search)
         chat_service = stack.enter_context(closing(ChatService(registry, gate, files, turns, user_data)))
         inbox = OwnerInbox(registry, gate)
@@ -104,7 +102,9 @@ def wire(settings: Settings, environ: Mapping[str, str]) -> Iterator[Services]:
             sessions,
             executor,
             servers,
+            profiles,
             requester,
+            ModelTester(profiles),
             guests,
             inbox,
             approvals,

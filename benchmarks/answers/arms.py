@@ -18,8 +18,9 @@ from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
 from mayirun.chat.steps import ReplyStep
 from mayirun.chat.updates import read_state
+from mayirun.messages import Message
 from mayirun.settings import Settings
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.wiring import wire
 
 MAX_APPROVALS = 3  # for one question
@@ -60,19 +61,25 @@ def product(chat_service: ChatService, task: Task) -> Attempt:
         chat_service.files.attach(chat, task.sheet.name, io.BytesIO(task.sheet.data), len(task.sheet.data))
     for question in filter(None, (task.earlier, task.question)):
         chat_service.send(chat, question)
-        attempt.cards = _approve_all(chat_service, chat)
+        attempt.cards = approve_all(chat_service, chat)
     history = chat.history()
-    for message in history:
-        attempt.transcript += [f"{message.role}: {message.text}"] if message.text else []
-        for call in message.calls:
-            said = [shown.text for shown in (*call.result.outputs, *call.result.notes)] if call.result else []
-            attempt.transcript += [f"{call.language}: {call.code}", f"{call.state}: {' '.join(said)}"]
+    attempt.transcript = transcript(history)
     if chat.repo.turn().state == "done" and history[-1].role == "assistant" and not history[-1].calls:
         attempt.answer = history[-1].text
     return attempt
 
 
-def _approve_all(chat_service: ChatService, chat: OpenChat) -> int:
+def transcript(history: list[Message]) -> list[str]:
+    lines = []
+    for message in history:
+        lines += [f"{message.role}: {message.text}"] if message.text else []
+        for call in message.calls:
+            said = [shown.text for shown in (*call.result.outputs, *call.result.notes)] if call.result else []
+            lines += [f"{call.language}: {call.code}", f"{call.state}: {' '.join(said)}"]
+    return lines
+
+
+def approve_all(chat_service: ChatService, chat: OpenChat, until_run: bool = False) -> int:
     """Returns the number of cards. Like a person, it stops a reply that rambles and installs nothing."""
     cards = 0
     while True:
@@ -80,7 +87,7 @@ def _approve_all(chat_service: ChatService, chat: OpenChat) -> int:
             if isinstance(step := chat.step, ReplyStep):
                 with chat.lock:
                     size = sum(map(len, [*step.text, *step.call]))
-                if size > MAX_CHARACTERS:
+                if size > MAX_CHARACTERS or (until_run and cards):
                     chat_service.stop(chat)
             time.sleep(0.1)
         if not (call := chat.repo.offered()):

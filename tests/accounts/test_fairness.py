@@ -2,9 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from mayirun.models.queue import GUEST_REQUESTS
 from mayirun.web.auth.connections import GUESTS_SOCKETS
 from mayirun.web.auth.rate_limits import MAX_REQUESTS
-from mayirun.wiring import GUEST_REQUESTS
 from tests.support.model import Pause, fence
 from tests.support.people import Owner, closing_code, hear
 from tests.support.server import wait_for
@@ -42,8 +42,10 @@ def test_people_take_turns_at_the_model_with_programs_too(start, model):
 
 def test_a_guest_has_only_so_many_places_in_the_queue(start, model):
     ada = Owner(start(model_slots=1)).guest("Ada")
-    model.say(["Hm", Pause()])
-    for _ in range(GUEST_REQUESTS):
+    model.say(["Hm", held := Pause()])
+    ada.send()
+    assert held.reached.wait(30)
+    for _ in range(GUEST_REQUESTS - 1):
         ada.new_chat()
         ada.send()
     hear(ada.socket(), f"number {GUEST_REQUESTS - 1} in line")

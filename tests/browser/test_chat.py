@@ -95,10 +95,11 @@ def test_standing_approval_is_visible_and_revocable(tab, model):
 
 
 def test_an_example_has_a_run_button_that_opens_a_card(tab, model):
-    model.tools = True
-    model.say(fence("print(1)") + "or\n" + fence("print(6 * 7)"), "Seen.")
+    model.say(fence("print(1)"), "Or:\n" + fence("print(6 * 7)") + "That is all.", "Seen.")
     tab.send()
-    tab.button("Run").nth(1).click()
+    tab.button("Just show it").click()
+    tab.shows("That is all.")
+    tab.button("Run").last.click()
     expect(tab.page.get_by_role("dialog")).to_contain_text("print(6 * 7)")
     tab.button("Approve").click()
     tab.shows("Seen.")

@@ -11,7 +11,7 @@ from mayirun.errors import Refusal
 from mayirun.messages import Text
 from mayirun.store.chat_list import ChatList
 from mayirun.store.database import Database
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 
 
 @pytest.fixture

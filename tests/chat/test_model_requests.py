@@ -16,7 +16,7 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 def warm(chat, other=None):
     requester = chat.services.requester
     requester.warm(other or chat.current, "tiny:latest")
-    wait_for(lambda: requester.warmer._cancel_handle is None)
+    wait_for(lambda: chat.services.servers.first.warmer._cancel_handle is None)
 
 
 def test_a_chats_options_reach_the_model_and_no_other_chat(chat, model):

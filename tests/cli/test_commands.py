@@ -132,3 +132,10 @@ def _is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_windows_is_pointed_to_wsl():
+    code = "import click, sys; sys.platform = 'win32'; import mayirun.cli"
+    assert "inside WSL" in refusal(
+        subprocess.run([sys.executable, "-c", code], text=True, capture_output=True)
+    )

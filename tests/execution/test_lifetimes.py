@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -127,7 +128,8 @@ def test_a_worker_that_is_woken_between_runs_is_retired(new_chat, monkeypatch):
     chat = new_chat()
     chat.run("1")
     for process in processes_in(chat.folder):
-        process.resume()
+        with suppress(psutil.NoSuchProcess):  # Waking one is enough to end them all.
+            process.resume()
     wait_for(lambda: not processes_in(chat.folder))
     assert chat.worker == ""
 

@@ -221,6 +221,11 @@ def test_a_missing_package_is_named(chat, code, package):
     assert chat.run(code).missing_package == package
 
 
+def test_an_openmp_that_aborts_for_lack_of_shared_memory_is_explained(chat):
+    code = "import os; os.write(2, b'OMP: Error #179: Function Can not open SHM2 failed'); os.abort()"
+    assert "upgrade that library" in str(notes(chat.run(code)))
+
+
 def test_requests_are_answered_by_the_job(chat):
     def serve(name, arguments):
         if name == "refuse":

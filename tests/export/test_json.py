@@ -12,7 +12,7 @@ from mayirun.errors import Refusal
 from mayirun.export import json_export, markdown, notebook
 from mayirun.export.json_format import JsonDocument
 from mayirun.export.json_import import IMPORTED, import_chat
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.web.app import create_app
 from tests.support.model import fence
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mayirun.models.upstream_address import backend_for
+from mayirun.models.server import backend_for
 
 
 @pytest.fixture(params=["", "/v1"], ids=["ollama", "openai"])

@@ -3,7 +3,7 @@
 import json
 
 from mayirun.models.protocol import CancelHandle, Content, Request
-from mayirun.models.upstream_address import backend_for
+from mayirun.models.server import backend_for
 
 HELLO = [{"role": "user", "content": "Hello"}]
 

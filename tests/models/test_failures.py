@@ -5,7 +5,8 @@ import pytest
 from mayirun.errors import Refusal
 from mayirun.models.http_backend import MAX_LINE
 from mayirun.models.protocol import ModelError, ModelMissing, ToolsUnsupported, WindowExceeded
-from mayirun.models.upstream_address import backend_for, normalise
+from mayirun.models.server import backend_for
+from mayirun.models.upstream_address import normalise
 from tests.models.streams import read, text_of, upstream
 from tests.support.model import CRASH, Pause, Raw, Status
 from tests.support.server import free_port

@@ -14,7 +14,7 @@ import pytest
 from mayirun.errors import Refusal
 from mayirun.models import http_backend
 from mayirun.models.protocol import CancelHandle, ModelError, Request
-from mayirun.models.upstream_address import backend_for
+from mayirun.models.server import backend_for
 from tests.models.streams import HELLO, read, sse, text_of
 from tests.support.model import Pause
 from tests.support.server import free_port

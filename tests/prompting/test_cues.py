@@ -40,7 +40,8 @@ def cue(text, *tables, earlier="", style="fence"):
 def test_a_request_to_compute_is_cued_unless_the_model_has_tools(text):
     assert "```python" in cue(text)
     assert "<execute-tool" in cue(text, style="tag")
-    assert cue(text, TABLE, style="native") == ""
+    assert cue(text, style="native") == ""
+    assert "If that needs the data, call" in cue(text, TABLE, style="native")
 
 
 @pytest.mark.parametrize(

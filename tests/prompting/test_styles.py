@@ -94,13 +94,6 @@ def test_explicit_forms_count_whatever_was_asked_for(chat, model, reply, tools):
     assert "Output:\n57" in model.prompt or 'output="57"' in model.prompt
 
 
-def test_a_plain_fence_is_only_markdown_for_a_model_with_tools(chat, model):
-    model.tools = True
-    model.say(fence("print(1)") + "That prints 1.")
-    assert chat.send().state == "done"
-    assert (chat.calls, chat.last.text) == ([], fence("print(1)") + "That prints 1.")
-
-
 def test_just_show_it_lets_the_reply_go_on_with_more_examples(chat, model):
     model.say(fence("open('mark', 'w')"), "Or:\n" + fence("x = 2") + "That is all.")
     chat.send()

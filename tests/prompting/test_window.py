@@ -118,15 +118,15 @@ def test_a_history_without_a_request_gives_the_start_of_the_next_prompt():
 def test_the_newest_four_images_are_shown_and_the_model_is_told_of_the_rest():
     history = [Message(n, None, "app", file=File(f"{n}.png", 9)) for n in range(1, 7)]
     history += [Message(7, None, "app", file=File("a.txt", 9)), said(8, "user", "What are these?")]
-    seeing = fit(history, PROFILE, picture=lambda file: f"data:{file.name}")
+    seeing = fit(history, PROFILE, picture=lambda name, _: f"data:{name}")
     text, *images = seeing.messages[-1]["content"]
     assert [image["image_url"]["url"] for image in images] == [f"data:{n}.png" for n in (3, 4, 5, 6)]
     assert text["text"].count("not shown to you") == 2
 
-    blind = fit(history, PROFILE, picture=lambda file: "")
+    blind = fit(history, PROFILE, picture=lambda name, _: "")
     assert blind.messages[-1]["content"].count("not shown to you") == 6
     assert seeing.tokens - blind.tokens == 3200
-    assert fit(history, replace(PROFILE, window=4096), picture=lambda file: "data:").tokens < 4096 * 0.75
+    assert fit(history, replace(PROFILE, window=4096), picture=lambda *_: "data:").tokens < 4096 * 0.75
 
 
 def test_a_message_that_has_changed_is_measured_again():

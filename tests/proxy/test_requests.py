@@ -118,7 +118,7 @@ def test_no_value_in_any_place_is_a_bug(client, native):
 
 
 def test_other_addresses(plain):
-    assert Reply(plain.http.post("/embeddings")).status == 404
+    assert Reply(plain.http.post("/messages")).status == 404
     assert Reply(plain.http.get("/chat/completions")).status == 405
     assert Reply(plain.http.get(plain.url)).status == 404
 

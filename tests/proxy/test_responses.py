@@ -98,10 +98,10 @@ def test_a_broken_stream(plain):
         ({"conversation": "conv_1"}, "conversation", "stores none"),
         ({"store": True}, "store", "stores none"),
         ({"background": True}, "background", "stores none"),
-        ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "input[0]", "stores none"),
+        ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "input[0]", "set `store` to false"),
         ({"tools": [{"type": "code_interpreter"}]}, "tools[0].type", "no hosted"),
         ({"tool_choice": {"type": "web_search"}}, "tool_choice.type", "no hosted"),
-        ({"input": [{"type": "web_search_call"}]}, "input[0].type", "send messages"),
+        ({"input": [{"type": "hologram"}]}, "input[0].type", "send messages"),
         (
             {"input": [{"role": "user", "content": [{"type": "input_file"}]}]},
             "input[0].content[0].type",

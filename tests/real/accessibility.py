@@ -47,6 +47,7 @@ SMALL = """() => [...document
     ("scheme", "device"), [("light", {}), ("dark", {}), ("light", PHONE), ("dark", PHONE)]
 )
 def test_every_page(server, open_tab, model, scheme, device):
+    model.answers["/api/show"] = {"capabilities": ["completion", "thinking"]}
     tab, findings = open_tab(server, color_scheme=scheme, **device), []
 
     def check(name, page=tab.page):
@@ -93,10 +94,14 @@ def test_every_page(server, open_tab, model, scheme, device):
     ada.approve()
     owner.sees("May I install", "/inbox")
     owner.key()
-    for path in ("share", "inbox", "log", "account", "tools", "tools/named/f", "data", "nowhere"):
+    for path in ("share", "inbox", "log", "account", "tools", "tools/named/f", "data", "settings", "nowhere"):
         invitation = owner.invite(30) if path == "share" else link_in(owner.get("/share").text)
         tab.page.goto(f"{server.url}/{path}")
         check(path.replace("/", "-"))
+    tab.page.goto(f"{server.url}/settings")
+    tab.page.get_by_role("link", name="tiny:latest").click()
+    tab.shows("What mayirun has seen")
+    check("profile")
     for name, link in (("join", server.url + invitation), ("watch", watch)):
         check(name, open_tab(server, link, signed_in=False, color_scheme=scheme, **device).page)
     assert not findings, "\n".join(findings)

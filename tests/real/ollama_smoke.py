@@ -4,13 +4,12 @@ The 135M model cannot follow instructions, so its chat templates hold worked exa
 """
 
 import subprocess
-from contextlib import suppress
 
-import httpx
 import pytest
 
+from tests.real.ollama import private_ollama
 from tests.real.smol import smol_file
-from tests.support.server import COMMAND, environment, free_port, wait_for
+from tests.support.server import COMMAND, environment
 
 FENCE = "```python\nprint({0}+{0})\n```"
 NATIVE = (
@@ -43,25 +42,9 @@ def modelfile(call, tools):
 
 @pytest.fixture(scope="module")
 def ollama(tmp_path_factory):
-    home, url = tmp_path_factory.mktemp("ollama"), f"http://127.0.0.1:{free_port()}"
-    env = environment() | {"OLLAMA_HOST": url, "HOME": str(home), "OLLAMA_NO_CLOUD": "1"}
-
-    def is_up():
-        with suppress(httpx.TransportError):
-            return httpx.get(url, trust_env=False).is_success
-
-    with (
-        (home / "log").open("w") as log,
-        subprocess.Popen(["ollama", "serve"], env=env, stdout=log, stderr=log) as server,
-    ):
-        try:
-            wait_for(is_up)
-            for name, call in (("fence", FENCE), ("native", NATIVE)):
-                (home / "Modelfile").write_text(modelfile(call, tools=name == "native"))
-                subprocess.run(["ollama", "create", name], env=env, cwd=home, check=True, capture_output=True)
-            yield url
-        finally:
-            server.terminate()
+    modelfiles = {"fence": modelfile(FENCE, tools=False), "native": modelfile(NATIVE, tools=True)}
+    with private_ollama(tmp_path_factory.mktemp("ollama"), modelfiles) as url:
+        yield url
 
 
 @pytest.mark.parametrize(("style", "api"), [("fence", ""), ("native", ""), ("native", "/v1")])

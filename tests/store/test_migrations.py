@@ -58,3 +58,9 @@ def test_a_chat_has_one_active_turn(path):
         ChatRepository(database, 1, "kept").add_turn(quiet=False)
         with pytest.raises(sqlite3.IntegrityError):
             ChatRepository(database, 1, "kept").add_turn(quiet=False)
+
+
+def test_an_old_sqlite_is_refused_with_the_fix(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(Refusal, match="use a newer Python"):
+        Database(tmp_path / "app.db")

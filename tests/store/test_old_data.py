@@ -7,12 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from mayirun import settings
 from mayirun.backup.restore import restore_backup
 from mayirun.chat.undo import undo_run
 from mayirun.export.json_import import import_chat
 from mayirun.messages import Output
+from mayirun.models.protocol import ModelInfo
+from mayirun.models.server import ModelServer, backend_for
 from mayirun.store.data_dir import DataDir
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from tests.support.people import Member, Owner
 from tests.support.server import wait_for
 
@@ -46,7 +49,7 @@ def test_format_1(open_chat, model, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["data", "backup.zip", "chat.json"])
-@pytest.mark.parametrize("version", ["format-2-full", "format-3"])
+@pytest.mark.parametrize("version", ["format-2-full", "format-3", "format-4"])
 def test_every_kind_of_record_is_kept(open_chat, model, tmp_path, version, source):
     kept = CASES / version / source
     if source == "data":
@@ -80,6 +83,21 @@ def test_every_kind_of_record_is_kept(open_chat, model, tmp_path, version, sourc
         chat.chat_service.offer_again(chat.current, last.id)
     assert chat.approve().result.outputs[0].text == "['Zürich', 'Genève']\n"  # Saved as Mac Roman.
     assert chat.services.approvals.newest(OWNER, 1)[0].code == last.code
+
+
+@pytest.mark.parametrize("source", ["data", "backup.zip"])
+def test_format_4_keeps_settings_profiles_and_the_thinking_switch(open_chat, tmp_path, source):
+    if source == "data":
+        shutil.copytree(CASES / "format-4" / source, tmp_path / "data")
+    else:
+        restore_backup(DataDir(tmp_path / "data"), CASES / "format-4" / source)
+    loaded = settings.load({"data_dir": tmp_path / "data"}, {})
+    assert (loaded.instructions, loaded.run_timeout) == ("Use metric units.", 90)
+    chat = open_chat()
+    assert chat.current.repo.info().thinking is False
+    server = ModelServer(backend_for("127.0.0.1:1", "", 1), loaded)
+    profile = chat.services.profiles.build(server, "kept", ModelInfo(tools=True, window=0))
+    assert (profile.style, profile.window) == ("fence", 2048)
 
 
 def test_format_2(start, model, tmp_path):

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from mayirun.chat import states
 from mayirun.chat.updates import read_state
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.wiring import wire
 from tests.support.server import wait_for
 

@@ -28,6 +28,7 @@ class Think:
 class Status:
     code: int
     body: object
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -63,6 +64,7 @@ class Model:
         self.tools = self.vision = False
         self.window = 4096
         self.key = ""
+        self.answers = {}  # By path, in place of the usual: JSON, or a function of the request's body.
         self.chunked = False  # A reply is one HTTP/1.0 stream, or else chunked, as real servers send it.
         self._server = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
         self._server.model = self
@@ -94,9 +96,10 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
 
-    def _json(self, body, status=200):
+    def _json(self, body, status=200, headers=()):
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        for name, value in {"Content-Type": "application/json", **dict(headers)}.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
 
@@ -106,9 +109,20 @@ class _Handler(BaseHTTPRequestHandler):
             self._json({"error": {"message": "Invalid API Key"}}, 401)
         return refused
 
+    def _answered(self, body=None):
+        if (answer := self.server.model.answers.get(self.path.partition("?")[0])) is not None:
+            self._json(answer(body) if callable(answer) else answer)
+        return answer is not None
+
+    def do_DELETE(self):
+        self.server.model.names.remove(
+            json.loads(self.rfile.read(int(self.headers["Content-Length"])))["model"]
+        )
+        self._json({})
+
     def do_GET(self):
         model, path = self.server.model, self.path.partition("?")[0]
-        if self._refused():
+        if self._refused() or self._answered():
             return
         if path == "/api/tags":
             self._json({"models": [{"name": name, "model": name} for name in model.names]})
@@ -123,7 +137,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         model = self.server.model
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self._refused():
+        if self._refused() or self._answered(body):
             return
         if body["model"] not in model.names:
             self._json({"error": f"model '{body['model']}' not found"}, 404)
@@ -149,7 +163,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _reply(self, reply):
         if isinstance(reply, Status):
-            return self._json(reply.body, reply.code)
+            return self._json(reply.body, reply.code, reply.headers)
         if isinstance(reply, Raw):
             return self._json(reply.body)
         self._started, self._calls = False, 0

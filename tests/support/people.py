@@ -3,6 +3,7 @@
 import html
 import re
 import secrets
+import time
 from collections import defaultdict
 from contextlib import ExitStack
 
@@ -148,8 +149,9 @@ def link_in(page):
 
 
 def hear(socket, words):
+    deadline = time.monotonic() + 90  # Heartbeats would keep each wait for a frame from timing out.
     while words not in html.unescape(frame := socket.recv(30)):
-        pass
+        assert time.monotonic() < deadline, f"Never heard: {words}"
     return frame
 
 

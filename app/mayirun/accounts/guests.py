@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
 from mayirun.invisible_text import has_hidden_characters
 from mayirun.store.data_dir import DataDir
+from mayirun.store.owner import OWNER
 from mayirun.store.people import Credential, People, Person
-from mayirun.store.sessions import OWNER
 from mayirun.workspace.folder import remove_tree
 
 MAX_GUESTS = 500

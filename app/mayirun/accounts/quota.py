@@ -3,14 +3,14 @@
 from mayirun.errors import TooLarge
 from mayirun.settings import MB, Settings
 from mayirun.store.data_dir import DataDir
+from mayirun.store.owner import OWNER
 from mayirun.store.people import People
-from mayirun.store.sessions import OWNER
 from mayirun.workspace.folder import Folder
 
 
 class Quota:
     def __init__(self, data: DataDir, people: People, settings: Settings) -> None:
-        self._data, self._people, self._limit = data, people, settings.guest_disk
+        self._data, self._people, self._settings = data, people, settings
         self._used: dict[int, int] = {}
 
     def measure(self, owner: int) -> None:
@@ -23,13 +23,13 @@ class Quota:
         return self._used.get(owner, 0)
 
     def has_space(self, owner: int, size: int = 0) -> bool:
-        return owner == OWNER or self.used(owner) + size <= self._limit * MB
+        return owner == OWNER or self.used(owner) + size <= self._settings.guest_disk * MB
 
     def check(self, owner: int, size: int = 0) -> None:
         if not self.has_space(owner, size):
             raise TooLarge(
-                f"A guest's chats and files may take {self._limit:,} MB in all, and this would pass that; "
-                "delete some chats, or ask the owner to raise guest_disk."
+                f"A guest's chats and files may take {self._settings.guest_disk:,} MB in all, "
+                "and this would pass that; delete some chats, or ask the owner to raise guest_disk."
             )
 
     def reserve(self, owner: int, size: int) -> None:

@@ -11,8 +11,8 @@ from mayirun.execution.executor import LocalExecutor
 from mayirun.invisible_text import has_hidden_characters
 from mayirun.messages import Call, ChatInfo, Tool
 from mayirun.store.approvals import Approvals
+from mayirun.store.owner import OWNER
 from mayirun.store.people import People
-from mayirun.store.sessions import OWNER
 from mayirun.userdata.tools import ToolLibrary, named_in
 
 MAX_CODE = 100_000  # characters

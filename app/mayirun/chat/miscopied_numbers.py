@@ -53,10 +53,17 @@ def find(answer: str, history: Sequence[Message]) -> tuple[tuple[str, str], ...]
     return tuple(slips.items())
 
 
-def _outputs(messages: Iterable[Message]) -> Iterator[str]:
+def has_unknown_figure(text: str, history: Sequence[Message]) -> bool:
+    """Whether one of its figures is no rounding of any that a run printed."""
+    printed = _figures(_outputs(history, errors=True))[-MAX_PRINTED:]
+    written = _figures([_YEAR.sub("", text)])[:MAX_WRITTEN]
+    return any(not any(_is_rounding(figure, one) for one in printed) for figure in written)
+
+
+def _outputs(messages: Iterable[Message], errors: bool = False) -> Iterator[str]:
     for call in (call for message in messages for call in message.calls):
         for output in call.result.outputs if call.result else ():
-            if output.kind in ("stdout", "value", "display") and not output.image:
+            if (errors or output.kind in ("stdout", "value", "display")) and not output.image:
                 yield output.text
 
 

@@ -1,8 +1,8 @@
 """Getting one reply: waiting for the model, fitting the prompt, and trying again where a refusal says how."""
 
 import base64
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -11,20 +11,33 @@ from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.reply import Reply
 from mayirun.chat.steps import ReplyStep
 from mayirun.errors import Refusal, TooLarge
-from mayirun.messages import ChatInfo, File, Message, Note, image_type
+from mayirun.messages import Call, ChatInfo, Message, Note, Thinking, image_type
 from mayirun.models.profiles import ModelProfiles, Profile
-from mayirun.models.protocol import Request, ToolsUnsupported, WindowExceeded
-from mayirun.models.queue import ModelQueue, Ticket
+from mayirun.models.protocol import (
+    CancelHandle,
+    ImagesUnsupported,
+    ModelError,
+    Request,
+    ToolsUnsupported,
+    WindowExceeded,
+)
+from mayirun.models.queue import Ticket
+from mayirun.models.server import ModelServer
 from mayirun.models.servers import ModelServers
-from mayirun.models.warmup import ModelWarmer
 from mayirun.prompting import prompt, window
+from mayirun.prompting.wording import lines
 from mayirun.settings import MB, Settings
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
+from mayirun.workspace.folder import Folder
 
 MAX_ATTEMPTS = 4
 MAX_PICTURE = 10 * MB
+PAUSES = (1, 3)  # seconds, after a 429 that names no time
+MAX_PAUSE = 30
 # A model that was asked at temperature 0 would give the very same reply again.
 REGENERATE_TEMPERATURE = 0.7
+# A refusal of these images' kind or number, which says nothing of the next chat's.
+_THESE_IMAGES = re.compile(r"format|size|(one|single|[1-9]\d*) image", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,58 +46,74 @@ class ModelRequester:
     servers: ModelServers
     profiles: ModelProfiles
     files: ChatFiles
-    queue: ModelQueue
-    warmer: ModelWarmer
 
     def ask(self, chat: OpenChat, step: ReplyStep) -> Reply | None:
         """None if the step was stopped while it waited."""
-        with self._admitted(chat, step) as admitted:
-            if not admitted:
-                return None
-            is_cold = self.warmer.is_cold and not self.servers.is_built_in
-            step.show("Loading the model and reading the prompt" if is_cold else "Reading the prompt")
-            self.warmer.used(chat.owner)
-            for _ in range(MAX_ATTEMPTS - 1):
-                reply, profile = self._attempt(chat, step)
-                if step.message or not self._learn(profile, reply.failure):
-                    return reply
-            return self._attempt(chat, step)[0]
 
-    def answered(self, chat: OpenChat) -> None:
-        self.warmer.used(chat.owner, _prefix(chat.repo.info()))
-
-    def warm(self, chat: OpenChat, model: str) -> None:
-        info = chat.repo.find_info() or ChatInfo(chat.id, chat.owner)
-        info = replace(info, model=model or info.model)
-
-        def request() -> Request:
-            profile = self._profile(info)
-            made = self._request(info, chat.history() if info.head else [], profile)[0]
-            # Some chat templates refuse a prompt that does not end with the user.
-            ending = [] if made.messages[-1]["role"] == "user" else [{"role": "user", "content": "."}]
-            return replace(made, messages=[*made.messages, *ending])
-
-        self.warmer.warm(chat.owner, _prefix(info), request)
-
-    @contextmanager
-    def _admitted(self, chat: OpenChat, step: ReplyStep) -> Iterator[bool]:
         def stopped() -> bool:
             return step.ending is not None
 
         def queued(place: int) -> None:
             step.show("Queued: you are next" if place == 1 else f"Queued: number {place} in line")
 
-        self.servers.await_ready(stopped, step.show)
-        with self.queue.slot(Ticket(chat.owner, stopped, step.wake), queued) as admitted:
-            yield admitted
+        if self.servers.needs_setup(name := chat.repo.info().model):
+            self.servers.await_ready(stopped, step.show)
+        if stopped():
+            return None
+        server, model = self.servers.find(name)
+        with server.queue.slot(Ticket(chat.owner, stopped, step.wake), queued) as admitted:
+            if not admitted:
+                return None
+            is_cold = server.is_nearby and server.warmer.is_cold and not server.is_built_in
+            server.warmer.used(chat.owner)
+            pauses, sends_images = iter(PAUSES), True
+            for attempts_left in reversed(range(MAX_ATTEMPTS)):
+                if not server.describe(model).loaded:
+                    step.show("Loading the model")
+                profile = self._profile(server, model, chat.repo.info(), step.cancel_handle)
+                profile = replace(profile, vision=profile.vision and sends_images)
+                step.show("Loading the model and reading the prompt" if is_cold else "Reading the prompt")
+                reply = self._attempt(chat, step, server, profile)
+                failure = reply.failure
+                if step.message or step.ending or not attempts_left:
+                    break
+                if not (self._learn_from(failure, profile) or _waited_after(failure, next(pauses, 0), step)):
+                    break
+                step.cancel_handle = CancelHandle()
+                sends_images &= not isinstance(failure, ImagesUnsupported)
+            self._watch(reply, profile)
+            server.warmer.used(chat.owner, None if failure else _prefix(chat.repo.info()))
+            return reply
 
-    def _attempt(self, chat: OpenChat, step: ReplyStep) -> tuple[Reply, Profile]:
-        info = chat.repo.info()
-        profile, history = self._profile(info), chat.history()
+    def warm(self, chat: OpenChat, name: str) -> None:
+        """Never a model elsewhere: nothing has been sent yet, and a hosted service would charge for it."""
+        info = chat.repo.find_info() or ChatInfo(chat.id, chat.owner)
+
+        def request(cancel_handle: CancelHandle) -> Request:
+            if server.describe(model).cloud:
+                raise ModelError("A cloud model is not warmed.")
+            profile = self._profile(server, model, info, cancel_handle)
+            made = self._request(chat, info, chat.history() if info.head else [], server, profile)[0]
+            # Some chat templates refuse a prompt that does not end with the user.
+            ending = [] if made.messages[-1]["role"] == "user" else [{"role": "user", "content": "."}]
+            return replace(made, messages=[*made.messages, *ending])
+
+        with suppress(Refusal):
+            if self.settings.warm_up and not self.servers.needs_setup(name := name or info.model):
+                server, model = self.servers.find(name)
+                if server.is_nearby:
+                    server.warmer.warm(
+                        chat.owner,
+                        _prefix(replace(info, model=self.servers.lasting_name(server, model))),
+                        request,
+                    )
+
+    def _attempt(self, chat: OpenChat, step: ReplyStep, server: ModelServer, profile: Profile) -> Reply:
+        history = chat.history()
         try:
-            request, fitted = self._request(info, history, profile, step.again)
+            request, fitted = self._request(chat, chat.repo.info(), history, server, profile, step.again)
         except TooLarge:
-            self.profiles.forget_overflow(profile.model)
+            self.profiles.forget_overflow(profile)
             with chat.change():
                 if chat.history()[-1].role == "user":
                     chat.repo.append(
@@ -94,65 +123,93 @@ class ModelRequester:
             raise
         with chat.change():
             chat.repo.update(
-                model=profile.model,
+                model=self.servers.lasting_name(server, profile.model),
                 window=profile.window,
                 window_used=fitted.tokens,
                 window_start=fitted.start,
             )
             _mark_unseen(chat, history, request)
-            wants_examples = any(call.state == "shown" for call in chat.repo.calls_of_turn())
-        examples_halt = profile.style == "fence" and not wants_examples
-        reply = Reply(chat, step, profile.model, examples_halt, fitted.tokens, may_be_empty=wants_examples)
+            reply = Reply(chat, step, profile.model, fitted.tokens, chat.repo.calls_of_turn())
         try:
-            reply.receive(self.servers, replace(request, batched=True), self.settings.model_timeout)
+            reply.receive(server.backend, replace(request, batched=True), self.settings.model_timeout)
         except Refusal as failure:
             reply.failure = failure
-        return reply, profile
+        return reply
 
-    def _profile(self, info: ChatInfo) -> Profile:
+    def _profile(
+        self, server: ModelServer, model: str, info: ChatInfo, cancel_handle: CancelHandle
+    ) -> Profile:
         """A guest's choice of window can only shorten the prompt."""
-        if info.owner == OWNER:
-            return self.profiles.profile(info.model, info.window_choice)
-        usual = self.profiles.profile(info.model)
-        return replace(usual, window=min(usual.window, info.window_choice or usual.window))
+        wanted = info.window_choice if info.owner == OWNER else 0
+        profile = self.profiles.profile(server, model, cancel_handle, wanted, info.thinking)
+        return replace(profile, window=min(profile.window, info.window_choice or profile.window))
 
-    def _learn(self, profile: Profile, failure: Refusal | None) -> bool:
+    def _learn_from(self, failure: Refusal | None, profile: Profile) -> bool:
         """Whether the refusal has taught something that makes another try worthwhile."""
         if isinstance(failure, ToolsUnsupported) and profile.style == "native":
-            self.profiles.refused_tools(profile)
+            self.profiles.learn(profile, refuses_tools=True)
+        elif isinstance(failure, ImagesUnsupported) and profile.vision:
+            self.profiles.learn(profile, refuses_images=not _THESE_IMAGES.search(failure.server_message))
         elif isinstance(failure, WindowExceeded):
             self.profiles.overflowed(profile, failure.window)
         else:
             return False
         return True
 
+    def _watch(self, reply: Reply, profile: Profile) -> None:
+        """Learns from what the model did. A code block counts once someone has found it worth running."""
+        if any(isinstance(part, Thinking) for part in reply.parts()):
+            self.profiles.learn(profile, thinks=True)
+        if profile.style != "native" or profile.saved.learnt.makes_calls:
+            return
+        if any(call.form in ("native", "markup") and call.state != "unreadable" for call in reply.calls):
+            self.profiles.learn(profile, makes_calls=True)
+        elif any(call.form == "example" and call.approved for call in reply.earlier):
+            self.profiles.learn(profile, prefers_fences=True)
+
     def _request(
-        self, info: ChatInfo, history: list[Message], profile: Profile, again: bool = False
+        self,
+        chat: OpenChat,
+        info: ChatInfo,
+        history: list[Message],
+        server: ModelServer,
+        profile: Profile,
+        again: bool = False,
     ) -> tuple[Request, window.FittedPrompt]:
-        fitted = window.fit(
-            history,
-            profile,
-            info.instructions,
-            lambda file: self._picture(info, file) if profile.vision else "",
-        )
-        options = dict(prompt.options(profile))
-        if info.temperature is not None:
-            options["temperature"] = info.temperature
-        elif again and "temperature" in options:
-            options["temperature"] = REGENERATE_TEMPERATURE
-        tools = prompt.tools(profile)
+        def picture(name: str, call: Call | None) -> str:
+            folder = Folder(self.files.record(chat, call.id)) if call else self.files.folder(info)
+            return _data_url(folder, name) if folder else ""
+
+        instructions = lines(self.settings.instructions, info.instructions, gap="\n\n")
+        fitted = window.fit(history, profile, instructions, picture if profile.vision else None)
+        temperature = REGENERATE_TEMPERATURE if again and profile.temperature == 0 else profile.temperature
+        temperature = temperature if info.temperature is None else info.temperature
+        options = {} if temperature is None else {"temperature": temperature}
         # Ollama loads a model afresh for each new size of window, which a guest must not be able to cause.
         is_guests_choice = info.owner != OWNER and info.window_choice
-        size = (self.profiles.profile(info.model) if is_guests_choice else profile).window
-        return Request(profile.model, fitted.messages, tools, options, size, info.id), fitted
+        size = (self.profiles.profile(server, profile.model) if is_guests_choice else profile).window
+        tools = prompt.tools(profile)
+        return Request(
+            profile.model, fitted.messages, tools, options, size, info.id, thinking=profile.thinking
+        ), fitted
 
-    def _picture(self, info: ChatInfo, file: File) -> str:
-        kind, folder = image_type(file.name), self.files.folder(info)
-        if kind and folder:
-            with suppress(Refusal), folder.open(file.name) as image:
-                if 0 < len(data := image.read(MAX_PICTURE + 1)) <= MAX_PICTURE:
-                    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
-        return ""
+
+def _waited_after(failure: Refusal | None, usual: int, step: ReplyStep) -> bool:
+    """Sits out a rate limit, unless that would take long."""
+    if not (usual and isinstance(failure, ModelError) and failure.status == 429):
+        return False
+    if (seconds := failure.retry_after or usual) > MAX_PAUSE:
+        return False
+    step.show(f"The model server is limiting requests; trying again in {seconds} s")
+    step.wake.clear()
+    return not (step.ending or step.wake.wait(seconds))
+
+
+def _data_url(folder: Folder, name: str) -> str:
+    with suppress(Refusal), folder.open(name) as image:
+        if 0 < len(data := image.read(MAX_PICTURE + 1)) <= MAX_PICTURE:
+            return f"data:{image_type(name)};base64,{base64.b64encode(data).decode()}"
+    return ""
 
 
 def _mark_unseen(chat: OpenChat, history: list[Message], request: Request) -> None:
@@ -172,4 +229,4 @@ def _mark_unseen(chat: OpenChat, history: list[Message], request: Request) -> No
 
 def _prefix(info: ChatInfo) -> object:
     """All new chats begin alike."""
-    return info.model, info.head, info.instructions, info.window_choice
+    return info.model, info.head, info.instructions, info.window_choice, info.thinking

@@ -4,9 +4,9 @@ import secrets
 
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Refusal, TooLarge
+from mayirun.settings import MAX_INSTRUCTIONS
 
 MAX_NAME = 200  # of a chat or a model
-MAX_INSTRUCTIONS = 8_000
 MAX_TEMPERATURE = 2
 MIN_WINDOW, MAX_WINDOW = 512, 10_000_000
 
@@ -34,8 +34,8 @@ def configure(chat: OpenChat, instructions: str, temperature: str, window: str) 
         "instructions": checked(
             instructions, "text of the instructions", MAX_INSTRUCTIONS, "shorten it"
         ).strip(),
-        "temperature": _number(temperature, "The temperature", 0, MAX_TEMPERATURE),
-        "window_choice": int(_number(window, "The window size", MIN_WINDOW, MAX_WINDOW) or 0),
+        "temperature": number(temperature, "The temperature", 0, MAX_TEMPERATURE),
+        "window_choice": int(number(window, "The window size", MIN_WINDOW, MAX_WINDOW) or 0),
     }
     with chat.change():
         chat.repo.create()
@@ -43,12 +43,12 @@ def configure(chat: OpenChat, instructions: str, temperature: str, window: str) 
         chat.update_sidebar()
 
 
-def _number(text: str, what: str, least: int, most: int) -> float | None:
+def number(text: str, what: str, least: int, most: int) -> float | None:
     if not text.strip():
         return None
     try:
-        if least <= (number := float(text)) <= most:
-            return number
+        if least <= (value := float(text)) <= most:
+            return value
     except ValueError:
         pass
     raise Refusal(f"{what} must be a number from {least:,} to {most:,}, or empty.")
@@ -59,6 +59,13 @@ def share(chat: OpenChat, on: bool) -> None:
     with chat.change():
         link = chat.repo.info().shared
         chat.repo.update(shared=(link or secrets.token_urlsafe(24)) if on else "")
+
+
+def set_thinking(chat: OpenChat, on: bool) -> None:
+    with chat.change():
+        chat.repo.create()
+        chat.repo.update(thinking=on)
+        chat.update_sidebar()
 
 
 def revoke_standing_approval(chat: OpenChat) -> None:

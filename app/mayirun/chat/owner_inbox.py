@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from mayirun.chat.gate import Gate
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.registry import ChatRegistry
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 
 
 class OwnerInbox:

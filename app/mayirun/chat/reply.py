@@ -5,6 +5,7 @@ Only the reply's own text reaches the scanner. Thinking that the server reports 
 
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
@@ -41,9 +42,8 @@ class Reply:
     chat: OpenChat
     step: ReplyStep
     model: str
-    examples_halt: bool
     prompt_tokens: int  # Our estimate.
-    may_be_empty: bool
+    earlier: Sequence[Call]  # Those of this turn.
     calls: list[Call] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     finish: Finish | None = None
@@ -54,7 +54,8 @@ class Reply:
     _started: float = 0
 
     def __post_init__(self) -> None:
-        self._scanner = reply_calls.scanner(self.examples_halt)
+        self.shows_examples = any(call.state == "shown" for call in self.earlier)
+        self._scanner = reply_calls.scanner(examples_halt=not self.shows_examples)
 
     def parts(self) -> tuple[Part, ...]:
         draft = self.step.draft()
@@ -88,6 +89,8 @@ class Reply:
             self.step.cancel_handle.cancel()
             with self.chat.lock:
                 self._handle_events(self._scanner.finish(cut=cut))
+                if self._only_quotes() and self.step.draft().text.strip():
+                    self.calls = []
         if cut and not (self.step.ending or self.calls):
             self.notes.append(Note("The reply was cut off at the model's length limit."))
 
@@ -153,6 +156,9 @@ class Reply:
             if self._halted:
                 return
             match event:
+                case events.Prose(text) if text.strip() and self._only_quotes():
+                    self.calls = []
+                    step.text.append("\n\n" + text.lstrip())
                 case events.Prose(text) | events.Thought(text) if self.calls and not self._only_native():
                     # What follows a call is usually its invented output.
                     self._halted = bool(text.strip())
@@ -171,6 +177,11 @@ class Reply:
                 case _:
                     step.call = []
                     self._add_call(reply_calls.from_text(event))
+
+    def _only_quotes(self) -> bool:
+        """Whether its calls only repeat, among words, code that has just run. That card shows it already."""
+        ran = {call.code.strip() for call in self.earlier if call.state == "finished"} if self.calls else ()
+        return bool(ran) and all(call.form == "example" and call.code.strip() in ran for call in self.calls)
 
     def _only_native(self) -> bool:
         return all(call.form == "native" for call in self.calls)

@@ -23,10 +23,14 @@ EXAMPLE_FENCES = dict.fromkeys(["python", "python3", "py"], "python") | dict.fro
 
 def scanner(examples_halt: bool) -> Scanner:
     fences = RUN_FENCES | (EXAMPLE_FENCES if examples_halt else {})
-    return Scanner(dict.fromkeys(LANGUAGES, CODE_SCHEMA), fences=fences, tag=True)
+    return Scanner(dict.fromkeys(LANGUAGES, CODE_SCHEMA), fences=fences, tag=True, json_anywhere=True)
 
 
 def from_native(name: str, arguments: str) -> Call:
+    if not name:
+        return _unreadable(
+            arguments, "native", "The call could not be read; its arguments must be valid JSON."
+        )
     try:
         values = json.loads(arguments, strict=False)
     except (ValueError, RecursionError):

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from mayirun.chat import call_checks, miscopied_numbers, runs, states
+from mayirun.chat import call_checks, invented_output, miscopied_numbers, runs, states
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
 from mayirun.chat.model_requests import ModelRequester
@@ -183,7 +183,6 @@ class TurnRunner:
             else:
                 self._save_usage(chat, reply)
                 self._conclude(chat, reply)
-                self._requester.answered(chat)
         if reply and reply.failure:
             raise reply.failure
 
@@ -219,7 +218,7 @@ class TurnRunner:
                 self.end(chat, "done", notice)
             else:
                 self.advance(chat)
-        elif reply.notes or reply.step.draft().text.strip() or reply.may_be_empty:
+        elif reply.notes or reply.step.draft().text.strip() or reply.shows_examples:
             chat.set_state("done", "The model did not finish its reply." if reply.notes else "")
         else:
             chat.set_state("failed", "The model gave an empty reply; retry, or pick another model.")
@@ -252,11 +251,13 @@ class TurnRunner:
 
 
 def _checked_parts(chat: OpenChat, reply: Reply) -> list[Part]:
-    """An answer to a run, with the figures that it miscopied."""
-    if reply.calls or not chat.repo.info().folder:
-        return list(reply.parts())
+    """With the figures that it miscopied from a run, and a mark on output that no run printed."""
+    parts = list(reply.parts())
+    text = "".join(part.text for part in parts if isinstance(part, Text))
+    claims = invented_output.claims(text)
+    if not claims and (reply.calls or not chat.repo.info().folder):
+        return parts
     recent = read_state(chat).messages
-    return [
-        replace(part, slips=miscopied_numbers.find(part.text, recent)) if isinstance(part, Text) else part
-        for part in reply.parts()
-    ]
+    slips = () if reply.calls else miscopied_numbers.find(text, recent)
+    parts = [replace(part, slips=slips) if isinstance(part, Text) else part for part in parts]
+    return [*parts, *invented_output.notes(claims, recent)]

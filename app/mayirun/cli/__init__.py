@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 
 import click
 
+if sys.platform == "win32":  # Before the imports that would fail there.
+    sys.exit("mayirun needs Linux or macOS. On Windows, run it inside WSL: `wsl --install`.")
+
 from mayirun import settings
 from mayirun.errors import Refusal
 
@@ -22,7 +25,11 @@ def _flags(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for name in reversed(names):
             declared = settings.DECLARED[name].metadata
-            kind = {"is_flag": True} if declared["kind"] is click.BOOL else {"type": declared["kind"]}
+            kind: dict[str, Any] = (
+                {"is_flag": True} if declared["kind"] is click.BOOL else {"type": declared["kind"]}
+            )
+            if name == "upstream":
+                kind |= {"multiple": True, "callback": lambda context, option, given: " ".join(given) or None}
             option = "--" + name.replace("_", "-")
             add = click.option(
                 option, default=None, help=declared["help"], metavar=declared["metavar"], **kind

@@ -21,7 +21,7 @@ from mayirun.errors import Conflict, Refusal
 from mayirun.invisible_text import hidden_characters
 from mayirun.messages import Call, Message, Output
 from mayirun.settings import Settings
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.wiring import wire
 from mayirun.workspace.folder import remove_tree
 
@@ -32,7 +32,7 @@ def answer(settings: Settings, question: str, files: Sequence[Path], yes: bool) 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     scratch = Path(tempfile.mkdtemp(prefix="mayirun-"))
     try:
-        with wire(replace(settings, data_dir=scratch), os.environ) as services:
+        with wire(replace(settings, data_dir=scratch), os.environ, settings.data_dir) as services:
             get_ready(services.servers, yes)
             chat_service = services.chat_service
             chat = chat_service.registry.open(OWNER)

@@ -3,7 +3,8 @@
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
 import click
@@ -13,10 +14,10 @@ from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Job, RunEnvironment
 from mayirun.execution.run_control import RunControl
 from mayirun.messages import Language
-from mayirun.models.builtin.model_finder import ModelFinder, require_engine
-from mayirun.models.profiles import ModelProfiles, Profile
-from mayirun.models.protocol import Backend
-from mayirun.models.servers import ModelServers, choose
+from mayirun.models.builtin.llama_server import LlamaServer
+from mayirun.models.profiles import ModelProfiles
+from mayirun.models.protocol import CancelHandle
+from mayirun.models.servers import ModelServers
 from mayirun.settings import Settings
 from mayirun.store.data_dir import DataDir
 from mayirun.wiring import make_executor
@@ -33,21 +34,26 @@ PROBES: dict[Language, str] = {
 
 
 def report(settings: Settings) -> bool:
-    with closing(make_executor(settings)) as executor:
+    with closing(make_executor(settings)) as executor, ExitStack() as stack:
+        servers = cache(lambda: stack.enter_context(closing(ModelServers(settings, os.environ))))
         checks: dict[str, Callable[[], str]] = {
             "Data folder": lambda: _data_folder(settings),
-            "Model": lambda: _model(settings),
+            "Model": lambda: _model(servers(), settings),
+            "Engine": lambda: _engine(servers()),
+            "Other servers": lambda: _other_servers(servers()),
             "Sandbox": lambda: _sandbox(executor),
             "Python": lambda: _runtime(executor, "python"),
             "JavaScript": lambda: _runtime(executor, "javascript"),
         }
-        healthy = True
+        healthy, said = True, set()
         for name, check in checks.items():
             try:
                 mark, finding = click.style("ok ", fg="green"), check()
             except Refusal as refusal:
                 mark, finding, healthy = click.style("FIX", fg="red"), str(refusal), False
-            click.echo(f"{mark} {name}: {finding}")
+            if finding and finding not in said:
+                said.add(finding)
+                click.echo(f"{mark} {name}: {finding}")
         return healthy
 
 
@@ -56,36 +62,38 @@ def _data_folder(settings: Settings) -> str:
     return str(settings.data_dir)
 
 
-def _model(settings: Settings) -> str:
-    chosen = choose(settings, os.environ)
-    if not isinstance(chosen, ModelFinder):
-        return _model_at(chosen, settings)
-    require_engine()
-    if not (stored := chosen.stored()):
-        _, offer = chosen.offer()
-        return (
-            f"none yet, so mayirun will offer to download {offer.name} ({offer.terms}) "
-            f"into {chosen.cache} for its built-in engine. {offer.note}"
-        ).rstrip()
-    with closing(ModelServers(settings, os.environ)) as servers:
+def _model(servers: ModelServers, settings: Settings) -> str:
+    if isinstance(engine := servers.first.backend, LlamaServer) and servers.needs_setup(""):
+        engine.finder.programs.require_any()
+        if not engine.finder.stored():
+            _, offer = engine.finder.offer()
+            return (
+                f"none yet, so mayirun will offer to download {offer.name} ({offer.terms}) "
+                f"into {engine.finder.cache} for its built-in engine. {offer.note}"
+            ).rstrip()
         servers.await_ready(lambda: False, lambda _: None)
-        profile = ModelProfiles(servers, settings).profile("")
-    return _described(profile, f"in the built-in engine, from {stored.path}")
-
-
-def _model_at(backend: Backend, settings: Settings) -> str:
-    models = ModelProfiles(backend, settings)
-    available = models.available()
-    profile = models.profile("")
+    server, model = servers.find("")
+    available = server.backend.models()
+    profile = ModelProfiles(servers.folder, settings).profile(server, model, CancelHandle())
     if not {profile.model, f"{profile.model}:latest"} & set(available):
         raise Refusal(
-            f"{backend.address} does not list {profile.model}; use --model with one of: {', '.join(available[:10])}."
+            f"{server.backend.address} does not list {profile.model}; "
+            f"use --model with one of: {', '.join(available[:10])}."
         )
-    return _described(profile, f"at {backend.address}")
-
-
-def _described(profile: Profile, where: str) -> str:
+    stored = server.backend.finder.stored() if isinstance(server.backend, LlamaServer) else None
+    where = f"in the built-in engine, from {stored.path}" if stored else f"at {server.backend.address}"
     return f"{profile.model} {where}, {profile.style} calls, a window of {profile.window:,} tokens"
+
+
+def _engine(servers: ModelServers) -> str:
+    engine = servers.first.backend
+    return engine.program_in_use if isinstance(engine, LlamaServer) else ""
+
+
+def _other_servers(servers: ModelServers) -> str:
+    return "; ".join(
+        f"{server.backend.address} lists {len(server.backend.models())}" for server in servers.all[1:]
+    )
 
 
 def _sandbox(executor: LocalExecutor) -> str:

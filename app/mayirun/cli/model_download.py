@@ -15,7 +15,7 @@ STEPS = 1000
 def get_ready(servers: ModelServers, yes: bool) -> None:
     """Returns when there is a model to ask. A failure ends the command, and running it again goes on from there."""
     announced = ""
-    while (setup := servers.refresh()).stage != "ready":
+    while (setup := servers.refresh()).stage != "ready" and servers.needs_setup(""):
         if setup.problem:
             raise Refusal(setup.problem)
         if setup.offer and setup.stage == "offered":

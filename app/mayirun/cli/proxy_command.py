@@ -28,10 +28,11 @@ def run_proxy(settings: Settings, yes: bool) -> None:
         closing(ModelServers(settings, os.environ)) as servers,
     ):
         # Started unattended beside an Ollama that gets its models later, it must not fail for lack of them.
-        if servers.is_built_in or yes or sys.stdin.isatty():
+        if servers.first.is_built_in or yes or sys.stdin.isatty():
             get_ready(servers, yes)
         url = local_url(settings, listener.getsockname()[1])
-        greeting = f"The proxy is running at {url}/v1 in front of {servers.address} (Ctrl+C stops it)."
+        behind = ", ".join(server.backend.address for server in servers.all)
+        greeting = f"The proxy is running at {url}/v1 in front of {behind} (Ctrl+C stops it)."
         serve(
             create_proxy_app(settings, servers),
             listener,

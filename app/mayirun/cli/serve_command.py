@@ -9,7 +9,6 @@ from contextlib import suppress
 import click
 
 from mayirun.cli.link_command import sign_in_link
-from mayirun.errors import Refusal
 from mayirun.proxy.request_monitor import MAX_REQUESTS
 from mayirun.settings import Settings
 from mayirun.store.data_dir import DataDir
@@ -78,5 +77,4 @@ def _check_sandbox_and_models(services: Services) -> None:
     sandbox = services.executor.sandbox
     if not sandbox.confined:
         click.echo(f"No sandbox: approved code can do whatever your account can. {sandbox.detail}", err=True)
-    with suppress(Refusal):  # The page shows it.
-        services.requester.profiles.available()
+    services.servers.listing()  # The page shows any trouble.

@@ -40,7 +40,7 @@ class LocalExecutor:
         private: tuple[Path, ...] = (),
     ) -> None:
         """`private` names folders, such as the app's data, to hide even if they lie among libraries."""
-        self._limits = limits
+        self.limits = limits
         self._starter = WorkerStarter(limits, sandbox, python, private)
         self._pool = WorkerPool(limits)
         self._failed_loads: FailedLoads = {}
@@ -94,8 +94,8 @@ class LocalExecutor:
         return spare.path
 
     def run(self, job: Job, control: RunControl, report: Callable[[Progress], None]) -> Outcome:
-        reporter = ProgressReporter(OutputBuffer(job.record, self._limits.output_limit), report)
-        run = Run(job, control, reporter, self._starter, self._limits)
+        reporter = ProgressReporter(OutputBuffer(job.record, self.limits.output_limit), report)
+        run = Run(job, control, reporter, self._starter, self.limits)
 
         def work() -> Outcome:
             control.raise_if_stopped()
@@ -117,7 +117,7 @@ class LocalExecutor:
         control: RunControl,
         report: Callable[[Progress], None],
     ) -> Outcome:
-        reporter = ProgressReporter(OutputBuffer(record, self._limits.output_limit), report)
+        reporter = ProgressReporter(OutputBuffer(record, self.limits.output_limit), report)
 
         def work() -> Outcome:
             while not self._installing.acquire(timeout=0.05):
@@ -139,7 +139,7 @@ class LocalExecutor:
         try:
             with self._tracked(control), self._pool.hold(run_env.folder, control) as slot:
                 self._compile_once()
-                return Run(job, control, reporter, self._starter, self._limits).load(slot, source)
+                return Run(job, control, reporter, self._starter, self.limits).load(slot, source)
         except Stopped:
             raise Refusal(CLOSING) from None
         except OSError as error:

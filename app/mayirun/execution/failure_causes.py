@@ -1,4 +1,4 @@
-"""Reads a run for what would let it succeed: a package, or the network."""
+"""Reads a run for what would let it succeed: a package, the network or shared memory."""
 
 import re
 import sys
@@ -59,6 +59,10 @@ _NO_NETWORK = re.compile(
 )
 # Inside bubblewrap, loopback is a private and empty one; sandbox-exec refuses the connection itself.
 _REFUSED = re.compile(r"Connection refused|(?:urlopen error|connection:) \[Errno 1\]")
+SHARED_MEMORY = (
+    "A library's old OpenMP needs shared memory, which this sandbox lacks; "
+    "upgrade that library, or on Linux install bubblewrap."
+)
 
 
 def is_package_name(name: str) -> bool:
@@ -76,3 +80,7 @@ def package_for(module: str) -> str:
 def needed_network(outputs: Iterable[Output], *, failed: bool) -> bool:
     """Also true of a run that caught the error and printed it, as models' code tends to."""
     return any(_NO_NETWORK.search(o.text) or (failed and _REFUSED.search(o.text)) for o in outputs)
+
+
+def lacked_shared_memory(outputs: Iterable[Output]) -> bool:
+    return any("OMP: Error #179" in output.text for output in outputs)

@@ -83,7 +83,9 @@ def find_deno() -> Path:
 
         return Path(find_deno_bin())
     except (ImportError, FileNotFoundError):
+        if installed := shutil.which("deno"):
+            return Path(installed).resolve()
         raise Refusal(
             "JavaScript needs Deno, which is not installed. Run `pip install 'deno>=2.9'` in mayirun's "
-            "environment; it exists for macOS and for Linux with glibc, on x86-64 and arm64."
+            "environment; where that has no build, as on Alpine, install the system's deno package."
         ) from None

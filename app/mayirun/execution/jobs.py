@@ -10,7 +10,7 @@ from mayirun.messages import Language, Note, Output, ReadOptions
 State = Literal["finished", "failed", "timed_out", "stopped"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Limits:
     """Each field has the name of the setting that it comes from, so that messages can name it."""
 

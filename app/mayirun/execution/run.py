@@ -45,6 +45,8 @@ class Run:
         result = self._run_code(worker, keep=True)
         if not worker.alive:
             self._output.note("The Python worker is gone, and its variables with it. Files are kept.")
+            if failure_causes.lacked_shared_memory(self._output.outputs()):
+                self._output.note(failure_causes.SHARED_MEMORY)
         elif result.left_running or result.done.get("threads") is True:
             self._output.note("Threads or processes that the code left running are paused between runs.")
         return self._outcome(result)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from mayirun.chat import options
 from mayirun.messages import CallState, Change, Form, Language, NoteKind, OutputKind, ReadOptions, Role
-from mayirun.settings import MB
+from mayirun.settings import MAX_INSTRUCTIONS, MB
 
 KEY, VERSION = "mayirun_chat", 1
 MAX_BYTES = 50 * MB
@@ -24,6 +24,7 @@ FIRST_KINDS = {
     "undo": "plain",
     "imported": "plain",
     "unseen_image": "plain",
+    "invented_output": "plain",
     "branch_restart": "branch",
     "password": "input",
 }
@@ -128,9 +129,10 @@ class JsonChat(_Strict):
     title: str = ""
     model: str = Field(default="", max_length=options.MAX_NAME)
     head: int | None = None
-    instructions: str = Field(default="", max_length=options.MAX_INSTRUCTIONS)
+    instructions: str = Field(default="", max_length=MAX_INSTRUCTIONS)
     temperature: float | None = Field(default=None, ge=0, le=options.MAX_TEMPERATURE)
     window_choice: Annotated[int, Field(ge=options.MIN_WINDOW, le=options.MAX_WINDOW)] | Literal[0] = 0
+    thinking: bool | None = None
 
 
 class JsonDocument(_Strict):

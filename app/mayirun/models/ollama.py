@@ -1,16 +1,15 @@
 """Ollama's own API. An Ollama that has no model is asked to pull one, if the owner agrees."""
 
 import json
-import logging
-import os
 import re
-import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import httpx
 
+from mayirun.models.downloader import Downloader, Report
 from mayirun.models.http_backend import HttpBackend
 from mayirun.models.ollama_request import chat_body
 from mayirun.models.protocol import (
@@ -27,9 +26,7 @@ from mayirun.models.protocol import (
 )
 from mayirun.models.setup import READY, Offer, Setup
 
-log = logging.getLogger(__name__)
-
-# Ollama reserves memory for the whole window, so a model's full length is not asked for by default.
+# Asked for where Ollama's own choice is smaller. It reserves memory for the whole window.
 USUAL_WINDOW = 8192
 USUAL_PULL = Offer(
     "qwen3:4b-instruct", 2_500_000_000, "apache-2.0", "Ollama's library", "Ollama has no model yet."
@@ -39,51 +36,86 @@ USUAL_PULL = Offer(
 class OllamaBackend(HttpBackend):
     HOW_TO_START = "start it with `ollama serve`"
     NO_SUCH_MODEL = "Ollama has no model called {model}; pick another, or run `ollama pull {model}`."
+    V1 = "/v1"
     usual_slots = 2
-    setup = READY
 
     def __init__(self, url: str, key: str, silence: float, configured_model: str) -> None:
-        super().__init__(url, key or os.environ.get("OLLAMA_API_KEY", ""), silence)
-        self._configured_model, self._offer = configured_model, USUAL_PULL
-        if configured_model not in ("", USUAL_PULL.name):
-            self._offer = replace(USUAL_PULL, name=configured_model, size=0, licence="")
-        self._thinking_models: set[str] = set()
-        self._setup_lock = threading.Lock()
-        self._current_pull: CancelHandle | None = None
-        self._has_listed = False
+        super().__init__(url, key, silence)
+        self._configured_model, self._offer = (
+            configured_model,
+            self.offer_of(configured_model or USUAL_PULL.name),
+        )
+        self.downloader = Downloader(self._pull)
+        self._listed: dict[str, dict[str, Any]] | None = None
+        self._described: dict[str, ModelInfo] = {}
+        self._own_windows: dict[str, int] = {}  # Ollama's choice, which it shows only for a loaded model.
+        self._lacks_model = False
+
+    @property
+    def setup(self) -> Setup:
+        if not self._lacks_model:
+            return READY
+        state = self.downloader.state
+        return Setup("offered", self._offer, problem=state.problem) if state.stage == "ready" else state
 
     def models(self) -> list[str]:
         try:
             with self._as_model_errors():
                 listed = self._fetch_json(f"{self._url}/api/tags")["models"]
-                names = [str(entry["model"]) for entry in listed if entry.get("model")]
+                self._listed = {str(entry["model"]): entry for entry in listed if entry.get("model")}
         except ModelError:
-            self._set_offered(False)  # A server that is down is an error to show, not something to wait for.
+            self._lacks_model = False  # A server that is down is an error to show, not something to wait for.
             raise
-        self._has_listed = True
-        self._set_offered(not any(map(is_for_chat, names)) and not self._serves_unlisted())
-        return names
+        self._lacks_model = not (any(map(self._answers_here, self._listed)) or self._serves_configured())
+        return list(self._listed)
 
     def describe(self, model: str) -> ModelInfo:
         with self._as_model_errors():
-            shown = self._fetch_json(f"{self._url}/api/show", model)
-            facts = shown.get("model_info") or {}
+            shown = (self._listed or {}).get(model, {}) | self._fetch_json(f"{self._url}/api/show", model)
+            facts, abilities = shown.get("model_info") or {}, shown.get("capabilities") or ()
             longest = next((int(v) for k, v in facts.items() if k.endswith(".context_length")), 0)
             chosen = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
-        window = int(chosen[1]) if chosen else USUAL_WINDOW
-        abilities = shown.get("capabilities") or ()
-        if "thinking" in abilities:
-            self._thinking_models.add(model)
-        longest = longest or window
-        return ModelInfo(
-            "tools" in abilities, min(window, longest), vision="vision" in abilities, longest=longest
-        )
+            cloud, template = bool(shown.get("remote_host")), shown.get("template") or ""
+            own = 0 if chosen or cloud or longest <= USUAL_WINDOW else self._own_window(model)
+            window = int(chosen[1]) if chosen else max(USUAL_WINDOW, longest if cloud else own or 0)
+            info = self._described[model] = ModelInfo(
+                tools="tools" in abilities,
+                window=min(window, longest or window),
+                vision="vision" in abilities,
+                longest=longest or window,
+                keeps_calls=".ToolCalls" in template or ".Tools" not in template,
+                follows_refs=False,
+                thinks="thinking" in abilities,
+                takes_thinking="thinking" in abilities,
+                chat=is_for_chat(model) and ("completion" in abilities or "embedding" not in abilities),
+                cloud=cloud,
+                loaded=own is not None,
+            )
+        return info
+
+    def load(self, model: str, cancel_handle: CancelHandle) -> None:
+        with suppress(ModelError):  # The request that follows will meet the same fault, and show it.
+            body = {"model": model, "stream": False}
+            with self._send("POST", f"{self._url}/api/generate", body, cancel_handle) as response:
+                response.read()
+        if not cancel_handle.cancelled:
+            with self._as_model_errors():
+                self._own_windows[model] = self._own_window(model) or 0
 
     def stream(self, request: Request, cancel_handle: CancelHandle) -> Generator[Chunk, None, None]:
+        try:
+            yield from self._stream(request, cancel_handle)
+        except ModelError as error:
+            if not error.server_message.startswith("error parsing tool call"):
+                raise
+            yield from (NativeCall("", error.server_message), Finish("stop"))
+
+    def _stream(self, request: Request, cancel_handle: CancelHandle) -> Generator[Chunk, None, None]:
         # Not through the `ollama` package, which would strip keywords from tools' schemas, drop the fields
         # that it does not know, and read a local file if an image looked like its path.
+        info = self._described.get(request.model)
         with self._as_model_errors():
-            body = chat_body(request, request.model in self._thinking_models)
+            body = chat_body(request, bool(info and info.thinks))
         with self._post_chat("/api/chat", body, request, cancel_handle) as lines:
             for line in lines:
                 event = json.loads(text := line.decode(errors="replace"))
@@ -103,75 +135,73 @@ class OllamaBackend(HttpBackend):
         raise self._broke_off()
 
     def refresh(self) -> None:
-        if self.setup.stage == "offered" or not self._has_listed:
+        if self.setup.stage == "offered" or self._listed is None:
             with suppress(ModelError):
                 self.models()
 
+    def offer_of(self, model: str) -> Offer:
+        return USUAL_PULL if model == USUAL_PULL.name else replace(USUAL_PULL, name=model, size=0, licence="")
+
     def proceed(self) -> None:
-        with self._setup_lock:
-            if self.setup.stage == "offered":
-                self._current_pull, self.setup = CancelHandle(), Setup("downloading", self._offer)
-                threading.Thread(
-                    target=self._pull, args=(self._current_pull,), name="pull", daemon=True
-                ).start()
+        if self.setup.stage == "offered":
+            self.downloader.start(self._offer)
 
     def cancel(self) -> None:
-        with self._setup_lock:
-            if self._current_pull:
-                self._current_pull.cancel()  # Ollama stops when its client leaves.
-                self._current_pull, self.setup = None, Setup("offered", self._offer)
+        self.downloader.cancel()  # Ollama stops when its client leaves.
 
-    def _serves_unlisted(self) -> bool:
+    def delete(self, model: str) -> None:
+        with self._send("DELETE", f"{self._url}/api/delete", {"model": model}, CancelHandle()):
+            self._described.pop(model, None)
+
+    def _own_window(self, model: str) -> int | None:
+        """None if loading the model would tell, and 0 if this Ollama does not say."""
+        if model not in self._own_windows:
+            running = self._fetch_optional(f"{self._url}/api/ps").get("models", [{"model": model}])
+            entry = next((one for one in running if one.get("model") in (model, f"{model}:latest")), None)
+            if entry is None:
+                return None
+            self._own_windows[model] = int(entry.get("context_length") or 0)
+        return self._own_windows[model]
+
+    def _answers_here(self, model: str) -> bool:
+        try:
+            info = self._described.get(model) or self.describe(model)
+        except ModelError:
+            return is_for_chat(model)
+        return info.chat and not info.cloud
+
+    def _serves_configured(self) -> bool:
         """A gateway that speaks Ollama's API may serve the model in the settings without listing it."""
         try:
             return bool(self._configured_model and self.describe(self._configured_model))
         except ModelError:
             return False
 
-    def _set_offered(self, offered: bool) -> None:
-        with self._setup_lock:
-            if self.setup.stage != "downloading" and offered != (self.setup.stage == "offered"):
-                self.setup = Setup("offered", self._offer) if offered else READY
-
-    def _pull(self, cancel_handle: CancelHandle) -> None:
-        outcome = READY
-        try:
-            for done, total in self._pull_progress(self._offer.name, cancel_handle):
-                with self._setup_lock:
-                    if self._current_pull is cancel_handle:
-                        self.setup = Setup("downloading", self._offer, done, total)
-        except ModelError as error:
-            outcome = Setup("offered", self._offer, problem=str(error))
-        except Exception:
-            log.exception("A pull failed")
-            problem = f"mayirun hit a bug; run `ollama pull {self._offer.name}` instead."
-            outcome = Setup("offered", self._offer, problem=problem)
-        with self._setup_lock:
-            if self._current_pull is cancel_handle:
-                self._current_pull, self.setup = None, outcome
-
-    def _pull_progress(self, model: str, cancel_handle: CancelHandle) -> Iterator[tuple[int, int]]:
-        """Bytes done and bytes in all, of the layers that Ollama has named so far."""
+    def _pull(self, offer: Offer, cancel_handle: CancelHandle, report: Report) -> None:
         import ollama  # It would add over a tenth to the start.
 
-        def add_trace(request: httpx.Request) -> None:
+        def prepare(request: httpx.Request) -> None:
             request.extensions["trace"] = cancel_handle.trace
+            if not self._key:  # The package adds OLLAMA_API_KEY, which may be another server's.
+                request.headers.pop("Authorization", None)
 
         # Left open, since closing it would close the transport that it shares with other requests.
-        client = ollama.Client(self._url, event_hooks={"request": [add_trace]}, **self._client_options)
-        layers: dict[str, tuple[int, int]] = {}
+        client = ollama.Client(self._url, event_hooks={"request": [prepare]}, **self._client_options)
+        layers: dict[str, tuple[int, int]] = {}  # Bytes done and in all, of those named so far.
         with self._as_model_errors():
             try:
-                for part in client.pull(model, stream=True):
+                for part in client.pull(offer.name, stream=True):
                     if part.status == "success":
+                        self._lacks_model = False
                         return
                     if part.digest and part.total:
                         layers[part.digest] = part.completed or 0, part.total
-                        yield sum(d for d, _ in layers.values()), sum(t for _, t in layers.values())
+                        done, total = map(sum, zip(*layers.values(), strict=True))
+                        report(Setup("downloading", offer, done, total))
             except ollama.ResponseError as error:
                 reason = self._refusal(0, str(error.error)).server_message
                 raise ModelError(
-                    f"Ollama could not pull {model} ({reason}); check the name, the network and the disk's "
+                    f"Ollama could not pull {offer.name} ({reason}); check the name, the network and the disk's "
                     "free space, and try again."
                 ) from None
-        raise ModelError(f"Ollama broke off pulling {model}; check its log and try again.")
+        raise ModelError(f"Ollama broke off pulling {offer.name}; check its log and try again.")

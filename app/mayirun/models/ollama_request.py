@@ -25,6 +25,8 @@ def chat_body(request: Request, can_think: bool) -> dict[str, Any]:
     options: dict[str, Any] = {"num_ctx": request.window} if request.window else {}
     # Left to itself, Ollama drops old messages without a word when the window is full.
     body: dict[str, Any] = {"truncate": False, "shift": False}
+    if can_think and request.thinking is not None:
+        body["think"] = request.thinking
     for field, value in request.options.items():
         name = _RENAMED.get(field, field)
         if name in _OPTIONS:

@@ -1,11 +1,16 @@
 """OpenAI-compatible servers: llama.cpp, vLLM, LM Studio, hosted APIs and the like."""
 
 import json
+import time
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
+from mayirun.models import openai_models
 from mayirun.models.http_backend import MAX_LINE, HttpBackend
+from mayirun.models.openai_request import change_after, chat_body
 from mayirun.models.protocol import (
     CancelHandle,
     Chunk,
@@ -18,66 +23,91 @@ from mayirun.models.protocol import (
     Request,
 )
 from mayirun.models.setup import READY
+from mayirun.models.upstream_address import is_nearby
 
-_WINDOW_KEYS = ("max_model_len", "context_length", "context_window")
+LIST_SECONDS = 5  # Describing every model takes one list between them.
+MAX_CHANGES = 1000
 
 
 class OpenAIBackend(HttpBackend):
     usual_slots = 8
     setup = READY
-    _is_ollama = False
+
+    def __init__(self, url: str, key: str, silence: float) -> None:
+        super().__init__(url, key, silence)
+        self._root = url.removesuffix("/v1")
+        self._entries: dict[str, dict[str, Any]] = {}
+        self._lm_studio: dict[str, dict[str, Any]] = {}
+        self._listed_at = float("-inf")
+        self._has_template = False
+        self._changes: dict[str, frozenset[str]] = {}  # By model.
 
     def models(self) -> list[str]:
         with self._as_model_errors():
-            return [str(entry["id"]) for entry in self._fetch_json(f"{self._url}/models")["data"]]
+            entries = {str(entry["id"]): entry for entry in self._fetch_json(f"{self._url}/models")["data"]}
+            more = self._fetch_optional(f"{self._root}/api/v1/models") if is_nearby(self._url) else {}
+            self._lm_studio = {
+                name: entry
+                for entry in more.get("models") or ()
+                for name in (
+                    entry.get("key"),
+                    *(one.get("id") for one in entry.get("loaded_instances") or ()),
+                )
+            }
+        self._entries, self._listed_at = entries, time.monotonic()
+        return list(entries)
 
     def describe(self, model: str) -> ModelInfo:
-        """Tool support must be reported, never tried: llama.cpp drops tools silently if it has none."""
-        root = self._url.removesuffix("/v1")
+        if time.monotonic() - self._listed_at > LIST_SECONDS:
+            with suppress(ModelError):  # Some servers list nothing, and answer all the same.
+                self.models()
         with self._as_model_errors():
-            listed = self._fetch_optional(f"{root}/v1/models").get("data") or []
-            entry: dict[str, Any] = next((entry for entry in listed if entry.get("id") == model), {})
-            props = self._fetch_optional(f"{root}/props?{urlencode({'model': model})}")
-            abilities = [*(entry.get("capabilities") or ()), *(entry.get("supported_parameters") or ())]
+            if model in self._lm_studio:
+                return openai_models.from_lm_studio(self._lm_studio[model])
+            entry = self._entries.get(model, {})
             if entry.get("owned_by") == "library":  # Ollama says more on its own API.
-                self._is_ollama = True
-                shown = self._fetch_optional(f"{root}/api/show", model)
-                abilities += shown.get("capabilities") or ()
-            sizes = [
-                (props.get("default_generation_settings") or {}).get("n_ctx"),
-                *map(entry.get, _WINDOW_KEYS),
-            ]
-            return ModelInfo(
-                tools="tools" in abilities
-                or bool((props.get("chat_template_caps") or {}).get("supports_tools")),
-                window=next((size for size in sizes if isinstance(size, int) and size > 0), 0),
-                tool_choice=not self._is_ollama,
-                vision="vision" in abilities
-                or bool((props.get("modalities") or {}).get("vision"))
-                or "image" in _input_modalities(entry),
-            )
+                shown = self._fetch_optional(f"{self._root}/api/show", model)
+                self._changes[model] = self._changes.get(model, frozenset()) | {"max_completion_tokens"}
+                info = openai_models.from_entry(model, entry, shown.get("capabilities") or [])
+                return replace(
+                    info, tool_choice=False, follows_refs=False, cloud=bool(shown.get("remote_host"))
+                )
+            info = openai_models.from_entry(model, entry, [])
+            self._has_template |= entry.get("owned_by") in ("vllm", "llamacpp")
+            if info.tools or not info.loaded:
+                return info
+            props = self._fetch_optional(self._props_url(model) + "&autoload=false")
+            if not props.keys() & {"chat_template_caps", "default_generation_settings", "modalities"}:
+                return info
+            self._has_template = True
+            return openai_models.from_llama_cpp(model, props)
+
+    def load(self, model: str, cancel_handle: CancelHandle) -> None:
+        """llama.cpp's router loads a model when asked about it. LM Studio does with the first request."""
+        if model not in self._lm_studio:
+            with (
+                suppress(ModelError),
+                self._send("GET", self._props_url(model), {}, cancel_handle) as response,
+            ):
+                response.read()
+        self._listed_at = float("-inf")
 
     def stream(self, request: Request, cancel_handle: CancelHandle) -> Generator[Chunk, None, None]:
-        body = {
-            **request.options,
-            **({"tools": request.tools} if request.tools else {}),
-            "model": request.model,
-            "messages": request.messages,
-            "stream": not request.whole,
-            **({} if request.whole else {"stream_options": {"include_usage": True}}),
-        }
-        if self._is_ollama and "max_completion_tokens" in body:  # It knows only the older name.
-            body["max_tokens"] = body.pop("max_completion_tokens")
-        with self._post_chat("/chat/completions", body, request, cancel_handle) as lines:
-            yield from self._read(_events(lines))
+        while True:
+            changes = self._changes.get(request.model, frozenset())
+            body = chat_body(request, self._has_template, changes)
+            try:
+                with self._post_chat("/chat/completions", body, request, cancel_handle) as lines:
+                    yield from self._read(_events(lines))
+                return
+            except ModelError as error:
+                change = change_after(error, body)
+                if not change or change in changes or sum(map(len, self._changes.values())) > MAX_CHANGES:
+                    raise
+                self._changes[request.model] = changes | {change}
 
-    def _fetch_optional(self, url: str, model: str = "") -> dict[str, Any]:
-        """Empty where a server does not have this look-up."""
-        try:
-            answer = self._fetch_json(url, model)
-        except (ModelError, ValueError):
-            return {}
-        return answer if isinstance(answer, dict) else {}
+    def _props_url(self, model: str) -> str:
+        return f"{self._root}/props?{urlencode({'model': model})}"
 
     def _read(self, events: Iterable[bytes]) -> Iterator[Chunk]:
         calls = _CallBuilder()
@@ -96,8 +126,7 @@ class OpenAIBackend(HttpBackend):
                 delta = choice.get("delta") or choice.get("message") or {}
                 if thought := delta.get("reasoning_content") or delta.get("reasoning"):
                     yield Reasoning(str(thought))
-                if content := delta.get("content"):
-                    yield Content(str(content))
+                yield from _content(delta.get("content"), Content)
                 for at, call in enumerate(delta.get("tool_calls") or ()):
                     calls.add(call if "delta" in choice else call | {"index": at})
                     yield Content("")  # A sign of life, while a long call is being written.
@@ -149,8 +178,10 @@ def _events(lines: Iterable[bytes]) -> Iterator[bytes]:
         yield bytes(other)
 
 
-def _input_modalities(entry: dict[str, Any]) -> list[str]:
-    """What a model reads, from its entry in a list of models. OpenRouter nests it."""
-    nested = entry.get("architecture")
-    inputs = (nested if isinstance(nested, dict) else entry).get("input_modalities")
-    return inputs if isinstance(inputs, list) else []
+def _content(content: Any, kind: type[Content | Reasoning]) -> Iterator[Chunk]:
+    """Mistral sends a list of chunks, and its thinking as a list within one."""
+    for part in content if isinstance(content, list) else [{"text": content}]:
+        if part.get("type") == "thinking":
+            yield from _content(part.get("thinking"), Reasoning)
+        elif text := part.get("text"):
+            yield kind(str(text))

@@ -1,17 +1,55 @@
-"""Which model to use, how it asks for runs, and how large its window is. The chats and the proxy share one store."""
+"""One profile for each model of each server, which the chats and the proxy share.
 
+It starts from what the server reports. What the model was seen to do wins over that, the owner's choices win over
+both, and a flag or setting wins over all.
+"""
+
+import logging
 import time
-from dataclasses import dataclass
-from typing import Literal, cast
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, cast
 
-from mayirun.models.ollama import USUAL_PULL
-from mayirun.models.protocol import Backend, ModelError, ModelInfo, is_for_chat
+from pydantic import ValidationError
+
+from mayirun.errors import Refusal
+from mayirun.json_file import JsonFile
+from mayirun.models.protocol import CancelHandle, ModelInfo
+from mayirun.models.server import MAX_MODELS, REMEMBER_SECONDS, ModelServer
 from mayirun.settings import Settings
+from mayirun.store import codec
+
+log = logging.getLogger(__name__)
 
 Style = Literal["native", "fence", "tag"]
 UNKNOWN_WINDOW = 4096  # The smallest that is common; some servers cut a longer prompt silently.
-REMEMBER_SECONDS = 300
-MAX_MODELS = 256  # remembered; some servers answer to any name
+
+
+@dataclass(frozen=True)
+class Learnt:
+    refuses_tools: bool = False
+    refuses_images: bool = False
+    makes_calls: bool = False  # It has made a native call, so its code blocks are examples.
+    prefers_fences: bool = False
+    thinks: bool = False
+    test: str = ""  # The result of "Test this model".
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The owner's. None leaves it to mayirun."""
+
+    style: Style | None = None
+    window: int | None = None
+    vision: bool | None = None
+    thinking: bool | None = None
+    temperature: float | None = None
+
+
+@dataclass(frozen=True)
+class SavedProfile:
+    learnt: Learnt = field(default_factory=Learnt)
+    choices: Choices = field(default_factory=Choices)
 
 
 @dataclass(frozen=True)
@@ -21,81 +59,119 @@ class Profile:
     window: int
     density: float = 1  # Real tokens for each estimated one; raised when the server finds a prompt too long.
     vision: bool = False
-
-
-@dataclass
-class _ModelFacts:
-    info: ModelInfo | None = None
-    expires: float = 0
-    # The proxy's clients bring their own tools, so a refusal of those must not change the chats' style.
-    refused_chat_tools: bool = False
-    refuses_proxy_tools_until: float = 0
-    # Learnt from prompts that the server found too long.
-    real_window: int = 0
-    density: float = 1
+    keeps_calls: bool = True  # Earlier calls can go back as `tool_calls`, and need not be written as text.
+    can_think: bool = False
+    thinking: bool | None = None  # None leaves it to the server.
+    temperature: float | None = None  # Likewise.
+    key: str = ""  # MODEL@SERVER
+    saved: SavedProfile = field(default_factory=SavedProfile)
 
 
 class ModelProfiles:
-    def __init__(self, backend: Backend, settings: Settings) -> None:
-        self._backend, self._settings = backend, settings
-        self._known: dict[str, _ModelFacts] = {}
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self._file, self._settings = (file := JsonFile(folder / "profiles.json")), settings
+        try:
+            self._saved = {key: codec.build(SavedProfile, value) for key, value in file.read().items()}
+        except ValidationError:
+            raise file.damaged() from None
+        # These pass with the process: a server may be started again with another window.
+        self._overflows: dict[str, tuple[int, float]] = {}
+        # The proxy's clients bring their own tools, so a refusal of those says little about the model.
+        self._proxy_refusals: dict[str, float] = {}
 
-    def _facts(self, model: str) -> _ModelFacts:
-        facts = self._known.setdefault(model, _ModelFacts())
-        for oldest in list(self._known)[:-MAX_MODELS]:
-            self._known.pop(oldest, None)
-        return facts
+    def profile(
+        self,
+        server: ModelServer,
+        model: str,
+        cancel_handle: CancelHandle | None = None,
+        window: int = 0,
+        thinking: bool | None = None,
+    ) -> Profile:
+        """`window` and `thinking` are a chat's own choices, which are granted as far as the server can."""
+        return self.build(server, model, server.describe(model, cancel_handle), window, thinking)
 
-    def available(self) -> list[str]:
-        if models := list(filter(is_for_chat, self._backend.models())):
-            return models
-        raise ModelError(
-            f"The model server at {self._backend.address} has no model; "
-            f"add one, for example with `ollama pull {USUAL_PULL.name}`."
+    def build(
+        self, server: ModelServer, model: str, info: ModelInfo, window: int = 0, thinking: bool | None = None
+    ) -> Profile:
+        model = info.name or model
+        saved = self._saved.get(key := f"{model.removesuffix(':latest')}@{server.label}", SavedProfile())
+        learnt, choices, style = saved.learnt, saved.choices, self._style(info, saved)
+        real_window, density = self._overflows.get(key, (0, 1))
+        usual = self._settings.context_window or choices.window or info.window
+        window = min(window, info.longest or usual or window) if window else usual or UNKNOWN_WINDOW
+        thinks = info.thinks or learnt.thinks or choices.thinking is not None
+        can_think = thinks and info.takes_thinking
+        # Thinking takes minutes on a CPU.
+        wishes = (thinking, choices.thinking, False if server.is_built_in else None) if can_think else ()
+        thinking = next((wish for wish in wishes if wish is not None), None)
+        # Models without tools are mostly small, and compute best without gambling. A thinking one would loop.
+        is_greedy = style != "native" and (not thinks or (thinking is False and info.thinks))
+        return Profile(
+            model,
+            style,
+            min(window, real_window or window),
+            density,
+            vision=(info.vision if choices.vision is None else choices.vision) and not learnt.refuses_images,
+            keeps_calls=info.keeps_calls,
+            can_think=can_think,
+            thinking=thinking,
+            temperature=0 if is_greedy and choices.temperature is None else choices.temperature,
+            key=key,
+            saved=saved,
         )
 
-    def describe(self, model: str) -> ModelInfo:
-        if (facts := self._known.get(model)) and facts.info and time.monotonic() < facts.expires:
-            return facts.info
-        info = self._backend.describe(model)  # A name that the server refuses takes no room.
-        facts = self._facts(model)
-        facts.info, facts.expires = info, time.monotonic() + REMEMBER_SECONDS
-        return info
+    def learn(self, profile: Profile, **facts: Any) -> None:
+        saved = self._saved.get(profile.key, SavedProfile())
+        is_new = profile.key not in self._saved
+        if (learnt := replace(saved.learnt, **facts)) != saved.learnt and len(
+            self._saved
+        ) + is_new <= MAX_MODELS:
+            self._saved[profile.key] = replace(saved, learnt=learnt)
+            try:
+                self._store(profile.key, learnt=asdict(learnt))
+            except Refusal as refusal:
+                log.info("What was learnt of a model lasts only until mayirun stops: %s", refusal)
 
-    def profile(self, model: str, window: int = 0) -> Profile:
-        """`window` is a chat's own choice of size, which is granted as far as the server can."""
-        model = model or self._settings.model or self.available()[0]
-        info = self.describe(model)
-        model = info.name or model
-        facts, style = self._facts(model), self._style(info)
-        if style == "native" and facts.refused_chat_tools:
-            style = "fence"
-        usual = self._settings.context_window or info.window
-        window = min(window, info.longest or usual or window) if window else usual or UNKNOWN_WINDOW
-        return Profile(model, style, min(window, facts.real_window or window), facts.density, info.vision)
+    def choose(self, profile: Profile, choices: Choices) -> None:
+        """The owner may have mended the server, so its refusals are forgotten."""
+        self._store(profile.key, choices=asdict(choices))
+        self._saved[profile.key] = replace(profile.saved, choices=choices)
+        self.learn(profile, refuses_tools=False, refuses_images=False)
+        self.forget_overflow(profile)
 
-    def refused_tools(self, profile: Profile) -> None:
-        self._facts(profile.model).refused_chat_tools = True
+    def reset(self, profile: Profile) -> None:
+        with self._file.change() as stored:
+            stored.pop(profile.key, None)
+        self._saved.pop(profile.key, None)
+        self.forget_overflow(profile)
 
-    def takes_proxy_tools(self, model: str) -> bool:
-        is_native = self._style(self.describe(model)) == "native"
-        return is_native and time.monotonic() >= self._facts(model).refuses_proxy_tools_until
+    def takes_proxy_tools(self, profile: Profile) -> bool:
+        return profile.style == "native" and time.monotonic() >= self._proxy_refusals.get(profile.key, 0)
 
-    def refused_proxy_tools(self, model: str) -> None:
-        self._facts(model).refuses_proxy_tools_until = time.monotonic() + REMEMBER_SECONDS
+    def refused_proxy_tools(self, profile: Profile) -> None:
+        now = time.monotonic()
+        lasting = {key: until for key, until in self._proxy_refusals.items() if until > now}
+        self._proxy_refusals = lasting | {profile.key: now + REMEMBER_SECONDS}
 
     def overflowed(self, profile: Profile, window: int) -> None:
-        if 0 < window < profile.window:
-            self._facts(profile.model).real_window = window
-        else:
-            self._facts(profile.model).density = profile.density * 1.4
+        known = self._overflows.get(profile.key, (0, 1))[0]
+        is_smaller = 0 < window < profile.window
+        self._overflows[profile.key] = (
+            (window, profile.density) if is_smaller else (known, profile.density * 1.4)
+        )
 
-    def forget_overflow(self, model: str) -> None:
+    def forget_overflow(self, profile: Profile) -> None:
         """Shrinking did not help, so it must not handicap later, shorter requests."""
-        facts = self._facts(model)
-        facts.real_window, facts.density = 0, 1
+        self._overflows.pop(profile.key, None)
 
-    def _style(self, info: ModelInfo) -> Style:
-        if self._settings.call_style == "auto":
-            return "native" if info.tools else "fence"
-        return cast(Style, self._settings.call_style)
+    def _store(self, key: str, **parts: object) -> None:
+        with self._file.change() as stored:
+            stored[key] = stored.get(key, {}) | parts
+
+    def _style(self, info: ModelInfo, saved: SavedProfile) -> Style:
+        # A template that drops earlier calls was not made for a loop of them.
+        is_native = info.tools and info.keeps_calls and not saved.learnt.prefers_fences
+        style = saved.choices.style or ("native" if is_native else "fence")
+        if self._settings.call_style != "auto":
+            style = cast(Style, self._settings.call_style)
+        return "fence" if style == "native" and saved.learnt.refuses_tools else style

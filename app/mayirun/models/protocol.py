@@ -1,5 +1,6 @@
 """What a backend is asked and what it answers. Messages, tools and options use OpenAI's vocabulary."""
 
+import re
 import socket
 import threading
 from collections.abc import Generator, Mapping, Sequence
@@ -12,12 +13,16 @@ from mayirun.errors import Refusal
 LOOKUP_SECONDS = 10
 # A server says nothing while it loads the model and reads the prompt, which takes minutes on a CPU.
 FIRST_TOKEN_PATIENCE = 5
+_NOT_FOR_CHAT = re.compile(
+    r"embed|rerank|minilm|whisper|moderation|dall-e|(?:^|[/_-])(?:bge|gte|e5|tts)(?:[:_-]|$)", re.I
+)
 
 
 class ModelError(Refusal):
     """The model server could not be reached, refused, or broke off."""
 
     server_message = ""  # The server's own words, if it refused.
+    retry_after = 0  # Seconds, if the server asked for a pause.
 
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
@@ -29,6 +34,10 @@ class ModelMissing(ModelError):
 
 
 class ToolsUnsupported(ModelError):
+    pass
+
+
+class ImagesUnsupported(ModelError):
     pass
 
 
@@ -44,10 +53,19 @@ class ModelInfo:
     vision: bool = False  # The model reads images.
     longest: int = 0  # The largest window that a request may ask for; 0 where the server's is fixed.
     name: str = ""  # The model that answers, where that is not the one that was asked for.
+    keeps_calls: bool = True  # Its chat template writes out earlier `tool_calls`.
+    follows_refs: bool = True  # `$ref` in a tool's schema reaches the model.
+    thinks: bool = False
+    takes_thinking: bool = True  # A request may ask for thinking, or for none.
+    chat: bool = True  # False for a model that only embeds, ranks, draws or speaks.
+    cloud: bool = False  # The server hands its requests on to another.
+    loaded: bool = True  # If not, the server says more after `load`.
+    assumed: bool = False  # The server reports neither tools nor vision, but refuses what the model lacks.
 
 
 def is_for_chat(model: str) -> bool:
-    return "embed" not in model.lower()
+    """By its name, for servers that do not say."""
+    return not _NOT_FOR_CHAT.search(model)
 
 
 @dataclass(frozen=True)
@@ -60,6 +78,7 @@ class Request:
     session: str = ""  # Lets a load balancer keep a chat on the server that has its prompt cached.
     whole: bool = False  # The reply comes in one piece, which is far cheaper when nobody is watching.
     batched: bool = False  # Tokens may wait a few milliseconds, to be read several at a time.
+    thinking: bool | None = None  # None leaves it to the server.
 
 
 @dataclass(frozen=True)
@@ -74,7 +93,7 @@ class Reasoning:
 
 @dataclass(frozen=True)
 class NativeCall:
-    name: str
+    name: str  # Empty if the server could not read the call.
     arguments: str  # JSON, or what the model wrote in its place.
     id: str = ""
 
@@ -129,6 +148,13 @@ class Backend(Protocol):
     def models(self) -> list[str]: ...
 
     def describe(self, model: str) -> ModelInfo: ...
+
+    def load(self, model: str, cancel_handle: CancelHandle, /) -> None: ...
+
+    def forward(
+        self, path: str, body: Mapping[str, Any], cancel_handle: CancelHandle, /
+    ) -> Generator[bytes, None, None]:
+        """The answer to a POST below /v1, as it comes."""
 
     def stream(self, request: Request, cancel_handle: CancelHandle, /) -> Generator[Chunk, None, None]:
         """The reply, always ending in a `Finish`."""

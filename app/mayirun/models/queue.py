@@ -1,4 +1,4 @@
-"""One queue in front of the model. People take turns, however many requests each of them sends."""
+"""The queue in front of one model server. People take turns, however many requests each of them sends."""
 
 import itertools
 import threading
@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from mayirun.errors import Busy
+from mayirun.store.owner import OWNER
 
+GUEST_REQUESTS, OWNER_REQUESTS = 8, 256  # waiting or under way
 REPORT_SECONDS = 0.5  # How often a waiter reports its place; reporting every move would be quadratic.
 
 
@@ -19,6 +21,10 @@ class Ticket:
     wake: threading.Event = field(default_factory=threading.Event)  # Set it to have `stopped` seen at once.
     place: int = 0  # Counted from 1 while it waits.
     admitted: bool = False
+
+
+def usual_allowance(person: int) -> int:
+    return OWNER_REQUESTS if person == OWNER else GUEST_REQUESTS
 
 
 class ModelQueue:

@@ -1,10 +1,10 @@
-"""Which model server to talk to."""
+"""The address of a model server, and what it tells."""
 
+import ipaddress
+import re
 from urllib.parse import urlsplit
 
 from mayirun.errors import Refusal
-from mayirun.models.ollama import OllamaBackend
-from mayirun.models.openai import OpenAIBackend
 
 OLLAMA_PORT = 11434
 
@@ -25,7 +25,7 @@ def normalise(upstream: str) -> str:
             raise ValueError(text)
     except ValueError:
         raise Refusal(
-            "The model server's address (--upstream or OLLAMA_HOST) is not valid; "
+            "The model server's address (in Settings, --upstream or OLLAMA_HOST) is not valid; "
             "write it like http://127.0.0.1:11434 or http://127.0.0.1:8080/v1."
         ) from None
     # People set OLLAMA_HOST to a wildcard so that the server listens everywhere.
@@ -35,8 +35,15 @@ def normalise(upstream: str) -> str:
     return f"{parts.scheme}://{authority}{parts.path.rstrip('/')}"
 
 
-def backend_for(upstream: str, key: str, silence: float, model: str = "") -> OllamaBackend | OpenAIBackend:
-    url = normalise(upstream)
-    return (
-        OpenAIBackend(url, key, silence) if url.endswith("/v1") else OllamaBackend(url, key, silence, model)
-    )
+def is_openai(url: str) -> bool:
+    """Such as /v1, Z.ai's /v4 and Gemini's /v1beta/openai."""
+    return bool(re.search(r"/(v\d\w*|openai)$", urlsplit(url).path))
+
+
+def is_nearby(url: str) -> bool:
+    """On this machine or network, as far as its name shows."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith((".localhost", ".local", ".lan", ".internal", ".home.arpa"))

@@ -4,26 +4,23 @@ A warm-up asks for one token. It is the very prefix of the request to come, and 
 someone else's prompt out of the server's cache.
 """
 
-import ipaddress
 import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
-from urllib.parse import urlsplit
 
 from mayirun.errors import Refusal
-from mayirun.models.protocol import CancelHandle, Request
+from mayirun.models.protocol import Backend, CancelHandle, Request
 from mayirun.models.queue import ModelQueue
-from mayirun.models.servers import ModelServers
 
 WARM_SECONDS = 240  # Ollama unloads a model after five minutes.
 COURTESY_SECONDS = 120  # How long another person's prompt is left in the cache.
 
 
 class ModelWarmer:
-    def __init__(self, servers: ModelServers, queue: ModelQueue, enabled: bool) -> None:
-        self._servers, self._queue, self._enabled = servers, queue, enabled
+    def __init__(self, backend: Backend, queue: ModelQueue) -> None:
+        self._backend, self._queue = backend, queue
         self._lock = threading.Lock()
         self._cancel_handle: CancelHandle | None = None
         self._person, self._used_at = 0, float("-inf")
@@ -31,8 +28,8 @@ class ModelWarmer:
 
     @property
     def is_cold(self) -> bool:
-        """Whether a model server on this network has probably unloaded its model."""
-        return time.monotonic() - self._used_at > WARM_SECONDS and _is_nearby(self._servers.address)
+        """Whether the server has probably unloaded its model."""
+        return time.monotonic() - self._used_at > WARM_SECONDS
 
     def used(self, person: int, prefix: object = None) -> None:
         """A real request begins or has ended. A server keeps what it has read of a warm-up that is cancelled."""
@@ -41,9 +38,7 @@ class ModelWarmer:
             if self._cancel_handle:
                 self._cancel_handle.cancel()
 
-    def warm(self, person: int, prefix: object, request: Callable[[], Request]) -> None:
-        if not (self._enabled and self._servers.ready and _is_nearby(self._servers.address)):
-            return
+    def warm(self, person: int, prefix: object, request: Callable[[CancelHandle], Request]) -> None:
         with self._lock:
             age = time.monotonic() - self._used_at
             needless = prefix == self._cached_prefix and age < WARM_SECONDS
@@ -56,22 +51,13 @@ class ModelWarmer:
             target=self._send, args=(request, cancel_handle), name="warm-up", daemon=True
         ).start()
 
-    def _send(self, make_request: Callable[[], Request], cancel_handle: CancelHandle) -> None:
+    def _send(self, make_request: Callable[[CancelHandle], Request], cancel_handle: CancelHandle) -> None:
         try:
             with suppress(Refusal):  # The real request will meet the same fault, and show it.
-                request = make_request()
+                request = make_request(cancel_handle)
                 request = replace(request, options={**request.options, "max_tokens": 1})
-                with closing(self._servers.stream(request, cancel_handle)) as chunks:
+                with closing(self._backend.stream(request, cancel_handle)) as chunks:
                     next(chunks, None)
         finally:
             with self._lock:
                 self._cancel_handle = None
-
-
-def _is_nearby(address: str) -> bool:
-    """A hosted service needs no warming, and would charge for it."""
-    host = urlsplit(address).hostname or ""
-    try:
-        return not ipaddress.ip_address(host).is_global
-    except ValueError:
-        return "." not in host or host.endswith((".local", ".lan", ".internal", ".home.arpa"))

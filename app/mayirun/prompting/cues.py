@@ -1,4 +1,4 @@
-"""Words that go with a request, for models that have no tool support.
+"""Words that go with a request, above all for models that have no tool support.
 
 Such models are mostly small. They follow the end of the last message far better than the system prompt, and
 they copy an example better than they follow a rule. A cue is chosen by the kind of request, from English
@@ -51,6 +51,8 @@ def contexts(exchanges: Iterable[Sequence[Message]]) -> Iterator[Context]:
 
 
 def around(text: str, style: Style, context: Context) -> str:
+    if style == "native" and text and context.tables:  # Or a small model guesses from the sample rows.
+        return lines(text, say("cue", "table_native", variables=_variables(context.tables)), gap="\n\n")
     if style == "native" or not text:
         return text
     if _JAVASCRIPT.search(text):
@@ -67,8 +69,6 @@ def _cued(text: str, style: Style, context: Context) -> str:
     if question_kinds.is_prose(text):
         return lines(text, cue, gap="\n\n")
     if tables := _tables_meant(text, context):
-        variables = " or ".join(f"`{table.variable}`" for table in tables[:MAX_NAMED])
-        variables += " or the others" if len(tables) > MAX_NAMED else ""
         task = "chart" if style == "fence" and question_kinds.is_chart(text) else f"table_{style}"
         found = suggested_code.suggest(text, context.earlier, tables[0]) if len(tables) == 1 else []
         sure = (
@@ -78,7 +78,7 @@ def _cued(text: str, style: Style, context: Context) -> str:
             or table_words.relevance(text, tables[0])
         )
         task = "table_maybe" if task == "table_fence" and not sure else task
-        cue = lines(*found, say("cue", task, variables=variables))
+        cue = lines(*found, say("cue", task, variables=_variables(tables)))
     elif question_kinds.needs_code(text, bool(context.earlier)):
         kind = (
             "text"
@@ -91,6 +91,11 @@ def _cued(text: str, style: Style, context: Context) -> str:
         cue = say("cue", "compute_tag" if style == "tag" else kind)
         cue = lines(cue, *(say("method", topic) for topic in question_kinds.topics(text)))
     return lines(text, cue, gap="\n\n")
+
+
+def _variables(tables: Sequence[Table]) -> str:
+    names = [f"`{table.variable}`" for table in tables[:MAX_NAMED]]
+    return " or ".join(names + ["the others"] * (len(tables) > MAX_NAMED))
 
 
 def _tables_meant(text: str, context: Context) -> Sequence[Table]:

@@ -33,11 +33,6 @@ def tools(profile: Profile) -> list[PromptMessage]:
     ]
 
 
-def options(profile: Profile) -> PromptMessage:
-    """Models that have no tool support are mostly small, and small models compute best when they do not gamble."""
-    return {} if profile.style == "native" else {"temperature": 0}
-
-
 def system(profile: Profile, instructions: str = "") -> PromptMessage:
     return {
         "role": "system",
@@ -50,16 +45,23 @@ def user(*texts: str) -> PromptMessage:
 
 
 def render(
-    message: Message, profile: Profile, detail: wording.Detail, context: cues.Context, picture: str = ""
+    message: Message,
+    profile: Profile,
+    detail: wording.Detail,
+    context: cues.Context,
+    pictures: Sequence[str] = (),
 ) -> list[PromptMessage]:
     chains = [list(chain) for _, chain in groupby(message.calls, key=lambda call: call.position)]
     share = wording.output_budget(profile.window, message.calls)
     if message.role == "assistant":
-        return _reply(message.text.strip(), chains, profile, share)
+        entries = _reply(message, chains, profile, share)
+        if pictures and entries[-1]["role"] == "tool":  # A tool's message can hold only text.
+            entries.append(user(say("context", "charts")))
+        return [*entries[:-1], entries[-1] | {"pictures": pictures}]
     entry = user(
         cues.around(message.text, profile.style, context),
         wording.attachment(message.file, detail) if message.file else "",
-        say("context", "unseen") if message.file and image_type(message.file.name) and not picture else "",
+        say("context", "unseen") if message.file and image_type(message.file.name) and not pictures else "",
         *(
             note.text if "\n" in note.text else say("context", "note", text=note.text)
             for note in message.notes
@@ -69,7 +71,7 @@ def render(
     )
     asks = bool(chains) and chains[0][0].form != "replay" and bool(entry["content"])
     follow_up = wording.next_step(_call_that_counts(chains[-1])) if asks else ""
-    return [entry | {"next": follow_up, "spoken": message.text, "picture": picture}]
+    return [entry | {"next": follow_up, "spoken": message.text, "pictures": pictures}]
 
 
 def join(entries: Iterable[PromptMessage]) -> list[PromptMessage]:
@@ -86,13 +88,17 @@ def join(entries: Iterable[PromptMessage]) -> list[PromptMessage]:
         if role == "user":
             question = next((entry["spoken"] for entry in reversed(same) if entry.get("spoken")), question)
             texts.append(_request(same, question))
-        calls = {"tool_calls": same[-1]["tool_calls"]} if "tool_calls" in same[-1] else {}
+        calls = {name: same[-1][name] for name in ("tool_calls", "reasoning_content") if same[-1].get(name)}
         joined.append({"role": role, "content": _content(lines(*texts, gap="\n\n"), same), **calls})
     return joined
 
 
 def _content(text: str, entries: Sequence[PromptMessage]) -> str | list[PromptMessage]:
-    images = [{"type": "image_url", "image_url": {"url": w["picture"]}} for w in entries if w.get("picture")]
+    images = [
+        {"type": "image_url", "image_url": {"url": url}}
+        for entry in entries
+        for url in entry.get("pictures", ())
+    ]
     return [{"type": "text", "text": text}, *images] if images else text
 
 
@@ -117,15 +123,20 @@ def _request(entries: Sequence[PromptMessage], question: str) -> str:
     return ""
 
 
-def _reply(text: str, chains: Sequence[Sequence[Call]], profile: Profile, budget: int) -> list[PromptMessage]:
+def _reply(
+    message: Message, chains: Sequence[Sequence[Call]], profile: Profile, budget: int
+) -> list[PromptMessage]:
     """A reply and its results. A chain is one of the model's calls, then the edits and installs it led to."""
+    text = message.text.strip()
     if not chains:
         return [{"role": "assistant", "content": text}]
     form = chains[0][0].form
     readable = all(chain[0].state != "unreadable" for chain in chains)
-    if profile.style == "native" and form in ("native", "markup") and readable:
+    if profile.style == "native" and profile.keeps_calls and form in ("native", "markup") and readable:
+        made = [_native(chain[0]) for chain in chains]
         return [
-            {"role": "assistant", "content": text, "tool_calls": [_native(chain[0]) for chain in chains]},
+            # Some thinking models refuse a call that comes back without the thoughts that led to it.
+            {"role": "assistant", "content": text, "tool_calls": made, "reasoning_content": message.thinking},
             *(
                 {"role": "tool", "tool_call_id": chain[0].id, "content": _result(chain, budget)}
                 for chain in chains

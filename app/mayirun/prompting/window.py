@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mayirun.errors import TooLarge
-from mayirun.messages import File, Message, image_type
+from mayirun.messages import Call, File, Message, image_type
 from mayirun.models.profiles import Profile
 from mayirun.prompting import cues, inventory, prompt, wording
 from mayirun.prompting.prompt import PromptMessage
@@ -24,6 +24,9 @@ MAX_MEASURED = 20_000  # messages
 _PIECE = re.compile(r" ?[A-Za-z]{1,6}| {1,4}|[\s\S]")
 _WIDE = re.compile(r"[^\x00-\u07ff]")
 _measured: dict[int, int] = {}
+
+# An attached image, or with a call one that it showed, as a data: URL; nothing if it cannot be sent.
+PictureReader = Callable[[str, Call | None], str]
 
 
 def estimate(text: str) -> int:
@@ -41,9 +44,8 @@ def fit(
     history: Sequence[Message],
     profile: Profile,
     instructions: str = "",
-    picture: Callable[[File], str] | None = None,
+    picture: PictureReader | None = None,
 ) -> FittedPrompt:
-    """`picture` gives an attached image as a data: URL, or nothing if the model cannot take it."""
     system = prompt.system(profile, instructions)
     tools = prompt.tools(profile)
     fixed = _cost([system]) + (estimate(json.dumps(tools)) + 100 if tools else 0)
@@ -62,7 +64,7 @@ def fit(
         for message in exchange:
             details[message.id], contexts[message.id] = detail, context
             size = _measure(message, profile, detail, context)
-            size += PICTURE_TOKENS if message.id in pictures else 0
+            size += PICTURE_TOKENS * len(pictures.get(message.id, ()))
             # An earlier message that could never fit must not push out all that came before it.
             if size > budget and message.role == "user" and exchange is not exchanges[-1]:
                 oversized.add(message.id)
@@ -73,7 +75,7 @@ def fit(
         if message.id in oversized:
             return too_long
         return prompt.render(
-            message, profile, details[message.id], contexts[message.id], pictures.get(message.id, "")
+            message, profile, details[message.id], contexts[message.id], pictures.get(message.id, ())
         )
 
     def cost(messages: Iterable[Message]) -> int:
@@ -112,7 +114,7 @@ def fit(
 
 def _measure(message: Message, profile: Profile, detail: wording.Detail, context: cues.Context) -> int:
     """Remembered by hash, so that no message is kept alive; a collision could only spoil an estimate."""
-    key = hash((message, profile.style, profile.window, detail, context))
+    key = hash((message, profile.style, profile.keeps_calls, profile.window, detail, context))
     if (size := _measured.get(key)) is None:
         if len(_measured) >= MAX_MEASURED:
             _measured.clear()
@@ -120,21 +122,30 @@ def _measure(message: Message, profile: Profile, detail: wording.Detail, context
     return size
 
 
-def _pictures(
-    history: Sequence[Message], picture: Callable[[File], str] | None, budget: int
-) -> dict[int, str]:
-    """The newest images, by message. They leave room for words, however small the window is."""
+def _pictures(history: Sequence[Message], picture: PictureReader | None, budget: int) -> dict[int, list[str]]:
+    """The newest images and charts, by message. They leave room for words, however small the window is."""
     most = min(MAX_PICTURES, (budget - PICTURE_TOKENS // 2) // PICTURE_TOKENS)
     if picture is None or most < 1:
         return {}
-    images = [(m.id, m.file) for m in history if m.file and image_type(m.file.name)]
-    return {number: url for number, file in images[-most:] if (url := picture(file))}
+    images: list[tuple[int, str, Call | None]] = []
+    for message in history:
+        if message.file and image_type(message.file.name):
+            images.append((message.id, message.file.name, None))
+        for call in message.calls:
+            outputs = call.result.outputs if call.result else ()
+            images += [(message.id, output.image, call) for output in outputs if output.image]
+    found: dict[int, list[str]] = {}
+    for number, name, shown_by in images[-most:]:
+        if url := picture(name, shown_by):
+            found.setdefault(number, []).append(url)
+    return found
 
 
 def _cost(entries: Iterable[PromptMessage]) -> int:
     return sum(
         TOKENS_PER_MESSAGE
-        + estimate(entry["content"] + entry.get("next", "") + str(entry.get("tool_calls", "")))
+        + estimate(entry["content"] + entry.get("next", "") + entry.get("reasoning_content", ""))
+        + estimate(str(entry.get("tool_calls", "")))
         for entry in entries
     )
 

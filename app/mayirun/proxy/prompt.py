@@ -3,6 +3,7 @@
 The same messages always give the same text, and a longer conversation only adds to it, so prompt caches hold.
 """
 
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
@@ -29,7 +30,7 @@ def instructions(client_request: ClientRequest, *, constrained: bool) -> str:
 
 
 def with_native_calls(messages: list[ApiMessage]) -> list[ApiMessage]:
-    return _ordered(_readable(message) if "tool_calls" in message else message for message in messages)
+    return _ordered(map(_replayed, messages))
 
 
 def as_text(messages: list[ApiMessage], tools: str, *, system: bool) -> list[ApiMessage]:
@@ -78,14 +79,23 @@ def _result(message: ApiMessage, name: str) -> ApiMessage:
     return {"role": "user", "content": _joined([wrapped, [part for part in parts if part["type"] != "text"]])}
 
 
-def _readable(message: ApiMessage) -> ApiMessage:
+def _short_id(given: str) -> str:
+    """Mistral takes only ids of nine letters or digits. One that a server gave goes back as it is."""
+    return given[-9:] if re.fullmatch("call_[0-9a-f]{24}", given) else given
+
+
+def _replayed(message: ApiMessage) -> ApiMessage:
     """Servers parse the arguments of earlier calls, and would refuse every request after a broken one."""
+    if message["role"] == "tool":
+        return message | {"tool_call_id": _short_id(message["tool_call_id"])}
+    if "tool_calls" not in message:
+        return message
     calls = []
     for call in message["tool_calls"]:
         function = call["function"]
         if read_object(function["arguments"]) is None:
             function = function | {"arguments": as_json(_arguments(function["arguments"]))}
-        calls.append(call | {"function": function})
+        calls.append(call | {"id": _short_id(call["id"]), "function": function})
     return message | {"tool_calls": calls}
 
 

@@ -5,10 +5,9 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from mayirun.models.profiles import ModelProfiles
+from mayirun.models.profiles import ModelProfiles, Profile
 from mayirun.models.protocol import (
     FIRST_TOKEN_PATIENCE,
-    Backend,
     Chunk,
     Content,
     Finish,
@@ -16,6 +15,7 @@ from mayirun.models.protocol import (
     Request,
     ToolsUnsupported,
 )
+from mayirun.models.server import ModelServer
 from mayirun.proxy import request_plans
 from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.completions_request import ApiMessage, ClientRequest
@@ -29,7 +29,8 @@ from mayirun.settings import Settings
 @dataclass(frozen=True)
 class Relay:
     settings: Settings
-    backend: Backend
+    server: ModelServer
+    profile: Profile
     profiles: ModelProfiles
     client_request: ClientRequest
     monitored: MonitoredRequest
@@ -38,11 +39,20 @@ class Relay:
     def answer(self) -> Generator[Piece | Finish, None, None]:
         """The reply, ending in a `Finish`. Nothing is yielded before the model server has accepted the request."""
         client_request = self.client_request
-        can_enforce = self.profiles.describe(client_request.model).tool_choice or not client_request.must_call
-        is_native = (
-            client_request.tools and can_enforce and self.profiles.takes_proxy_tools(client_request.model)
+        info = self.server.describe(self.profile.model)
+        loses_calls = not info.keeps_calls and any(
+            "tool_calls" in message for message in client_request.messages
         )
-        plan = RequestPlan(native=True) if is_native else request_plans.in_prompt(client_request)
+        can_enforce = info.tool_choice or not client_request.must_call
+        if (
+            client_request.tools
+            and can_enforce
+            and not loses_calls
+            and self.profiles.takes_proxy_tools(self.profile)
+        ):
+            plan = RequestPlan(native=True, inlined=not info.follows_refs)
+        else:
+            plan = request_plans.in_prompt(client_request)
         reader = ReplyReader(client_request)
         plan = yield from self._attempt(plan, client_request.messages, reader)
         finishes = [reader.finish]
@@ -75,7 +85,7 @@ class Relay:
                 if not (fallback := request_plans.after_refusal(plan, self.client_request, error)):
                     raise
                 if plan.native and isinstance(error, ToolsUnsupported):
-                    self.profiles.refused_proxy_tools(self.client_request.model)
+                    self.profiles.refused_proxy_tools(self.profile)
                 plan = fallback
         with closing(chunks):
             for chunk in chain([first], chunks):
@@ -87,11 +97,21 @@ class Relay:
         return plan
 
     def _stream(self, request: Request) -> Generator[Chunk, None, None]:
-        window = self.settings.context_window or self.profiles.describe(request.model).window
-        request = replace(request, window=window, session=self.session, whole=not self.client_request.stream)
+        request = replace(
+            request,
+            model=self.profile.model,
+            window=self.profile.window,
+            session=self.session,
+            whole=not self.client_request.stream,
+        )
+        chosen = self.profile.saved.choices  # The owner's, for what the client leaves open.
+        if chosen.temperature is not None:
+            request = replace(request, options={"temperature": chosen.temperature, **request.options})
+        if not request.options.keys() & {"reasoning_effort", "chat_template_kwargs", "think"}:
+            request = replace(request, thinking=self.profile.thinking)
         patience = self.settings.model_timeout * FIRST_TOKEN_PATIENCE
         try:
-            with closing(self.backend.stream(request, self.monitored.new_attempt(patience))) as chunks:
+            with closing(self.server.backend.stream(request, self.monitored.new_attempt(patience))) as chunks:
                 for chunk in chunks:
                     patience = self.settings.model_timeout
                     self.monitored.allow(patience)
@@ -100,7 +120,7 @@ class Relay:
             if not self.monitored.timed_out:
                 raise
             raise ModelError(
-                f"The model server at {self.backend.address} sent nothing for {patience:g} seconds; "
+                f"The model server at {self.server.backend.address} sent nothing for {patience:g} seconds; "
                 "retry, or raise model_timeout if it is only slow.",
                 504,
             ) from None

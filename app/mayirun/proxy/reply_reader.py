@@ -155,6 +155,8 @@ class ReplyReader:
         self._called = bool(self.calls)
 
     def _native(self, name: str, text: str, given_id: str) -> Iterator[Piece]:
+        if not name:
+            return self._refuse("The call could not be read; its arguments must be valid JSON.")
         if not (tool := self._client_request.tools.get(name)):
             return self._refuse(
                 f"There is no tool named {name[:80]!r}; use one of: {', '.join(self._client_request.tools)}."

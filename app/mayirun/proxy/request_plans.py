@@ -16,6 +16,7 @@ _ABOUT_ROLES = re.compile(r"system (role|message|prompt)|alternate|role.*system"
 @dataclass(frozen=True)
 class RequestPlan:
     native: bool = False  # The tools go in the request's `tools`, not in the prompt.
+    inlined: bool = False  # Their schemas go without references.
     constrained: bool = False  # A schema limits what the model can write.
     system: bool = True  # The template has a system role.
 
@@ -55,7 +56,7 @@ def request_for(client_request: ClientRequest, plan: RequestPlan, messages: list
         if client_request.must_call:
             # A named tool is the only one sent, so this means the same, and more servers understand it.
             options["tool_choice"] = "required"
-        declared = [{"type": "function", "function": tool.declaration()} for tool in tools]
+        declared = [{"type": "function", "function": tool.declaration(plan.inlined)} for tool in tools]
         return Request(model, prompt.with_native_calls(messages), declared, options)
     if plan.constrained:
         answer = None if client_request.must_call else client_request.answer_schema

@@ -1,47 +1,80 @@
-"""Reads a request to the Responses API. Only what needs no stored state and no hosted tool is accepted."""
+"""Reads a request to the Responses API. Earlier responses are not stored, so `input` must be whole."""
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
 from mayirun.proxy import completions_request as completions
 from mayirun.proxy.api_errors import invalid
 from mayirun.proxy.completions_request import MAX_MESSAGES, MAX_TOOLS, ApiMessage, ClientRequest
-from mayirun.proxy.json_fields import Fields
+from mayirun.proxy.json_fields import MAX_BODY, Fields, too_large
+from mayirun.proxy.recent_items import RecentItems
+from mayirun.proxy.responses_tools import ToolOrigin, as_functions, flat_name
 
 NOTHING_STORED = (
     "needs stored responses, and mayirun stores none; set `store` to false and send all of `input`"
 )
 _NEED_STORAGE = ("previous_response_id", "conversation", "prompt", "background", "store")
+# Left by hosted tools, in a conversation that began elsewhere.
+_PASSED_OVER = (
+    "web_search_call",
+    "tool_search_call",
+    "tool_search_output",
+    "image_generation_call",
+    "additional_tools",
+)
 _NOT_OPTIONS = (
     *("model", "input", "instructions", "stream", "stream_options"),
     *("tools", "tool_choice", "parallel_tool_calls"),
     *("text", "reasoning", "max_output_tokens", "include", "metadata", "truncation", "max_tool_calls"),
+    *("client_metadata", "prompt_cache_options"),
     *_NEED_STORAGE,
 )
 
 
-def read_response(body: Fields) -> ClientRequest:
+def read_response(body: Fields, recent: RecentItems) -> tuple[ClientRequest, dict[str, ToolOrigin]]:
     for name in _NEED_STORAGE:
         if body.values.get(name):
             raise invalid(name, NOTHING_STORED)
-    model, messages = completions.read_model(body), _messages(body)
-    declared = completions.read_tools(
-        [completions.function_tool(tool) for tool in body.objects("tools", MAX_TOOLS)]
-    )
+    model, items = completions.read_model(body), list(_items(body, recent))
+    messages = _messages(body, items)
+    holders = [body, *(item for item in items if item.get("type", str) == "additional_tools")]
+    functions, origins = as_functions([tool for one in holders for tool in one.objects("tools", MAX_TOOLS)])
+    declared = completions.read_tools(functions)
     tools, must_call = completions.read_choice(body, "tool_choice", declared)
     parallel = body.get("parallel_tool_calls", bool) is not False
     return ClientRequest(
         model, messages, tools, must_call, parallel, _options(body), bool(body.get("stream", bool))
-    )
+    ), origins
 
 
-def _messages(body: Fields) -> list[ApiMessage]:
+def _items(body: Fields, recent: RecentItems) -> Iterator[Fields]:
+    """With each reference replaced by its item."""
+    if isinstance(text := body.values.get("input"), str):
+        yield Fields({"role": "user", "content": text}, "input")
+        return
+    size = 0
+    for item in body.objects("input", MAX_MESSAGES):
+        if item.get("type", str) != "item_reference" and item.values.keys() != {"id"}:
+            yield item
+        elif not (text := recent.get(item.require("id", str))):
+            raise invalid(
+                item.path,
+                "names an item that mayirun does not have; set `store` to false and send all of `input`",
+            )
+        elif (size := size + len(text)) > MAX_BODY:
+            raise too_large()
+        else:
+            yield Fields(json.loads(text), item.path)
+
+
+def _messages(body: Fields, items: list[Fields]) -> list[ApiMessage]:
     messages: list[ApiMessage] = []
     if instructions := body.get("instructions", str):
         messages.append({"role": "system", "content": instructions})
-    if isinstance(text := body.values.get("input"), str):
-        return [*messages, {"role": "user", "content": text}]
-    for item in body.objects("input", MAX_MESSAGES):
-        kind = item.get("type", str) or ("item_reference" if item.values.keys() == {"id"} else "message")
+    thought = ""
+    for item in items:
+        kind = item.get("type", str) or "message"
         if kind == "message":
             role = item.require("role", str)
             if role not in ("system", "developer", "user", "assistant"):
@@ -49,24 +82,35 @@ def _messages(body: Fields) -> list[ApiMessage]:
             messages.append(
                 {"role": role.replace("developer", "system"), "content": _content(item, "content")}
             )
-        elif kind == "function_call":
+            thought = thought if role == "assistant" else ""
+        elif kind == "reasoning":
+            parts = item.objects("content", MAX_MESSAGES) or item.objects("summary", MAX_MESSAGES)
+            thought += "".join(part.get("text", str) or "" for part in parts)
+        elif kind in ("function_call", "custom_tool_call"):
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant", "content": ""})
-            messages[-1].setdefault("tool_calls", []).append(
-                completions.earlier_call(item.require("call_id", str), item)
-            )
-        elif kind == "function_call_output":
+            if thought:  # Some thinking models refuse a call that comes back without it.
+                messages[-1]["reasoning_content"], thought = thought, ""
+            messages[-1].setdefault("tool_calls", []).append(_call(item))
+        elif kind in ("function_call_output", "custom_tool_call_output"):
             call = item.require("call_id", str)
             messages.append({"role": "tool", "tool_call_id": call, "content": _content(item, "output")})
-        elif kind == "item_reference":
-            raise invalid(item.path, NOTHING_STORED)
-        elif kind != "reasoning":  # Chat templates leave earlier thinking out.
+        elif kind not in _PASSED_OVER:
             raise invalid(
                 item.path_of("type"), f"is {kind[:40]!r}; send messages, function calls and their outputs"
             )
     if not messages:
         raise invalid("input", "must be a string or an array of at least one message")
     return messages
+
+
+def _call(item: Fields) -> dict[str, Any]:
+    name = flat_name(item.get("name", str) or "", item.get("namespace", str))
+    is_custom = item.values["type"] == "custom_tool_call"
+    arguments = {"input": item.get("input", str) or ""} if is_custom else item.values.get("arguments")
+    return completions.earlier_call(
+        item.require("call_id", str), Fields({"name": name, "arguments": arguments}, item.path)
+    )
 
 
 def _content(item: Fields, name: str) -> str | list[dict[str, Any]]:

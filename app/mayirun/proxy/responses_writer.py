@@ -12,6 +12,8 @@ from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.completions_request import ClientRequest
 from mayirun.proxy.completions_writer import Part
 from mayirun.proxy.json_fields import Fields
+from mayirun.proxy.recent_items import RecentItems
+from mayirun.proxy.responses_tools import ToolOrigin
 
 _ECHOED: dict[str, Any] = {
     **dict.fromkeys(["instructions", "max_output_tokens", "temperature", "top_p", "reasoning"]),
@@ -24,7 +26,11 @@ _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"
 
 
 class ResponseWriter:
-    def __init__(self, client_request: ClientRequest, body: Fields) -> None:
+    def __init__(
+        self, client_request: ClientRequest, body: Fields, origins: dict[str, ToolOrigin], recent: RecentItems
+    ) -> None:
+        self._origins = origins
+        self._recent = None if body.values.get("store") is False else recent
         self._output: list[dict[str, Any]] = []
         self._response = {
             "id": _new_id("resp"),
@@ -62,7 +68,7 @@ class ResponseWriter:
         return opening + self._text_event("delta", delta=part.text)
 
     def end(self, finish: Finish) -> str:
-        called = any(item["type"] == "function_call" for item in self._output)
+        called = any("call_id" in item for item in self._output)
         reason = None if called else _INCOMPLETE.get(finish.reason)
         status = "incomplete" if reason else "completed"
         closing = self._close(status)
@@ -85,19 +91,18 @@ class ResponseWriter:
         )
 
     def _call(self, call: NativeCall) -> str:
-        item = {
-            "id": _new_id("fc"),
-            "type": "function_call",
-            "call_id": call.id,
-            "name": call.name,
-            "arguments": "",
-        }
+        origin = self._origins[call.name]
+        kind, field, text = "function_call", "arguments", call.arguments
+        if origin.is_custom:
+            kind, field, text = "custom_tool_call", "input", json.loads(call.arguments)["input"]
+        item = {"id": _new_id("fc"), "type": kind, "call_id": call.id, "name": origin.name, field: ""}
+        item |= {"namespace": origin.namespace} if origin.namespace else {}
         added = self._add_item(item)
-        item["arguments"] = call.arguments
+        item[field] = text
         return (
             added
-            + self._item_event("function_call_arguments.delta", delta=call.arguments)
-            + self._item_event("function_call_arguments.done", name=call.name, arguments=call.arguments)
+            + self._item_event(f"{kind}_{field}.delta", delta=text)
+            + self._item_event(f"{kind}_{field}.done", name=origin.name, **{field: text})
             + self._end_item("completed")
         )
 
@@ -133,6 +138,8 @@ class ResponseWriter:
 
     def _end_item(self, status: str) -> str:
         self._output[-1]["status"] = status
+        if self._recent:
+            self._recent.add(self._output[-1])
         return self._event(
             "response.output_item.done", output_index=len(self._output) - 1, item=self._output[-1]
         )

@@ -12,11 +12,14 @@ from werkzeug.exceptions import HTTPException
 
 from mayirun.errors import Busy
 from mayirun.models.profiles import ModelProfiles
-from mayirun.models.protocol import Backend, Content, Finish, NativeCall, Reasoning
+from mayirun.models.protocol import FIRST_TOKEN_PATIENCE, Content, Finish, ModelError, NativeCall, Reasoning
+from mayirun.models.server import ModelServer
+from mayirun.models.servers import ModelServers
 from mayirun.proxy import json_fields
 from mayirun.proxy.api_errors import ApiError, as_api_error, invalid
-from mayirun.proxy.completions_request import ClientRequest, read_completion
+from mayirun.proxy.completions_request import ClientRequest, read_completion, read_model
 from mayirun.proxy.completions_writer import CompletionWriter, Part
+from mayirun.proxy.recent_items import RecentItems
 from mayirun.proxy.relay import Relay
 from mayirun.proxy.reply_reader import Piece
 from mayirun.proxy.request_monitor import MonitoredRequest, RequestMonitor
@@ -27,25 +30,46 @@ from mayirun.toolcalls.events import WasThought
 
 Writer = CompletionWriter | ResponseWriter
 # Held for as long as the model is in use.
-Admission = Callable[[MonitoredRequest], AbstractContextManager[None]]
+Admission = Callable[[MonitoredRequest, ModelServer], AbstractContextManager[None]]
 
 KEEPALIVE_SECONDS = 5
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
-_SERVED = {"chat/completions": "POST", "responses": "POST", "models": "GET"}
+_SERVED = {
+    "chat/completions": "POST",
+    "responses": "POST",
+    "completions": "POST",
+    "embeddings": "POST",
+    "models": "GET",
+}
 
 
-def blueprint(settings: Settings, backend: Backend, profiles: ModelProfiles, admit: Admission) -> Blueprint:
+def blueprint(
+    settings: Settings, servers: ModelServers, profiles: ModelProfiles, admit: Admission
+) -> Blueprint:
     routes = Blueprint("proxy", __name__, url_prefix="/v1")
-    monitor = RequestMonitor()
+    monitor, recent = RequestMonitor(), RecentItems()
+
+    def admitted(name: str, cleanup: ExitStack) -> tuple[ModelServer, str, MonitoredRequest]:
+        monitored = monitor.add(request.environ.get("gunicorn.socket"))
+        cleanup.callback(monitor.remove, monitored)
+        server, model = servers.find(name)
+        cleanup.enter_context(admit(monitored, server))
+        monitored.allow(settings.model_timeout * FIRST_TOKEN_PATIENCE)
+        return server, model, monitored
+
+    def listed() -> list[str]:
+        names = [one.name for one in servers.listing()]
+        if not names and (failure := servers.first.failure):
+            raise failure
+        return names
 
     def answer(client_request: ClientRequest, writer: Writer) -> Response:
         session = request.headers.get("X-Session-Id", "")
         session = session if session.isascii() and session.isprintable() else ""
         with ExitStack() as cleanup:
-            monitored = monitor.add(request.environ.get("gunicorn.socket"))
-            cleanup.callback(monitor.remove, monitored)
-            cleanup.enter_context(admit(monitored))
-            pieces = Relay(settings, backend, profiles, client_request, monitored, session).answer()
+            server, model, monitored = admitted(client_request.model, cleanup)
+            profile = profiles.profile(server, model, monitored.cancel_handle)
+            pieces = Relay(settings, server, profile, profiles, client_request, monitored, session).answer()
             cleanup.enter_context(closing(pieces))
             if not client_request.stream:
                 return _json(writer.whole(*_gather(pieces)))
@@ -58,11 +82,11 @@ def blueprint(settings: Settings, backend: Backend, profiles: ModelProfiles, adm
 
     @routes.get("/models")
     def models() -> Response:
-        return _json({"object": "list", "data": [_model(name) for name in backend.models()]})
+        return _json({"object": "list", "data": [_model(name) for name in listed()]})
 
     @routes.get("/models/<path:name>")
     def model(name: str) -> Response:
-        if not {name, f"{name}:latest"} & set(backend.models()):
+        if not {name, f"{name}:latest"} & set(listed()):
             message = "There is no such model; GET /v1/models lists them."
             raise ApiError(404, message, param="model", code="model_not_found")
         return _json(_model(name))
@@ -76,8 +100,34 @@ def blueprint(settings: Settings, backend: Backend, profiles: ModelProfiles, adm
     @routes.post("/responses")
     def response() -> Response:
         body = _body()
-        client_request = read_response(body)
-        return answer(client_request, ResponseWriter(client_request, body))
+        client_request, origins = read_response(body, recent)
+        return answer(client_request, ResponseWriter(client_request, body, origins, recent))
+
+    @routes.post("/<any(completions, embeddings):path>")
+    def passed_on(path: str) -> Response:
+        body = _body()
+        with ExitStack() as cleanup:
+            server, model, monitored = admitted(read_model(body), cleanup)
+            pieces = server.backend.forward(
+                f"/{path}", body.values | {"model": model}, monitored.cancel_handle
+            )
+            cleanup.enter_context(closing(pieces))
+            first = next(pieces, b"")
+
+            def sent() -> Iterator[bytes]:
+                try:
+                    for piece in chain([first], pieces):
+                        monitored.allow(settings.model_timeout)
+                        monitored.sending_since = time.monotonic()
+                        yield piece
+                        monitored.sending_since = float("inf")
+                except ModelError as error:
+                    yield f"\n\ndata: {json.dumps(as_api_error(error).body())}\n\n".encode()
+
+            kind = "text/event-stream; charset=utf-8" if body.get("stream", bool) else "application/json"
+            response = Response(sent(), headers={"X-Accel-Buffering": "no"}, content_type=kind)
+            response.call_on_close(cleanup.pop_all().close)
+            return response
 
     @routes.route("/<path:rest>", methods=_METHODS)
     def other(rest: str) -> Response:

@@ -7,6 +7,8 @@ from urllib.parse import unquote
 
 Schema = dict[str, Any]
 
+MAX_INLINED = 200_000  # characters that inlining may add to one schema
+MAX_INLINED_DEPTH = 5
 _HOLD_DATA = ("const", "default", "enum", "examples")
 _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 
@@ -19,24 +21,27 @@ class DeclaredTool:
     field: str  # Where the request has the parameters.
     extras: dict[str, Any]  # Such as `strict`, for a server with native tools.
 
-    def declaration(self) -> dict[str, Any]:
+    def declaration(self, inlined: bool) -> dict[str, Any]:
         described = {"description": self.description} if self.description else {}
-        return {"name": self.name, **described, "parameters": self.parameters, **self.extras}
+        parameters = _inlined(self.parameters) if inlined else self.parameters
+        return {"name": self.name, **described, "parameters": parameters, **self.extras}
 
 
-def rewritten(schema: Any, change: Callable[[Schema], Schema]) -> Any:
-    """A copy in which `change` has been applied to each schema, outermost first."""
+def rewritten(schema: Any, change: Callable[[Schema], Schema], outermost_first: bool = True) -> Any:
+    """A copy in which `change` has been applied to each schema."""
     if isinstance(schema, list):
-        return [rewritten(item, change) for item in schema]
+        return [rewritten(item, change, outermost_first) for item in schema]
     if not isinstance(schema, dict):
         return schema
     copy = {}
-    for keyword, value in change(schema).items():
+    for keyword, value in (change(schema) if outermost_first else schema).items():
         if keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
-            copy[keyword] = {name: rewritten(member, change) for name, member in value.items()}
+            copy[keyword] = {
+                name: rewritten(member, change, outermost_first) for name, member in value.items()
+            }
         else:
-            copy[keyword] = value if keyword in _HOLD_DATA else rewritten(value, change)
-    return copy
+            copy[keyword] = value if keyword in _HOLD_DATA else rewritten(value, change, outermost_first)
+    return copy if outermost_first else change(copy)
 
 
 def without(schema: Schema, *keywords: str) -> Schema:
@@ -54,6 +59,28 @@ def self_contained(root: Schema) -> Schema:
 
     contained: Schema = rewritten(root, change)
     return contained
+
+
+def _inlined(root: Schema) -> Schema:
+    """With each reference replaced by what it names. One that leads back into itself, or is past a limit, stays."""
+    room = MAX_INLINED
+
+    def expand(schema: Any, inside: tuple[str, ...]) -> Any:
+        def change(member: Schema) -> Schema:
+            nonlocal room
+            target = _target(reference := member.get("$ref", ""), root)
+            if target is None or reference in inside or len(inside) > MAX_INLINED_DEPTH or room < 0:
+                return member
+            room -= len(str(target))
+            return {
+                **expand(without(target, "$defs", "definitions"), (*inside, reference)),
+                **without(member, "$ref"),
+            }
+
+        return rewritten(schema, change, outermost_first=False)
+
+    inlined: Schema = expand(root, ("#",))
+    return inlined
 
 
 def _target(reference: object, root: Schema) -> Schema | None:

@@ -13,6 +13,11 @@ from mayirun.store.migrations import migrate
 
 class Database:
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):  # For RETURNING.
+            raise Refusal(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and mayirun needs 3.35 or later; "
+                "use a newer Python, such as one from `uv python install`."
+            )
         self._path = path
         self._lock = threading.RLock()
         with self._explained(), ExitStack() as on_failure:

@@ -193,6 +193,7 @@ MIGRATIONS: Sequence[str] = (
     ALTER TABLE passes RENAME TO credentials;
     ALTER TABLE house RENAME TO server_options;
     """,
+    "ALTER TABLE chats ADD COLUMN thinking INTEGER",
 )
 
 

@@ -7,7 +7,8 @@ from typing import Literal
 
 from mayirun.store import codec
 from mayirun.store.database import Database
-from mayirun.store.sessions import OWNER, Sessions
+from mayirun.store.owner import OWNER
+from mayirun.store.sessions import Sessions
 
 # An invitation makes a guest, a device link signs a browser in as its owner, and a key opens /v1.
 Kind = Literal["invitation", "device", "key"]

@@ -6,8 +6,6 @@ import time
 
 from mayirun.store.database import Database
 
-OWNER = 1
-
 
 class Sessions:
     def __init__(self, database: Database, token: str) -> None:

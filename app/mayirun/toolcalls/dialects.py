@@ -26,11 +26,12 @@ def _name(attempt: ParseAttempt) -> Reading[bool]:
     return declared
 
 
-def _sequence(attempt: ParseAttempt) -> Reading[None]:
+def sequence(attempt: ParseAttempt) -> Reading[None]:
     fenced = yield from open_fence(attempt.cursor)
     yield from call_sequence(attempt)
     if fenced:
-        yield from close_fence(attempt.cursor)
+        with attempt.cursor.complete_if(attempt.guess):
+            yield from close_fence(attempt.cursor)
 
 
 def _tool_call(attempt: ParseAttempt) -> Reading[None]:
@@ -45,7 +46,7 @@ def _tool_call(attempt: ParseAttempt) -> Reading[None]:
         name = yield from cursor.read_while(NAME)
         is_python = (yield from cursor.peek()) == "("
     if not name or is_python:
-        return (yield from _sequence(attempt))
+        return (yield from sequence(attempt))
     attempt.dialect = "glm"
     declared = yield from _name(attempt)
     if (yield from cursor.skip_spaces()) == "{" and declared:
@@ -135,11 +136,11 @@ def _kimi(attempt: ParseAttempt) -> Reading[None]:
 MARKED: dict[str, tuple[str, Reader]] = {
     "<tool_call>": ("hermes", _tool_call),
     "<function=": ("function-tag", _function),
-    "<function_call>": ("hermes", _sequence),
-    "<TOOLCALL>": ("hermes", _sequence),
-    "<|python_tag|>": ("llama", _sequence),
-    "<|python_start|>": ("pythonic", _sequence),
-    "<|tool_call|>": ("granite", _sequence),
+    "<function_call>": ("hermes", sequence),
+    "<TOOLCALL>": ("hermes", sequence),
+    "<|python_tag|>": ("llama", sequence),
+    "<|python_start|>": ("pythonic", sequence),
+    "<|tool_call|>": ("granite", sequence),
     "[TOOL_CALLS]": ("mistral", _mistral),
     "<｜tool▁call▁begin｜>": ("deepseek", _deepseek),
     "<｜DSML｜invoke": ("dsml", _dsml),

@@ -15,6 +15,7 @@ from mayirun.toolcalls.cursor import CallTooLong, Reading, StreamCursor
 from mayirun.toolcalls.events import Event, Prose, Thought, ThoughtUnclosed, WasThought
 from mayirun.toolcalls.execute_tag import OPENER, read_tag
 from mayirun.toolcalls.fences import CodeBlock, Fence, opening_fence, skip_ordinary
+from mayirun.toolcalls.json_calls import open_fence
 from mayirun.toolcalls.literals import CLOSERS
 from mayirun.toolcalls.parse_attempt import ParseAttempt, Reader
 
@@ -34,6 +35,7 @@ class Scanner:
     `tools` maps each declared tool to the JSON schema of its parameters. `fences` maps lower-case fence
     labels to the tools that run them. `tag` turns on the execute-tool tag. `expects_json` says that the answer
     was asked for as JSON, so that one that is no call passes untouched, whatever its strings hold.
+    `json_anywhere` takes call JSON for a call after prose too, where someone will look at it before it is acted on.
     """
 
     def __init__(
@@ -43,10 +45,12 @@ class Scanner:
         fences: Mapping[str, str] = MappingProxyType({}),
         tag: bool = False,
         expects_json: bool = False,
+        json_anywhere: bool = False,
     ) -> None:
         self._cursor = StreamCursor()
         self._tools = tools
         self._labels = fences
+        self._json_anywhere = json_anywhere
         self._marked = dict(dialects.MARKED) if tools else {}
         if tag:
             self._marked[OPENER] = ("tag", read_tag)
@@ -57,7 +61,9 @@ class Scanner:
             *dialects.THINKING.values(),
             *_HARMONY_STARTS,
         )
-        first_characters = {marker[0] for marker in self._markers} | set("`~\n")
+        first_characters = {marker[0] for marker in self._markers} | set(
+            "`~\n{[" if json_anywhere else "`~\n"
+        )
         self._plain = f"[^{re.escape(''.join(sorted(first_characters)))}]"
         self._line = ""  # How the current line of prose starts.
         self._last = ""  # How the prose so far ends.
@@ -120,7 +126,19 @@ class Scanner:
             return True
         if marker := (yield from self._cursor.peek_marker(*self._markers)):
             return (yield from self._marker(marker))
+        if char in "{[" and (yield from self._loose_json()):
+            return True
         return bool(self._tools) and not self._line.strip() and (yield from self._unmarked(char))
+
+    def _loose_json(self) -> Reading[bool]:
+        if not self._json_anywhere:
+            return False
+        with self._cursor.lookahead():
+            yield from open_fence(self._cursor)
+            yield from self._cursor.accept("[")
+            if (yield from self._cursor.skip_spaces()) != "{":
+                return False
+        return (yield from self._attempt("json", dialects.sequence, guess=True))
 
     def _attempt(self, dialect: str, reader: Reader, *, guess: bool = False) -> Reading[bool]:
         if not (yield from ParseAttempt(self._cursor, self._tools, dialect, guess=guess).read(reader)):
@@ -233,6 +251,8 @@ class Scanner:
             tool = self._labels[label]
             return (yield from self._attempt(f"fence:{label}", lambda a: CodeBlock(a, fence, tool).read()))
         if label == "tool_code" and (yield from self._attempt("tool-code", dialects.tool_code, guess=True)):
+            return True
+        if label in _JSON_LABELS and (yield from self._loose_json()):
             return True
         could_be_all = label in _JSON_LABELS and not self._has_prose and not self._after_call and self._tools
         if could_be_all and (yield from self._attempt("json", dialects.whole_reply, guess=True)):

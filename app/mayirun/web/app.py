@@ -23,7 +23,9 @@ from mayirun.web.routes import (
     files,
     inbox,
     messages,
+    model_profile,
     models,
+    settings,
     share,
     socket,
     tools,
@@ -73,11 +75,20 @@ def create_app(services: Services) -> Flask:
     access.install(app, services.settings)
     preloading.install(app)
     chat_page = (chats, messages, cards, files, exports, models, socket)
-    for module in (*chat_page, assets, tools, data, account, share, inbox, watch_link):
+    for module in (
+        *chat_page,
+        assets,
+        tools,
+        data,
+        account,
+        settings,
+        model_profile,
+        share,
+        inbox,
+        watch_link,
+    ):
         app.register_blueprint(module.routes)
-    app.register_blueprint(
-        proxy.blueprint(services.settings, services.servers, services.requester.profiles, queued)
-    )
+    app.register_blueprint(proxy.blueprint(services.settings, services.servers, services.profiles, queued))
     app.register_error_handler(Exception, _explain)
     return app
 

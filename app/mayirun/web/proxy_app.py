@@ -5,13 +5,13 @@ from contextlib import nullcontext
 from flask import Flask, abort, request
 
 from mayirun.models.profiles import ModelProfiles
-from mayirun.models.protocol import Backend
+from mayirun.models.servers import ModelServers
 from mayirun.proxy import routes
 from mayirun.settings import Settings
 from mayirun.web.auth.request_checks import RequestChecks, matches, trust_proxies
 
 
-def create_proxy_app(settings: Settings, backend: Backend) -> Flask:
+def create_proxy_app(settings: Settings, servers: ModelServers) -> Flask:
     app = Flask("mayirun", static_folder=None)
     app.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
     checks = RequestChecks(settings)
@@ -30,7 +30,7 @@ def create_proxy_app(settings: Settings, backend: Backend) -> Flask:
     def healthz() -> tuple[str, dict[str, str]]:
         return "ok", {"Content-Type": "text/plain"}
 
-    profiles = ModelProfiles(backend, settings)
-    app.register_blueprint(routes.blueprint(settings, backend, profiles, lambda _: nullcontext()))
+    profiles = ModelProfiles(servers.folder, settings)
+    app.register_blueprint(routes.blueprint(settings, servers, profiles, lambda *_: nullcontext()))
     app.register_error_handler(Exception, routes.explain)
     return app

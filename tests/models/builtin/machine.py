@@ -8,14 +8,14 @@ import psutil
 import pytest
 
 from mayirun.models import servers
-from mayirun.models.builtin.names import DEFAULTS
+from mayirun.models.builtin.names import SUGGESTED
 from mayirun.models.builtin.subprocesses import child
 from mayirun.settings import Settings
 from tests.models.builtin import tiny
 from tests.models.builtin.servers import EmptyOllama, Hub
 from tests.support.server import Server, free_port, wait_for
 
-USUAL, SECOND = (reference.repository for reference in DEFAULTS)
+USUAL, *_, SECOND = (suggestion.reference.repository for suggestion in SUGGESTED)
 
 
 class Machine:
@@ -27,7 +27,7 @@ class Machine:
         self.ollama_address = ("127.0.0.1", free_port())
         patch = f"from mayirun.models import servers; servers.USUAL_OLLAMA = {self.ollama_address}"
         self.command = [sys.executable, "-c", f"{patch}; from mayirun import cli; cli.main()"]
-        self.settings = {"cache_dir": self.cache, "engine_threads": 1}
+        self.settings = {"data_dir": folder / "data", "cache_dir": self.cache, "engine_threads": 1}
 
     def servers(self, environ=(), **settings):
         environ = {"HF_ENDPOINT": self.hub.url, **dict(environ)}
@@ -48,7 +48,9 @@ class Machine:
         return str(path)
 
     def cached(self):
-        return sorted(p.name for p in self.cache.rglob("*") if p.is_file() and p.name != "lock")
+        return sorted(
+            p.name for p in self.cache.rglob("*") if p.is_file() and p.name not in ("lock", "last-used")
+        )
 
 
 def at(model_servers, stage):
@@ -71,7 +73,11 @@ def gguf(tmp_path_factory):
     files = tiny.repository()
     for name, data in files.items():
         (folder / name).write_bytes(data)
-    job = {"files": {name: str(folder / name) for name in files}, "target": str(folder / "tiny.gguf")}
+    job = {
+        "files": {name: str(folder / name) for name in files},
+        "target": str(folder / "tiny.gguf"),
+        "quant": "Q8_0",
+    }
     with child("convert.py", job) as converter:
         assert (converter.stdout.read(), converter.wait()) == ("", 0)
     return (folder / "tiny.gguf").read_bytes()

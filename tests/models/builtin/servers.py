@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from tests.support.model import Model, Pause, _Handler
 
 REVISION = "a" * 40
+PAGE = 3  # files in one page of a listing
 
 
 class Hub:
@@ -20,6 +21,7 @@ class Hub:
         # What happens to the next requests for a large file: "cut", "damage", "whole", a status or a Pause.
         self.faults = []
         self.elsewhere = None  # Another hub, to which files are redirected.
+        self.gated = False
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _HubHandler)
         self._server.hub = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -59,15 +61,24 @@ class _HubHandler(BaseHTTPRequestHandler):
         elif isinstance(files, bytes):
             self._send(200, files)
         elif not rest:
-            self._send(200, json.dumps({"sha": REVISION, "cardData": {"license": "apache-2.0"}}).encode())
+            card = {"sha": REVISION, "gated": hub.gated, "cardData": {"license": "apache-2.0"}}
+            self._send(200, json.dumps(card).encode())
         elif rest.startswith(f"/tree/{REVISION}"):
-            self._send(200, json.dumps([_entry(*file) for file in files.items()]).encode())
+            self._page([_entry(*file) for file in files.items()], int(rest.partition("cursor=")[2] or 0))
+        elif hub.gated:
+            self._start(403, 0, **{"X-Error-Code": "GatedRepo"})
         elif hub.elsewhere:
             self._start(302, 0, Location=hub.elsewhere.url + self.path)
         else:
             path = unquote(rest.removeprefix(f"/resolve/{REVISION}/"))
             with suppress(ConnectionError):
                 self._file(files[path], hub.faults.pop(0) if hub.faults and _is_large(path) else None)
+
+    def _page(self, entries, first):
+        body, after = json.dumps(entries[first : first + PAGE]).encode(), first + PAGE
+        link = {"Link": f'<https://hub.invalid/tree?cursor={after}>; rel="next"'} if entries[after:] else {}
+        self._start(200, len(body), **link)
+        self.wfile.write(body)
 
     def _file(self, data, fault):
         if isinstance(fault, int):
@@ -111,6 +122,7 @@ class _PullHandler(_Handler):
         model = self.server.model
         name = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["model"]
         model.pulled.append(name)
+        model.headers.append(dict(self.headers))
         fault = model.faults.pop(0) if model.faults else None
         self._json('{"status": "pulling manifest"}\n')
         self._line(status="pulling", digest="sha256:1", total=2_000_000_000, completed=500_000_000)

@@ -5,7 +5,7 @@ from tests.models.builtin.machine import at
 
 
 def test_a_guest_sees_the_offer_but_cannot_answer_it(machine):
-    settings = Settings(data_dir=machine.folder / "data", **machine.settings)
+    settings = Settings(**machine.settings)
     with wire(settings, {"HF_ENDPOINT": machine.hub.url}) as services:
         at(services.servers, "offered")
         guest = create_app(services).test_client()

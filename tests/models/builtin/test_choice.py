@@ -3,7 +3,7 @@
 import pytest
 
 from mayirun.errors import Refusal
-from mayirun.models.builtin import model_finder, threads
+from mayirun.models.builtin import program_choice, threads
 from mayirun.models.builtin.names import ModelReference
 from mayirun.models.protocol import ModelError
 from tests.models.builtin import tiny
@@ -12,12 +12,16 @@ from tests.support.server import free_port
 
 
 def test_the_order_is_upstream_then_ollama_host_then_the_usual_address_then_the_engine(machine, model):
-    assert machine.servers().is_built_in
+    assert machine.servers().first.is_built_in
     ollama = machine.start_ollama()
-    assert machine.servers().address == ollama.url
-    assert machine.servers({"OLLAMA_HOST": model.url}).address == model.url
+    assert machine.servers().first.backend.address == ollama.url
+    assert machine.servers({"OLLAMA_HOST": model.url}).first.backend.address == model.url
     named = machine.servers({"OLLAMA_HOST": ollama.url}, upstream=f"{model.url}/v1")
-    assert (named.address, named.ready, named.usual_slots) == (f"{model.url}/v1", True, 8)
+    assert (named.first.backend.address, named.ready, named.first.backend.usual_slots) == (
+        f"{model.url}/v1",
+        True,
+        8,
+    )
 
 
 def test_a_server_that_was_named_and_is_down_is_an_error(machine):
@@ -29,20 +33,20 @@ def test_a_server_that_was_named_and_is_down_is_an_error(machine):
     ):
         assert servers.refresh().stage == "ready"
         with pytest.raises(ModelError, match="is not answering"):
-            servers.models()
+            servers.first.backend.models()
     assert machine.hub.requests == []
 
 
 def test_a_file_is_for_the_engine_unless_an_upstream_is_named(machine, model):
-    assert machine.servers({"OLLAMA_HOST": model.url}, model=machine.model_file()).is_built_in
-    assert not machine.servers(upstream=f"{model.url}/v1", model="served.gguf").is_built_in
-    assert not machine.servers(model="hf.co/a/b:c.gguf").is_built_in
+    assert machine.servers({"OLLAMA_HOST": model.url}, model=machine.model_file()).first.is_built_in
+    assert not machine.servers(upstream=f"{model.url}/v1", model="served.gguf").first.is_built_in
+    assert not machine.servers(model="hf.co/a/b:c.gguf").first.is_built_in
 
 
 def test_the_usual_model_is_offered_and_nothing_is_fetched_unasked(machine):
     offer = at(machine.servers(), "offered").offer
     assert (offer.name, offer.size, offer.licence) == (
-        "Qwen3-4B-Instruct-2507",
+        USUAL.partition("/")[2],
         len(machine.gguf),
         "apache-2.0",
     )
@@ -60,7 +64,7 @@ def test_the_second_is_offered_where_the_usual_one_cannot_be_had(machine, refuse
         servers.proceed()
     setup = at(servers, "offered")
     assert (setup.offer.name, setup.problem) == ("SmolLM2-1.7B-Instruct", "")
-    assert "Qwen3-4B-Instruct-2507, cannot be downloaded" in setup.offer.note
+    assert f"{USUAL.partition('/')[2]}, cannot be downloaded" in setup.offer.note
 
 
 def test_an_ollama_that_is_started_instead_is_taken(machine):
@@ -68,7 +72,7 @@ def test_an_ollama_that_is_started_instead_is_taken(machine):
     at(servers, "offered")
     machine.start_ollama().names = ["tiny:latest"]
     servers.await_ready(lambda: False, lambda _: None)
-    assert (servers.models(), servers.usual_slots) == (["tiny:latest"], 2)
+    assert (servers.first.backend.models(), servers.first.backend.usual_slots) == (["tiny:latest"], 2)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +84,7 @@ def test_an_ollama_that_is_started_instead_is_taken(machine):
         ("hf:a/b:Q2_K", {"b-Q8_0.gguf": b"", "b.F16.gguf": b""}, "one of F16, Q8_0"),
         ("hf:a/b", {"b-Q4_K_M-00001-of-00002.gguf": b""}, "no model in a single GGUF file"),
         ("hf:a/b", tiny.repository(), "no model in a single GGUF file"),
-        ("hf:a/SmolLM2:Q4_0", tiny.repository(), "only to Q8_0"),
+        ("hf:a/SmolLM2:Q5_0", tiny.repository(), "only to Q8_0"),
     ],
     ids=["withheld", "portal", "revision", "quant", "split", "family", "conversion"],
 )
@@ -89,7 +93,7 @@ def test_what_cannot_be_offered_is_explained_and_can_be_tried_again(machine, mod
     machine.hub.repositories = {repository: files}
     servers = machine.servers(model=model)
     assert words in at(servers, "unavailable").problem
-    machine.hub.repositories = {repository: {"b-Q2_K.gguf": b"", "b-Q4_0.gguf": b""}}
+    machine.hub.repositories = {repository: {"b-Q2_K.gguf": b"", "b-Q4_0.gguf": b"", "b-Q5_0.gguf": b""}}
     servers.proceed()
     at(servers, "offered")
 
@@ -117,7 +121,7 @@ def test_a_wrong_model_setting_is_refused_at_the_start(machine):
 
 
 def test_without_the_engine_no_download_is_offered(machine, monkeypatch):
-    monkeypatch.setattr(model_finder, "find_spec", lambda name: None)
+    monkeypatch.setattr(program_choice, "find_spec", lambda name: None)
     with pytest.raises(ModelError, match="start Ollama"):
         machine.servers().await_ready(lambda: False, lambda _: None)
     assert machine.hub.requests == []
@@ -146,8 +150,13 @@ def test_a_quant_picks_one_file(quant, chosen):
     assert ModelReference("a/b", quant).choose(paths) == chosen
 
 
-def test_threads_leave_a_core_and_heed_a_containers_quota(tmp_path, monkeypatch):
-    assert [threads.choose(0, cores) for cores in (1, 2, 32)] == [(1, 1), (2, 1), (32, 8)]
+def test_a_draft_is_not_taken_for_the_model():
+    paths = ["eagle3-gpt-oss-120b-Q8_0.gguf", "gpt-oss-120b-MXFP4.gguf", "eagle3-gpt-oss-120b-BF16.gguf"]
+    assert [ModelReference("a/b", quant).choose(paths) for quant in ("", "Q8_0")] == [paths[1], None]
+
+
+def test_threads_follow_the_cores_and_heed_a_containers_quota(tmp_path, monkeypatch):
+    assert [threads.choose(0, cores) for cores in (1, 2, 32)] == [(1, 1), (2, 2), (32, 8)]
     assert threads.choose(3, 32) == (3, 3)
     monkeypatch.setattr(threads, "QUOTA", tmp_path / "cpu.max")
     threads.QUOTA.write_text("50000 100000\n")

@@ -10,7 +10,7 @@ from tests.support.server import environment
 
 @pytest.fixture
 def env(machine):
-    return environment(data_dir=machine.folder / "data", **machine.settings)
+    return environment(**machine.settings)
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_ask_downloads_only_with_consent(machine, mayirun):
     assert machine.hub.ranges == []
     done = mayirun("ask", "Hi", typed="y\n")
     assert (done.returncode, done.stdout) == (0, "ok\n")
-    assert re.search(r"Qwen3-4B-Instruct-2507 \(.* MB from 127.0.0.1, licence apache-2.0\)", done.stderr)
+    assert re.search(r"SmolLM3-3B \(.* MB from 127.0.0.1, licence apache-2.0\)", done.stderr)
 
 
 def test_a_failed_download_ends_ask_with_its_reason(machine, mayirun):
@@ -68,6 +68,6 @@ def test_the_proxy_serves_the_engine(machine, mayirun, env):
 
 
 def test_doctor_downloads_nothing_and_says_what_would_happen(machine, mayirun):
-    assert "will offer to download Qwen3-4B-Instruct-2507" in mayirun("doctor").stdout
+    assert "will offer to download SmolLM3-3B" in mayirun("doctor").stdout
     assert (machine.hub.ranges, machine.cache.exists()) == ([], False)
     assert "my model in the built-in engine" in mayirun("doctor", "--model", machine.model_file()).stdout

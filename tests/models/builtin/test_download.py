@@ -48,13 +48,39 @@ def test_safetensors_are_converted_into_a_model_that_answers(machine):
     servers = accepted(machine, model=f"hf:{SECOND}")
     at(servers, "ready")
     assert machine.cached() == ["SmolLM2-1.7B-Instruct-Q8_0.gguf"]
-    assert text_of(read(servers)) == "ok"
+    assert text_of(read(servers.first.backend)) == "ok"
+
+
+@pytest.mark.parametrize(
+    ("name", "config"),
+    [
+        ("SmolLM3-3B", {"model_type": "smollm3"}),
+        ("granite-3.3-2b", {"model_type": "granite", **dict.fromkeys(tiny.GRANITE_SCALES, 1.0)}),
+    ],
+)
+def test_the_other_families_are_converted_from_shards(machine, name, config):
+    files, weights = tiny.repository(**config), list(tiny.tensors().items())
+    files["model-00001-of-00002.safetensors"] = tiny.safetensors(dict(weights[:4]))
+    files["model-00002-of-00002.safetensors"] = tiny.safetensors(dict(weights[4:]))
+    del files["model.safetensors"]
+    machine.hub.repositories[f"a/{name}"] = files
+    servers = accepted(machine, model=f"hf:a/{name}")
+    at(servers, "ready")
+    assert machine.cached() == [f"{name}-Q4_0.gguf"]
+    assert text_of(read(servers.first.backend)) == "ok"
+
+
+def test_a_gated_model_says_how_to_get_access(machine):
+    machine.hub.gated = True
+    assert "request access in a browser" in at(machine.servers(), "unavailable").problem
+    servers = accepted(machine, environ={"HF_TOKEN": "of another account"}, model=f"hf:{USUAL}")
+    assert "request access in a browser" in wait_for(lambda: servers.setup.problem)
 
 
 def test_what_cannot_be_converted_leaves_no_model(machine):
     machine.hub.repositories[SECOND] = tiny.repository(rope_scaling={"factor": 2})
     problem = at(accepted(machine, model=f"hf:{SECOND}"), "offered").problem
-    assert "could not be converted (only the plain Llama architecture" in problem
+    assert "could not be converted (its architecture is not supported" in problem
     assert machine.cached() == []
 
 

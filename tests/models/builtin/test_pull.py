@@ -25,7 +25,7 @@ def test_a_pull_shows_its_progress_and_can_be_cancelled_and_repeated(machine, ol
     assert at(servers, "offered").problem == ""
     servers.proceed()
     at(servers, "ready")
-    assert (servers.models(), len(ollama.pulled)) == (["qwen3:4b-instruct"], 2)
+    assert (servers.first.backend.models(), len(ollama.pulled)) == (["qwen3:4b-instruct"], 2)
     assert machine.hub.requests == []
 
 
@@ -43,3 +43,10 @@ def test_a_model_that_is_pulled_by_hand_ends_the_wait(machine, ollama):
     at(servers, "offered")
     servers.await_ready(lambda: False, lambda _: ollama.names.append("tiny:latest"))
     assert (servers.ready, ollama.pulled) == (True, [])
+
+
+def test_a_pull_does_not_carry_another_servers_key(machine, model, ollama, monkeypatch):
+    monkeypatch.setenv("OLLAMA_API_KEY", "sk-first")
+    backend = machine.servers(upstream=f"{model.url} {ollama.url}").all[1].backend
+    backend.downloader.start(backend.offer_of("mine:1b"))
+    assert "sk-first" not in str(wait_for(lambda: ollama.headers))

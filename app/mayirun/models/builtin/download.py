@@ -149,7 +149,8 @@ class Download:
 
     def _convert(self) -> Path:
         made, total = self._partial / "converted.part", self._plan.converted_size
-        job = {"files": {file.path: str(self._part(file)) for file in self._plan.files}, "target": str(made)}
+        files = {file.path: str(self._part(file)) for file in self._plan.files}
+        job = {"files": files, "target": str(made), "quant": self._plan.quant}
         with child("convert.py", job) as converter:
             while True:
                 self._check_cancelled()

@@ -12,10 +12,15 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from mayirun.errors import Refusal
-from mayirun.models.builtin.names import ModelReference, whole_models
+from mayirun.models.builtin.names import CONVERTED, ModelReference, whole_models
 from mayirun.models.protocol import LOOKUP_SECONDS, CancelHandle
 
-TO_CONVERT = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_TO_CONVERT = re.compile(
+    r"(config|tokenizer|tokenizer_config)\.json|chat_template\.jinja|model(-[\d]+-of-\d+)?\.safetensors"
+)
+# Bytes for 32 weights of two bytes each. Q4_0 takes 18, but leaves the embeddings at Q8_0.
+_BLOCK_BYTES = {"Q8_0": 34, "Q4_0": 20}
+MAX_PAGES = 50  # of a repository's list of files
 SILENCE_SECONDS = 60
 _DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -41,6 +46,7 @@ class DownloadPlan:
     revision: str
     licence: str
     files: tuple[RemoteFile, ...]
+    quant: str = ""  # To convert it to.
 
     @property
     def size(self) -> int:
@@ -48,13 +54,12 @@ class DownloadPlan:
 
     @property
     def converted_size(self) -> int:
-        """0 for a model that needs no conversion. Q8_0 keeps 32 weights of two bytes in 34 bytes."""
-        return self.size * 34 // 64 if len(self.files) > 1 else 0
+        return self.size * _BLOCK_BYTES.get(self.quant, 0) // 64
 
     @property
     def file_name(self) -> str:
         if self.converted_size:
-            return f"{self.reference.name}-Q8_0.gguf"
+            return f"{self.reference.name}-{self.quant}.gguf"
         return PurePosixPath(self.files[0].path).name
 
 
@@ -75,10 +80,12 @@ class HuggingFace:
             try:
                 card = self._checked(client.get(api), reference).json()
                 revision = _hexadecimal(card["sha"])
-                tree = self._checked(client.get(f"{api}/tree/{revision}?recursive=true"), reference).json()
-                entries = {entry["path"]: entry for entry in tree if entry["type"] == "file"}
-                files = tuple(_remote(entries[path]) for path in _needed(reference, list(entries)))
-                return DownloadPlan(reference, revision, _licence(card.get("cardData") or {}), files)
+                if card.get("gated") and not self._environ.get("HF_TOKEN"):
+                    raise self._gated(reference)
+                entries = self._files(client, f"{api}/tree/{revision}?recursive=true", reference)
+                paths, quant = _needed(reference, list(entries))
+                files = tuple(_remote(entries[path]) for path in paths)
+                return DownloadPlan(reference, revision, _licence(card.get("cardData") or {}), files, quant)
             except (ValueError, LookupError, TypeError, AttributeError):
                 raise Refusal(
                     f"{self.host} did not answer like Hugging Face; check the network and HF_ENDPOINT."
@@ -103,8 +110,28 @@ class HuggingFace:
             self._checked(response, plan.reference)
             yield offset if response.status_code == 206 else 0, response.iter_bytes()
 
+    def _files(self, client: httpx.Client, url: str, reference: ModelReference) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        page = httpx.URL(url)
+        for _ in range(MAX_PAGES):
+            response = self._checked(client.get(page), reference)
+            entries |= {entry["path"]: entry for entry in response.json() if entry["type"] == "file"}
+            if not (following := response.links.get("next")):
+                return entries
+            # A mirror may name the hub itself, and the token is for this host alone.
+            page = page.copy_with(query=httpx.URL(following["url"]).query)
+        raise ModelUnavailable(f"{reference.repository} has too many files to list; name another.")
+
+    def _gated(self, reference: ModelReference) -> ModelUnavailable:
+        return ModelUnavailable(
+            f"{reference.repository} is gated; request access in a browser at {self.host}/{reference.repository}, "
+            "then set HF_TOKEN to a token of that account."
+        )
+
     def _checked(self, response: httpx.Response, reference: ModelReference) -> httpx.Response:
         status = response.status_code
+        if response.headers.get("X-Error-Code") == "GatedRepo":
+            raise self._gated(reference)
         if status in (401, 403, 404, 410, 451):
             raise ModelUnavailable(
                 f"{self.host} does not give out {reference.repository} ({status}); check the name, "
@@ -149,21 +176,22 @@ class HuggingFace:
             ) from None
 
 
-def _needed(reference: ModelReference, paths: list[str]) -> tuple[str, ...]:
+def _needed(reference: ModelReference, paths: list[str]) -> tuple[list[str], str]:
+    """The files, and what they must be converted to."""
     if chosen := reference.choose(paths):
-        return (chosen,)
+        return [chosen], ""
     if models := whole_models(paths):
         quants = sorted({re.split(r"[-./]", path)[-2][:40] for path in models})
         raise ModelUnavailable(
             f"{reference.repository} has no single file for {reference.quant or 'the usual quants'}; "
             f"write hf:{reference.repository}:QUANT with one of {', '.join(quants[:30])}."
         )
-    # Other families split text differently, and would be converted into nonsense without any error.
-    if "smollm2" in reference.name.lower() and set(TO_CONVERT) <= set(paths):
-        if reference.quant.upper() in ("", "Q8_0"):
-            return TO_CONVERT
+    usual = next((quant for family, quant in CONVERTED.items() if family in reference.name.lower()), "")
+    if usual and any(path.endswith(".safetensors") for path in paths):
+        if (quant := reference.quant.upper() or usual) in _BLOCK_BYTES:
+            return list(filter(_TO_CONVERT.fullmatch, paths)), quant
         raise ModelUnavailable(
-            f"{reference.repository} can be converted only to Q8_0; leave out :{reference.quant}."
+            f"{reference.repository} can be converted only to Q8_0 or Q4_0; leave out :{reference.quant}."
         )
     raise ModelUnavailable(
         f"{reference.repository} has no model in a single GGUF file; name a repository that has one, "

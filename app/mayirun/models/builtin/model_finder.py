@@ -8,12 +8,12 @@ import os
 from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.models.builtin import names
 from mayirun.models.builtin.hugging_face import DownloadPlan, HuggingFace, ModelUnavailable
+from mayirun.models.builtin.program_choice import ProgramChooser
 from mayirun.models.setup import Offer, amount
 
 
@@ -27,6 +27,10 @@ class LocalModel:
 class ModelFinder:
     def __init__(self, model: str, cache: Path, environ: Mapping[str, str]) -> None:
         self.cache, self._environ = cache, environ
+        self.programs = ProgramChooser(cache, environ)
+        self.is_fixed = bool(model)  # --model names the only one to run.
+        self._last_used = cache / "last-used"
+        self._chosen = ""
         self._file: Path | None = None
         self._candidates: tuple[names.ModelReference, ...] = ()
         if model.startswith("hf:"):
@@ -34,47 +38,76 @@ class ModelFinder:
         elif model:
             self._file = _checked(Path(os.path.expanduser(model)).absolute())  # noqa: PTH111
         else:
-            self._candidates = names.DEFAULTS
+            self._candidates = tuple(suggestion.reference for suggestion in names.SUGGESTED)
+            with suppress(OSError, ValueError):
+                self._chosen = self._last_used.read_text()
 
     def stored(self) -> LocalModel | None:
+        """The one to run."""
         if self._file:
             return LocalModel(self._file.stem, self._file, "check the file, or name another with --model")
+        cached = self.cached()
+        found = [model for model in cached if model.name == self._chosen]
         for reference in self._candidates:
-            folder = self.cache / reference.repository
+            files = {
+                model.path.name: model
+                for model in cached
+                if model.path.parent == self.cache / reference.repository
+            }
+            found += [files[name]] if (name := reference.choose(files)) else []
+        return next(iter(found if self.is_fixed else found + cached), None)
+
+    def available(self) -> list[LocalModel]:
+        """All that it may run, with `stored` first."""
+        stored = self.stored()
+        others = [] if self.is_fixed else [model for model in self.cached() if model != stored]
+        return [stored, *others] if stored else others
+
+    def cached(self) -> list[LocalModel]:
+        """Each has its repository's name, or its file's where those would be alike."""
+        paths = sorted(self.cache.glob("*/*/*.gguf"))
+        short = [names.ModelReference(f"/{path.parent.name}").name for path in paths]
+        return [
+            LocalModel(
+                name if short.count(name) == 1 else path.stem,
+                path,
+                f"if it is damaged, delete {path} to download it again",
+            )
+            for name, path in zip(short, paths, strict=True)
+        ]
+
+    def choose(self, name: str) -> None:
+        self._chosen = name
+
+    def remember(self, name: str) -> None:
+        """One that has loaded is the next start's too, whatever is downloaded meanwhile."""
+        if not self.is_fixed:
+            self.choose(name)
             with suppress(OSError):
-                if name := reference.choose(path.name for path in folder.iterdir()):
-                    fix = f"if it is damaged, delete {folder / name} to download it again"
-                    return LocalModel(reference.name, folder / name, fix)
-        return None
+                self._last_used.write_text(name)
 
     def hub(self) -> HuggingFace:
         return HuggingFace(self._environ)
 
     def offer(self, refused: Container[names.ModelReference] = ()) -> tuple[DownloadPlan, Offer]:
         """Asks the hub about each candidate in turn, passing over those whose files it has `refused`."""
-        hub, notes = self.hub(), []
+        hub = self.hub()
         *preferred, last = self._candidates
         for reference in preferred:
-            try:
+            with suppress(ModelUnavailable):
                 if reference not in refused:
                     plan = hub.plan(reference)
                     break
-            except ModelUnavailable:
-                pass
-            notes.append(f"The usual model, {reference.name}, cannot be downloaded from here.")
         else:
             plan = hub.plan(last)
+        notes = []
+        if plan.reference != (usual := self._candidates[0]):
+            notes.append(f"The usual model, {usual.name}, cannot be downloaded from here.")
+        if any(one.reference == plan.reference and not one.tested for one in names.SUGGESTED):
+            notes.append("This one is untested with mayirun.")
         if plan.converted_size:
-            notes.append(f"This one is converted once, and then takes {amount(plan.converted_size)}.")
+            notes.append(f"It is converted once, and then takes {amount(plan.converted_size)}.")
         return plan, Offer(plan.reference.name, plan.size, plan.licence, hub.host, " ".join(notes))
-
-
-def require_engine() -> None:
-    if not find_spec("xllamacpp"):
-        raise Refusal(
-            "The built-in engine (xllamacpp) is not installed, as it has no build for some systems; "
-            "start Ollama, or name a model server with --upstream."
-        )
 
 
 def _checked(path: Path) -> Path:

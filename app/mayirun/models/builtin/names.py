@@ -7,10 +7,12 @@ from pathlib import PurePosixPath
 
 from mayirun.errors import Refusal
 
-USUAL_QUANTS = ("Q4_K_M", "Q4_0", "Q5_K_M", "Q8_0")  # In order of preference.
+USUAL_QUANTS = ("MXFP4", "Q4_K_M", "Q4_0", "Q5_K_M", "Q8_0")  # In order of preference.
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}"
 _REFERENCE = re.compile(rf"hf:({_PART}/{_PART})(?::({_PART}))?")
-_NOT_A_WHOLE_MODEL = re.compile(r"mmproj|imatrix|-\d{5}-of-\d{5}\.gguf$", re.IGNORECASE)
+_NOT_A_WHOLE_MODEL = re.compile(
+    r"mmproj|imatrix|(^|[-_./])(eagle\d?|draft)[-_.]|-\d{5}-of-\d{5}\.gguf$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class ModelReference:
     def name(self) -> str:
         return re.sub(r"[-_.]gguf$", "", self.repository.partition("/")[2], flags=re.IGNORECASE)
 
+    def __str__(self) -> str:
+        return f"hf:{self.repository}{self.quant and ':'}{self.quant}"
+
     def choose(self, paths: Iterable[str]) -> str | None:
         models = whole_models(paths)
         for quant in [self.quant] if self.quant else USUAL_QUANTS:
@@ -31,11 +36,23 @@ class ModelReference:
         return models[0] if len(models) == 1 and not self.quant else None
 
 
-# The first that can be had is offered.
-DEFAULTS = (
-    ModelReference("unsloth/Qwen3-4B-Instruct-2507-GGUF", "Q4_K_M"),
-    ModelReference("HuggingFaceTB/SmolLM2-1.7B-Instruct"),
+@dataclass(frozen=True)
+class Suggestion:
+    reference: ModelReference
+    size: str
+    tested: bool
+
+
+# The first that can be had is offered to someone who has no model.
+SUGGESTED = (
+    Suggestion(ModelReference("HuggingFaceTB/SmolLM3-3B"), "6.2 GB, converted to 1.9 GB", True),
+    Suggestion(ModelReference("ibm-granite/granite-3.3-2b-instruct"), "5.1 GB, converted to 1.6 GB", True),
+    Suggestion(ModelReference("unsloth/Qwen3-4B-Instruct-2507-GGUF", "Q4_K_M"), "2.5 GB", False),
+    Suggestion(ModelReference("HuggingFaceTB/SmolLM2-1.7B-Instruct"), "3.4 GB, converted to 1.8 GB", True),
 )
+# Families that are converted from safetensors, with the usual quant. Others split text differently, and would be
+# converted into nonsense without any error.
+CONVERTED = {"smollm2": "Q8_0", "smollm3": "Q4_0", "granite-3.3": "Q4_0"}
 
 
 def whole_models(paths: Iterable[str]) -> list[str]:

@@ -15,6 +15,8 @@ from typing import Any
 
 PROGRAMS = Path(__file__).with_name("programs")
 _WITHHELD = ("MAYIRUN_", "HF_", "LLAMA_")
+# llama.cpp's threads wait for each other at every step. With OpenMP's usual long spin, one busy core makes it crawl.
+_SPINNING = {"GOMP_SPINCOUNT": "3000"}
 
 
 @contextmanager
@@ -25,7 +27,7 @@ def child(program: str, job: Mapping[str, Any]) -> Iterator["subprocess.Popen[st
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env=environment | {"OPENBLAS_NUM_THREADS": "1"},
+        env=_SPINNING | environment | {"OPENBLAS_NUM_THREADS": "1"},
         errors="replace",
         start_new_session=True,  # Ctrl+C is for the parent, which would take it for a crash.
     )

@@ -1,8 +1,4 @@
-"""How many threads the engine gets.
-
-llama.cpp's threads wait for each other at every step, so one that shares its core slows all of them, worst in the
-many short steps of writing. Writing therefore leaves a core to the browser and to runs.
-"""
+"""How many threads the engine gets."""
 
 import os
 from contextlib import suppress
@@ -24,4 +20,4 @@ def usable_cores() -> int:
 
 def choose(wanted: int, cores: int) -> tuple[int, int]:
     """Threads for reading a prompt, and for writing."""
-    return (wanted, wanted) if wanted else (cores, max(1, min(cores - 1, MOST_WRITING)))
+    return (wanted, wanted) if wanted else (cores, min(cores, MOST_WRITING))

@@ -22,7 +22,7 @@ from werkzeug.wrappers import Response as BaseResponse
 from mayirun.accounts.guests import SPENT
 from mayirun.errors import NotFound
 from mayirun.settings import Settings
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.web.auth.rate_limits import RequestLimiter
 from mayirun.web.auth.request_checks import RequestChecks, matches, trust_proxies
 from mayirun.web.context import services

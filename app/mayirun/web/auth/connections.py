@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mayirun.errors import Busy
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 
 MAX_SOCKETS = 500  # Each holds one of the server's threads.
 OWNERS_SOCKETS = 50  # Of those, kept for the owner.

@@ -15,7 +15,7 @@ from mayirun.chat.updates import ChatState, Update, read_state
 from mayirun.execution.jobs import Progress
 from mayirun.messages import Call, Message
 from mayirun.prompting.wording import output_budget
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.web.context import chat_service, macros
 from mayirun.web.render.chat_context import Audience, ChatContext
 from mayirun.web.render.sidebar import chat_list, inbox_count

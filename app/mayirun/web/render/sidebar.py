@@ -3,7 +3,7 @@
 from flask import g
 from markupsafe import Markup
 
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.web.context import chat_service, macros, services
 
 CHATS_PER_PAGE = 40

@@ -43,6 +43,14 @@ def page(chat_id: str) -> str:
     return _page(own_chat(chat_id))
 
 
+def _model_of(info: ChatInfo) -> str:
+    """A chat from when there was only one server has a plain name, which a server that was added may have too."""
+    servers = services().servers
+    if info.model and not servers.split(info.model)[0] and info.window:
+        return servers.lasting_name(servers.first, info.model)
+    return info.model or servers.configured
+
+
 def _page(chat: OpenChat) -> str:
     """`at` names a message to show, as a search result does."""
     at = request.args.get("at", 0, type=int) % 10**15
@@ -54,7 +62,7 @@ def _page(chat: OpenChat) -> str:
         chat=stored.info,
         revision=stored.revision,
         regions=PageUpdater(chat).whole(stored),
-        model=stored.info.model or settings.model,
+        model=_model_of(stored.info),
         upload_limit=settings.upload_limit * MB,
         at=at,
         elsewhere=bool(elsewhere),

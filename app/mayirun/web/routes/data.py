@@ -10,7 +10,7 @@ from typing import BinaryIO, cast
 from flask import Blueprint, Response, abort, g, render_template, request, send_file
 
 from mayirun.errors import NotFound, Refusal
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.userdata.csv_export import write_csv
 from mayirun.userdata.database import SqlConnection, quoted
 from mayirun.web.auth.access import signed_in

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import NotFound
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.web.auth.access import owner_only, signed_in
 from mayirun.web.context import accepted, chat_service, macros, services
 from mayirun.web.render.chat_context import ChatContext

@@ -6,15 +6,16 @@ from contextlib import contextmanager
 from flask import g
 
 from mayirun.models.queue import Ticket
+from mayirun.models.server import ModelServer
 from mayirun.proxy.api_errors import ApiError
 from mayirun.proxy.request_monitor import MonitoredRequest
 from mayirun.web.auth.connections import OpenConnection
-from mayirun.web.context import connections, services
+from mayirun.web.context import connections
 
 
 @contextmanager
-def queued(client_request: MonitoredRequest) -> Iterator[None]:
-    requester, person = services().requester, g.user
+def queued(client_request: MonitoredRequest, server: ModelServer) -> Iterator[None]:
+    person = g.user
     ticket = Ticket(person, lambda: client_request.abandoned)
 
     def interrupt() -> None:
@@ -24,9 +25,9 @@ def queued(client_request: MonitoredRequest) -> Iterator[None]:
 
     with (
         connections().admitted(OpenConnection(person, "api", g.is_allowed, interrupt)),
-        requester.queue.slot(ticket) as admitted,
+        server.queue.slot(ticket) as admitted,
     ):
         if not admitted:
             raise ApiError(503, "The request ended while it waited for the model.")
-        requester.warmer.used(person)
+        server.warmer.used(person)
         yield

@@ -3,7 +3,7 @@
 from flask import Blueprint, Response, g, render_template, request
 
 from mayirun.errors import Refusal
-from mayirun.store.sessions import OWNER
+from mayirun.store.owner import OWNER
 from mayirun.web import share_links
 from mayirun.web.auth.access import owner_only
 from mayirun.web.context import accepted, connections, macros, reloaded, services

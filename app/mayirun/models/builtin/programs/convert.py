@@ -1,4 +1,4 @@
-"""Writes a SmolLM2 model's safetensors as a Q8_0 GGUF file, a few rows at a time.
+"""Writes the safetensors of a SmolLM or Granite model as a GGUF file, a few rows at a time.
 
 On failure the last line printed is the reason, or the error's number if the disk is at fault.
 """
@@ -17,6 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Q8 = gguf.GGMLQuantizationType.Q8_0
+# By `model_type`: the architecture, and llama.cpp's name for the way that the family splits text.
+FAMILIES = {
+    "llama": (gguf.MODEL_ARCH.LLAMA, "smollm"),
+    "smollm3": (gguf.MODEL_ARCH.SMOLLM3, "smaug-bpe"),
+    "granite": (gguf.MODEL_ARCH.GRANITE, "refact"),
+}
 HEADS_AT_ONCE = 2  # Rows are taken in whole attention heads, since a head's rows change places.
 MAX_HEADER = 10_000_000  # bytes
 
@@ -24,9 +30,11 @@ Json = dict[str, Any]
 
 
 def describe_model(writer: gguf.GGUFWriter, config: Json) -> None:
-    if config["model_type"] != "llama" or config.get("rope_scaling"):
-        raise ValueError("only the plain Llama architecture is supported")
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    if config["model_type"] == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -39,13 +47,19 @@ def describe_model(writer: gguf.GGUFWriter, config: Json) -> None:
 
 
 def describe_tokens(writer: gguf.GGUFWriter, tokenizer: Json, usage: Json) -> None:
-    added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
-    ids = tokenizer["model"]["vocab"] | added
+    added = tokenizer["added_tokens"]
+    ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    # A control token is left out of the reply's text, which must not happen to <think> or <tool_call>.
+    kinds = {
+        token["content"]: gguf.TokenType.CONTROL
+        if token.get("special", True)
+        else gguf.TokenType.USER_DEFINED
+        for token in added
+    }
     tokens = sorted(ids, key=ids.get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if t in added else gguf.TokenType.NORMAL for t in tokens])
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
     for kind in ("bos", "eos", "unk", "pad"):
         if token := usage.get(f"{kind}_token"):
@@ -58,16 +72,20 @@ def describe_tokens(writer: gguf.GGUFWriter, tokenizer: Json, usage: Json) -> No
     writer.add_chat_template(usage["chat_template"])
 
 
-def read_header(weights: BinaryIO) -> tuple[Json, int]:
-    """The tensors, and where their data starts."""
-    length = int.from_bytes(weights.read(8), "little")
-    if length > MAX_HEADER:
-        raise ValueError("its weights are not safetensors")
-    header: Json = json.loads(weights.read(length))
+def read_header(path: Path) -> Json:
+    """The tensors, each with its file and where its data starts."""
+    with path.open("rb") as weights:
+        length = int.from_bytes(weights.read(8), "little")
+        if length > MAX_HEADER:
+            raise ValueError("its weights are not safetensors")
+        header: Json = json.loads(weights.read(length))
     header.pop("__metadata__", None)
     if any(entry["dtype"] != "BF16" for entry in header.values()):
         raise ValueError("only BF16 weights are supported")
-    return header, 8 + length
+    return {
+        name: entry | {"path": path, "start": 8 + length + entry["data_offsets"][0]}
+        for name, entry in header.items()
+    }
 
 
 def read_rows(weights: BinaryIO, shape: list[int], at_once: int) -> Iterator[NDArray[np.float32]]:
@@ -84,38 +102,50 @@ def interleave(rows: NDArray[np.float32], head_size: int) -> NDArray[np.float32]
     return rows.reshape(-1, 2, head_size // 2, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)
 
 
-def convert(files: dict[str, str], target: str) -> None:
+def convert(files: dict[str, str], target: str, quant: str) -> None:
     def load(name: str) -> Any:
         return json.loads(Path(files[name]).read_bytes())
 
-    config = load("config.json")
-    writer = gguf.GGUFWriter(target, "llama")
+    config, usage = load("config.json"), load("tokenizer_config.json")
+    if config["model_type"] not in FAMILIES or config.get("rope_scaling"):
+        raise ValueError("its architecture is not supported")
+    if "chat_template.jinja" in files:
+        usage["chat_template"] = Path(files["chat_template.jinja"]).read_text(encoding="utf-8")
+    architecture, splitting = FAMILIES[config["model_type"]]
+    writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quant}"])
+    writer.add_tokenizer_pre(splitting)
     describe_model(writer, config)
-    describe_tokens(writer, load("tokenizer.json"), load("tokenizer_config.json"))
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    describe_tokens(writer, load("tokenizer.json"), usage)
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     head_size = config["hidden_size"] // config["num_attention_heads"]
-    with Path(files["model.safetensors"]).open("rb") as weights:
-        header, start = read_header(weights)
-        for name, entry in header.items():
-            shape, count = entry["shape"], math.prod(entry["shape"])
-            if not (new_name := names.get_name(name, try_suffixes=(".weight",))):
-                raise ValueError(f"{name} is not a known tensor")
-            size, kind = (count * 4, None) if len(shape) == 1 else (count // 32 * 34, Q8)
-            writer.add_tensor_info(new_name, shape, np.dtype(np.float32), size, kind)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
-        # The writer would want each tensor whole, and the embeddings alone are 400 MB as floats.
-        assert writer.fout
-        out = writer.fout[0]
-        for name, entry in header.items():
-            writer.write_padding(out, out.tell())
-            weights.seek(start + entry["data_offsets"][0])
+    tensors: Json = {}
+    for name in sorted(name for name in files if name.endswith(".safetensors")):
+        tensors |= read_header(Path(files[name]))
+    for name, entry in tensors.items():
+        if not (new_name := names.get_name(name, try_suffixes=(".weight",))):
+            raise ValueError(f"{name} is not a known tensor")
+        # Rounding the embeddings, which also choose the next token, costs the most.
+        usual = gguf.GGMLQuantizationType[quant] if new_name.startswith("blk.") else Q8
+        entry["kind"] = gguf.GGMLQuantizationType.F32 if len(entry["shape"]) == 1 else usual
+        block, block_bytes = gguf.GGML_QUANT_SIZES[entry["kind"]]
+        size = math.prod(entry["shape"]) // block * block_bytes
+        writer.add_tensor_info(new_name, entry["shape"], np.dtype(np.float32), size, entry["kind"])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    # The writer would want each tensor whole, and the embeddings alone are up to 1 GB as floats.
+    assert writer.fout
+    out = writer.fout[0]
+    for name, entry in tensors.items():
+        writer.write_padding(out, out.tell())
+        with entry["path"].open("rb") as weights:
+            weights.seek(entry["start"])
             for rows in read_rows(weights, entry["shape"], head_size * HEADS_AT_ONCE):
                 if name.endswith(("q_proj.weight", "k_proj.weight")):
                     rows = interleave(rows, head_size)
-                out.write((rows if len(entry["shape"]) == 1 else gguf.quantize(rows, Q8)).tobytes())
-        writer.write_padding(out, out.tell())
+                out.write(gguf.quantize(rows, entry["kind"]).tobytes())
+    writer.write_padding(out, out.tell())
     writer.close()
 
 
@@ -128,7 +158,7 @@ def main() -> None:
     job = json.loads(sys.stdin.readline())
     threading.Thread(target=exit_with_parent, daemon=True).start()
     try:
-        convert(job["files"], job["target"])
+        convert(job["files"], job["target"], job["quant"])
     except OSError as error:
         sys.exit(str(error.errno))
     except ValueError as error:

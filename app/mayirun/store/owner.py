@@ -1,0 +1,3 @@
+"""The owner is always the first user."""
+
+OWNER = 1

@@ -1,0 +1,32 @@
+"""A private Ollama server."""
+
+import subprocess
+from contextlib import contextmanager, suppress
+
+import httpx
+
+from tests.support.server import environment, free_port, wait_for
+
+
+@contextmanager
+def private_ollama(home, modelfiles):
+    """Yields its address. `modelfiles` has the text of each model's Modelfile, by name."""
+    url = f"http://127.0.0.1:{free_port()}"
+    env = environment() | {"OLLAMA_HOST": url, "HOME": str(home), "OLLAMA_NO_CLOUD": "1"}
+
+    def is_up():
+        with suppress(httpx.TransportError):
+            return httpx.get(url, trust_env=False).is_success
+
+    with (
+        (home / "log").open("w") as log,
+        subprocess.Popen(["ollama", "serve"], env=env, stdout=log, stderr=log) as server,
+    ):
+        try:
+            wait_for(is_up)
+            for name, text in modelfiles.items():
+                (home / "Modelfile").write_text(text)
+                subprocess.run(["ollama", "create", name], env=env, cwd=home, check=True, capture_output=True)
+            yield url
+        finally:
+            server.terminate()
