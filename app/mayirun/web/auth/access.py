@@ -14,10 +14,9 @@
 
 from collections.abc import Callable
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
-from flask import Flask, Response, abort, current_app, g, redirect, request
-from werkzeug.wrappers import Response as BaseResponse
+from flask import Flask, abort, current_app, g, request
+from werkzeug.wrappers import Response
 
 from mayirun.accounts.guests import SPENT
 from mayirun.errors import NotFound
@@ -25,12 +24,12 @@ from mayirun.settings import Settings
 from mayirun.store.owner import OWNER
 from mayirun.web.auth.rate_limits import RequestLimiter
 from mayirun.web.auth.request_checks import RequestChecks, matches, trust_proxies
+from mayirun.web.auth.security_headers import add_security_headers
+from mayirun.web.auth.session_cookie import send_cookie, session_secret, sign_in
 from mayirun.web.context import services
 
 View = TypeVar("View", bound=Callable[..., Any])
 
-POLICY = "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'; frame-ancestors 'none'"
-COOKIE_SECONDS = 400 * 86400  # The most that browsers allow; renewed with each new chat page.
 WATCHERS_FACTOR = 4  # All who watch one person's chats share this many times a guest's requests.
 SIGN_IN = (
     "You are not signed in. A guest needs an invitation link from the owner; "
@@ -60,22 +59,14 @@ def rule_of(app: Flask, endpoint: str) -> str | None:
     return "public" if endpoint == "static" else getattr(app.view_functions[endpoint], "access", None)
 
 
-def session_secret() -> str:
-    return request.cookies.get(services().sessions.cookie_name, "")
-
-
-def sign_in(person: int) -> BaseResponse:
-    g.cookie = session_secret() if g.user == person else services().sessions.start(person)
-    return redirect("/", 303)
-
-
 def install(app: Flask, settings: Settings) -> None:
     checks, limiter = RequestChecks(settings), RequestLimiter()
-    public_url = urlsplit(settings.public_url.lower())
     trust_proxies(app, settings)
+    app.after_request(add_security_headers)
+    app.after_request(send_cookie)
 
     @app.before_request
-    def guard() -> BaseResponse | None:
+    def guard() -> Response | None:
         checks.check_host()
         if request.routing_exception or not request.url_rule:
             return None
@@ -104,21 +95,8 @@ def install(app: Flask, settings: Settings) -> None:
         if "counted" in g:
             limiter.end(g.pop("counted"))
 
-    @app.after_request
-    def add_security_headers(response: Response) -> Response:
-        response.headers.setdefault("Content-Security-Policy", POLICY)
-        response.headers.setdefault("Cache-Control", "no-store")
-        response.headers["X-Content-Type-Options"] = "nosniff"
-        response.headers["Referrer-Policy"] = "same-origin"
-        response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
-        if "cookie" in g:
-            secure = request.is_secure or (public_url.scheme == "https" and request.host == public_url.netloc)
-            name, seconds = services().sessions.cookie_name, COOKIE_SECONDS if g.cookie else 0
-            response.set_cookie(name, g.cookie, seconds, httponly=True, samesite="Lax", secure=secure)
-        return response
 
-
-def _check_session(checks: RequestChecks) -> BaseResponse | None:
+def _check_session(checks: RequestChecks) -> Response | None:
     sessions, secret = services().sessions, session_secret()
     g.user = sessions.user(secret)
     g.is_allowed = lambda: sessions.user(secret) is not None
@@ -162,7 +140,7 @@ def _check_bearer(checks: RequestChecks) -> None:
         abort(401, NEEDS_KEY)
 
 
-_CHECKS: dict[str | None, Callable[[RequestChecks], BaseResponse | None]] = {
+_CHECKS: dict[str | None, Callable[[RequestChecks], Response | None]] = {
     "signed in": _check_session,
     "owner": _check_session,
     "invited": _check_invited,

@@ -5,7 +5,8 @@ from werkzeug.wrappers import Response as BaseResponse
 
 from mayirun.errors import Conflict, NotFound, Refusal
 from mayirun.web import share_links
-from mayirun.web.auth.access import invited, session_secret, sign_in, signed_in
+from mayirun.web.auth.access import invited, signed_in
+from mayirun.web.auth.session_cookie import session_secret, sign_in
 from mayirun.web.context import connections, macros, reloaded, services
 from mayirun.web.render.sidebar import sidebar_values
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from .cells import MAX_VALUE_BYTES, Array, Cells, ParsedNumbers, may_be_truncated, shape_of
-from .columns import cell_kind
+from .column_types import cell_kind
 from .header import check_width
 from .numbers import MAX_INTEGER_DIGITS
 from .report import Report, Unreadable, quoted

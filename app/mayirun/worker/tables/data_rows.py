@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .cells import Array, Cells, ParsedNumbers
-from .columns import TypedColumn, cell_kind, convert_columns
+from .column_types import TypedColumn, cell_kind, convert_columns
 from .header import Grid, name_columns
 from .numbers import parse_number
 from .report import Options, Report, counted, quoted, row_list

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from itertools import islice
 
-from .columns import cell_kind
+from .column_types import cell_kind
 from .csv_parser import CsvParser, Dialect
 from .header import HEAD_ROWS, Grid, check_width, find_header
 from .report import Options, Report, Unreadable, quoted, row_list

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from .columns import TypedColumn
+from .column_types import TypedColumn
 from .report import Report, shortened
 
 MAX_DESCRIBED_COLUMNS = 60

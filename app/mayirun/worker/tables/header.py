@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, count
 
 from .cells import Array, Cells, cell_text
-from .columns import cell_kind
+from .column_types import cell_kind
 from .report import Report, Unreadable, listed, quoted, row_list
 
 HEAD_ROWS = 200
