@@ -10,6 +10,14 @@ from tests.support.people import Owner, closing_code, hear
 from tests.support.server import wait_for
 
 
+def join_queue(member, text, place):
+    """Waits for the place: each reply joins from a thread of its own, so a later one could overtake it."""
+    member.new_chat()
+    member.send(text)
+    hear(socket := member.socket(), "you are next" if place == 1 else f"number {place} in line")
+    return socket
+
+
 def test_people_take_turns_at_the_model_with_programs_too(start, model):
     owner = Owner(start(model_slots=1))
     ada, bob, cy = (owner.guest(name) for name in ("Ada", "Bob", "Cy"))
@@ -18,11 +26,8 @@ def test_people_take_turns_at_the_model_with_programs_too(start, model):
     model.forever = "Done."
     ada.send("ada 1")
     assert held.reached.wait(30)
-    for text in ("ada 2", "ada 3", "ada 4"):
-        ada.new_chat()
-        ada.send(text)
-    last = ada.socket()
-    hear(last, "number 3 in line")
+    for number in (2, 3, 4):
+        last = join_queue(ada, f"ada {number}", place=number - 1)
     bob.send("bob 1")
     hear(bob.socket(), "you are next")
     ask = {"model": "tiny:latest", "messages": [{"role": "user", "content": "cy 1"}]}
@@ -45,10 +50,8 @@ def test_a_guest_has_only_so_many_places_in_the_queue(start, model):
     model.say(["Hm", held := Pause()])
     ada.send()
     assert held.reached.wait(30)
-    for _ in range(GUEST_REQUESTS - 1):
-        ada.new_chat()
-        ada.send()
-    hear(ada.socket(), f"number {GUEST_REQUESTS - 1} in line")
+    for place in range(1, GUEST_REQUESTS):
+        join_queue(ada, "Hi", place).close()
     ada.new_chat()
     ada.send("kept")
     assert "Retry" in ada.sees("which is the limit")
