@@ -13,6 +13,7 @@ def private_ollama(home, modelfiles):
     """Yields its address. `modelfiles` has the text of each model's Modelfile, by name."""
     url = f"http://127.0.0.1:{free_port()}"
     env = environment() | {"OLLAMA_HOST": url, "HOME": str(home), "OLLAMA_NO_CLOUD": "1"}
+    env["OLLAMA_KEEP_ALIVE"] = "-1"  # Or it unloads its model while other servers have their turn.
 
     def is_up():
         with suppress(httpx.TransportError):
