@@ -1,4 +1,4 @@
-"""The recorded cases: every dialect's samples, and a real model's replies."""
+"""The recorded cases: every dialect's samples, and the replies of SmolLM2, SmolLM3 and Granite."""
 
 import json
 import re
@@ -29,9 +29,9 @@ def expected(reply):
         return [(Found if fence[2] else Incomplete, fence[1])]
     if xml := re.search(r"<name>(\w+)</name><arguments><\w+>(.*?)</", reply):
         return [(Found, xml[2]) if xml[1] == "python" else (Malformed, None)]
-    if hermes := re.search(r"<tool_call>\s*\[?(.*?)\]?\s*</tool_call>", reply):
+    if marked := re.search(r"<\|?tool_call\|?>\s*\[?(.*?)(?:\]?\s*</tool_call>|\]\Z)", reply):
         try:
-            return [(Found, json.loads(hermes[1])["arguments"]["code"])]
+            return [(Found, json.loads(marked[1])["arguments"]["code"])]
         except json.JSONDecodeError:
             return [(Malformed, None)]
     return []
