@@ -86,6 +86,13 @@ def test_a_template_that_drops_calls_is_not_offered_tools(model, profile_of):
     assert profile_of("/v1").style == "fence"
 
 
+@pytest.mark.parametrize(("family", "style"), [("granite", "native"), ("smollm3", "fence")])
+def test_on_ollama_that_goes_by_the_models_family_too(model, profile_of, family, style):
+    facts = {"general.architecture": family}
+    model.answers["/api/show"] = {"capabilities": ["tools"], "model_info": facts}
+    assert profile_of().style == style
+
+
 def test_a_model_is_greedy_only_while_it_does_not_think(model, profile_of):
     model.answers["/props"] = {"chat_template_caps": {}, "chat_template": "{% if enable_thinking %}"}
     assert [profile_of("/v1", thinking=on).temperature for on in (None, True, False)] == [None, None, 0]

@@ -28,6 +28,8 @@ from mayirun.models.setup import READY, Offer, Setup
 
 # Asked for where Ollama's own choice is smaller. It reserves memory for the whole window.
 USUAL_WINDOW = 8192
+# Their makers' templates drop earlier calls, whatever Ollama's does. Offered tools, SmolLM3 looks up even a capital.
+DROP_CALLS = ("smollm3",)
 USUAL_PULL = Offer(
     "qwen3:4b-instruct", 2_500_000_000, "apache-2.0", "Ollama's library", "Ollama has no model yet."
 )
@@ -83,7 +85,8 @@ class OllamaBackend(HttpBackend):
                 window=min(window, longest or window),
                 vision="vision" in abilities,
                 longest=longest or window,
-                keeps_calls=".ToolCalls" in template or ".Tools" not in template,
+                keeps_calls=(".ToolCalls" in template or ".Tools" not in template)
+                and facts.get("general.architecture") not in DROP_CALLS,
                 follows_refs=False,
                 thinks="thinking" in abilities,
                 takes_thinking="thinking" in abilities,
