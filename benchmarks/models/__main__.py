@@ -1,4 +1,4 @@
-"""`python -m benchmarks.models QUESTIONS MODEL.gguf RESULTS.jsonl [--server NAME]... [--llama-server PATH]`
+"""`python -m benchmarks.models QUESTIONS MODEL.gguf RESULTS.jsonl [OPTIONS]`
 
 QUESTIONS is a folder with wtq.jsonl and dabench.jsonl, whose lines have `id`, `question`, `answers` and `file`. The
 servers take turns at each question. What RESULTS already holds is not asked again.
@@ -104,6 +104,9 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--server", action="append", choices=SERVERS)
     parser.add_argument("--llama-server", type=Path, help="for the server of that name")
+    parser.add_argument(
+        "--untimed", action="append", choices=SERVERS, default=[], help="ends each turn at its first run"
+    )
     options = parser.parse_args()
     servers = options.server or [name for name in SERVERS if options.llama_server or name != "llama-server"]
     with ExitStack() as stack:
@@ -126,7 +129,7 @@ def main() -> None:
                     products[server] = stack.enter_context(
                         open_product(server, options.gguf, options.llama_server)
                     )
-                whole = question["part"] == "timed"
+                whole = question["part"] == "timed" and server not in options.untimed
                 results.append(key | ask(products[server], options.questions, question, whole))
                 print(json.dumps(results[-1]), file=file, flush=True)
     report(results)
