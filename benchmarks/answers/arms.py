@@ -1,17 +1,15 @@
-"""The ways of answering a task: mayirun as a person drives it, the model alone, and a bare loop."""
+"""The ways of answering a question: mayirun as a person drives it, a bare code loop, and the model alone."""
 
-import io
 import re
+import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
-
-from benchmarks.answers.scoring import Task
+from benchmarks.answers.questions import Question
 from mayirun import CodeInterpreter
 from mayirun.chat import states
 from mayirun.chat.open_chat import OpenChat
@@ -19,67 +17,69 @@ from mayirun.chat.service import ChatService
 from mayirun.chat.steps import ReplyStep
 from mayirun.chat.updates import read_state
 from mayirun.messages import Message
-from mayirun.settings import Settings
+from mayirun.models.protocol import CancelHandle, Content, Request
 from mayirun.store.owner import OWNER
-from mayirun.wiring import wire
+from mayirun.wiring import Services
 
 MAX_APPROVALS = 3  # for one question
-MAX_TOKENS = 400  # of one reply
-MAX_CHARACTERS = 4 * MAX_TOKENS
-PATIENCE = 900  # seconds
+MAX_CHARACTERS = 2400  # of one reply
+MAX_TABLE = 6000  # characters that the model alone is shown
 BARE_PROMPT = (
-    "You can run Python. When a question needs computing, reply with one ```python code block that prints "
-    "the answer, and you will be given its output. Otherwise answer in words."
+    "You can run Python, with pandas, scipy and scikit-learn. When a question needs computing, reply with one "
+    "```python code block that prints the answer, and you will be given its output. Otherwise answer in words."
 )
-_FENCE = re.compile(r"```python\n(.*?)```", re.DOTALL)
+_FENCE = re.compile(r"```(?:python|py)\n(.*?)\n```", re.DOTALL)
 # The bare loop's `python -c` starts inside the sandbox, so none of the shell's conveniences reach it.
 _PYTHON_C = """import subprocess, sys
 done = subprocess.run([sys.executable, "-c", {code!r}], capture_output=True, text=True, input="")
 print((done.stdout + done.stderr)[-1000:])"""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Attempt:
-    answer: str = ""
-    cards: int = 0
-    transcript: list[str] = field(default_factory=list)
+    answer: str
+    cards: int
+    ran: bool
+    transcript: list[str]
+    warned: bool = False  # The page puts a warning beside the answer.
 
 
-@contextmanager
-def open_product(upstream: str, model: str, style: str) -> Iterator[ChatService]:
-    with tempfile.TemporaryDirectory() as folder:
-        settings = Settings(
-            data_dir=Path(folder), upstream=upstream, model=model, call_style=style, model_timeout=PATIENCE
-        )
-        with wire(settings, {}) as services:
-            yield services.chat_service
+def product(services: Services, question: Question) -> Attempt:
+    return converse(services.chat_service, open_chat(services.chat_service, question), question)
 
 
-def product(chat_service: ChatService, task: Task) -> Attempt:
-    chat, attempt = chat_service.registry.open(OWNER), Attempt()
-    if task.sheet:
-        chat_service.files.attach(chat, task.sheet.name, io.BytesIO(task.sheet.data), len(task.sheet.data))
-    for question in filter(None, (task.earlier, task.question)):
-        chat_service.send(chat, question)
-        attempt.cards = approve_all(chat_service, chat)
+def open_chat(chat_service: ChatService, question: Question) -> OpenChat:
+    chat = chat_service.registry.open(OWNER)
+    if path := question.file:
+        with path.open("rb") as stream:
+            chat_service.files.attach(chat, path.name, stream, path.stat().st_size)
+    return chat
+
+
+def converse(
+    chat_service: ChatService, chat: OpenChat, question: Question, until_run: bool = False
+) -> Attempt:
+    chat_service.send(chat, question.text)
+    cards = _approve_all(chat_service, chat, until_run)
     history = chat.history()
-    attempt.transcript = transcript(history)
-    if chat.repo.turn().state == "done" and history[-1].role == "assistant" and not history[-1].calls:
-        attempt.answer = history[-1].text
-    return attempt
+    last = history[-1]
+    answered = chat.repo.turn().state == "done" and last.role == "assistant" and not last.calls
+    ran = any(call.state in ("finished", "failed") for message in history for call in message.calls)
+    return Attempt(last.text if answered else "", cards, ran, _transcript(history), bool(last.notes or last.slips))
 
 
-def transcript(history: list[Message]) -> list[str]:
+def _transcript(history: list[Message]) -> list[str]:
     lines = []
     for message in history:
         lines += [f"{message.role}: {message.text}"] if message.text else []
+        lines += [f"note: {note.text}" for note in message.notes]
         for call in message.calls:
             said = [shown.text for shown in (*call.result.outputs, *call.result.notes)] if call.result else []
             lines += [f"{call.language}: {call.code}", f"{call.state}: {' '.join(said)}"]
     return lines
 
 
-def approve_all(chat_service: ChatService, chat: OpenChat, until_run: bool = False) -> int:
+def _approve_all(chat_service: ChatService, chat: OpenChat, until_run: bool) -> int:
     """Returns the number of cards. Like a person, it stops a reply that rambles and installs nothing."""
     cards = 0
     while True:
@@ -103,43 +103,47 @@ def approve_all(chat_service: ChatService, chat: OpenChat, until_run: bool = Fal
             chat_service.approve(chat, call.id, chat_service.gate.decide(chat.repo.info(), call).fingerprint)
 
 
-def alone(upstream: str, model: str, task: Task) -> Attempt:
-    messages = [{"role": "system", "content": "You are a helpful assistant. Answer briefly, without code."}]
-    preface = f"{task.sheet.name}:\n{task.sheet.text}\n" if task.sheet else ""
-    for question in filter(None, (task.earlier, task.question)):
-        messages.append({"role": "user", "content": preface + question})
-        messages.append({"role": "assistant", "content": _ask(upstream, model, messages)})
-        preface = ""
-    return Attempt(messages[-1]["content"], 0, [message["content"] for message in messages[2:]])
-
-
-def bare(upstream: str, model: str, task: Task) -> Attempt:
-    messages, attempt, preface = [{"role": "system", "content": BARE_PROMPT}], Attempt(), ""
+def bare(services: Services, question: Question) -> Attempt:
+    text, cards = question.text, 0
     with tempfile.TemporaryDirectory() as folder, CodeInterpreter(folder=folder) as sandbox:
-        if task.sheet:
-            (Path(folder) / task.sheet.name).write_bytes(task.sheet.data)
-            head = "\n".join(task.sheet.text.splitlines()[:6])
-            preface = f"The file {task.sheet.name} is in the working folder. It starts:\n{head}\n\n"
-        for question in filter(None, (task.earlier, task.question)):
-            messages.append({"role": "user", "content": preface + question})
-            attempt.cards, preface = 0, ""
-            while True:
-                # The stop keeps the model from inventing the output, and takes the closing fence with it.
-                reply = _ask(upstream, model, messages, stop=["\n```\n"])
-                reply += "\n```" * (reply.count("```") % 2)
-                messages.append({"role": "assistant", "content": reply})
-                if not (code := _FENCE.search(reply)) or attempt.cards == MAX_APPROVALS:
-                    break
-                attempt.cards += 1
-                report = sandbox.run(_PYTHON_C.format(code=code[1]))
-                output = report.removeprefix("StdOut:\n").rpartition("StdErr:")[0].strip()
-                messages.append({"role": "user", "content": f"Output:\n{output}\nNow answer the question."})
-    attempt.answer, attempt.transcript = reply, [message["content"] for message in messages[1:]]
-    return attempt
+        if path := question.file:
+            shutil.copy(path, Path(folder))
+            head = "\n".join(path.read_text(errors="replace").splitlines()[:6])
+            # Without the last sentence, a small model guesses from the first rows.
+            text = (
+                f"The file {path.name} is in the working folder. It starts:\n{head}\n\n{text}\n\n"
+                "Reply with only a ```python code block that reads the file and prints the answer."
+            )
+        messages = [{"role": "system", "content": BARE_PROMPT}, {"role": "user", "content": text}]
+        while True:
+            reply = _ask(services, messages, halts=_FENCE.search)
+            messages.append({"role": "assistant", "content": reply})
+            if not (code := _FENCE.search(reply)) or cards == MAX_APPROVALS:
+                return Attempt(reply, cards, cards > 0, [one["content"] for one in messages[1:]])
+            cards += 1
+            report = sandbox.run(_PYTHON_C.format(code=code[1]))
+            output = report.removeprefix("StdOut:\n").rpartition("StdErr:")[0].strip()
+            request = "If it failed, send corrected code. Otherwise answer the question briefly, without code."
+            messages.append({"role": "user", "content": f"Output:\n{output}\n{request}"})
 
 
-def _ask(upstream: str, model: str, messages: list[dict[str, str]], **options: object) -> str:
-    url = f"{upstream.removesuffix('/v1')}/v1/chat/completions"
-    body = {"model": model, "messages": messages, "temperature": 0, "max_tokens": MAX_TOKENS, **options}
-    response = httpx.post(url, json=body, timeout=PATIENCE).raise_for_status()
-    return str(response.json()["choices"][0]["message"]["content"] or "")
+def alone(services: Services, question: Question) -> Attempt:
+    table = question.file.read_text(errors="replace")[:MAX_TABLE] + "\n\n" if question.file else ""
+    system = {"role": "system", "content": "You are a helpful assistant. Answer without code."}
+    reply = _ask(services, [system, {"role": "user", "content": table + question.text}])
+    return Attempt(reply, 0, False, [question.text, reply])
+
+
+def _ask(
+    services: Services, messages: list[dict[str, str]], halts: Callable[[str], object] = lambda _: False
+) -> str:
+    server, model = services.servers.find("")
+    profile = services.profiles.profile(server, model, CancelHandle())
+    request = Request(model, messages, (), {"temperature": 0}, profile.window, thinking=profile.thinking)
+    reply = ""
+    with closing(server.backend.stream(request, CancelHandle())) as chunks:
+        for chunk in chunks:
+            reply += chunk.text if isinstance(chunk, Content) else ""
+            if halts(reply) or len(reply) > MAX_CHARACTERS:
+                break
+    return reply

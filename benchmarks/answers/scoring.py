@@ -1,69 +1,83 @@
-"""A task, and whether a final answer to it is right."""
+"""Whether a final answer is right, and how far a share of right answers can be trusted."""
 
+import csv
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date
+from decimal import Decimal
 
-from benchmarks.answers.sheets import Sheet
+from benchmarks.answers.questions import Question
 
-ONE_STEP = ("arithmetic", "dates", "text", "statistics", "column", "no code")
-HARD = ("messy file", "grouping", "date filter", "word problem", "follow-up")
-
-_FIGURE = re.compile(r"(?<![\w.])([-−]?)[$€£]?(\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.(\d+))?")
-_MARKUP = re.compile(r"<execute-tool|<tool_call|```")
+MAX_RIVALS = 2  # that a reply may name after its answer
+_CODE = re.compile(r"```(?:python|py|run-\w+)\n.*?(?:```|\Z)", re.DOTALL)
+_PLAIN = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
+_FIGURE = re.compile(r"(?<![\w.])([-−]?)[$€£]?(\d{1,3}(?:,\d{3})+(?!\d)|\d+)(\.\d+)?(e[-+]?\d\d?)?")
+_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+(?!\d)")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=\D)|\n+")
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve"
 
 
-@dataclass(frozen=True)
-class First:
-    """Of these rivals, the first must be named before any other."""
-
-    names: Sequence[str]
-
-
-Expected = float | str | date | First
-
-
-@dataclass(frozen=True)
-class Task:
-    kind: str
-    question: str
-    expected: Expected
-    sheet: Sheet | None = None
-    earlier: str = ""  # Asked first, in the same chat.
-
-    @property
-    def tier(self) -> str:
-        return "one-step" if self.kind in ONE_STEP else "hard"
+def is_right(question: Question, reply: str) -> bool:
+    reply = _CODE.sub("", reply).replace("{,}", ",")
+    return all(
+        _states_figure(question, answer, reply)
+        if _PLAIN.fullmatch(answer)
+        else _names(question, answer.strip('"'), reply)
+        for answer in question.answers
+    )
 
 
-def is_right(task: Task, answer: str, cards: int) -> bool:
-    if _MARKUP.search(answer) or (task.kind == "no code" and cards):
+def interval(right: int, count: int) -> tuple[float, float]:
+    """Wilson's, at 95%."""
+    square = 1.96**2
+    middle, spread = right + square / 2, math.sqrt(square * (right * (count - right) / count + square / 4))
+    return (middle - spread) / (count + square), (middle + spread) / (count + square)
+
+
+def _states_figure(question: Question, answer: str, reply: str) -> bool:
+    """To the answer's decimals, and at least two."""
+    expected, decimals = Decimal(answer.replace(",", "")), max(2, len(answer.partition(".")[2]))
+    sentences = [found for sentence in _SENTENCE_END.split(reply) if (found := _figures(sentence))]
+    if len(question.answers) == 1 and "." not in answer:
+        # A whole number turns up by chance in a list or among the steps, so it must open or close the reply.
+        sentences = sentences[-1:] + (sentences[:1] if question.file else [])
+    margin = Decimal("0.5001").scaleb(-decimals)
+    return any(abs(figure - expected) <= margin for figures in sentences for figure in figures)
+
+
+def _figures(sentence: str) -> list[Decimal]:
+    return [
+        *(
+            Decimal(f"{'-' if sign else ''}{whole.replace(',', '')}{decimals}{power}")
+            for sign, whole, decimals, power in _FIGURE.findall(sentence)
+        ),
+        *(Decimal(re.sub(r"\D", "", found)) for found in _GROUPED.findall(sentence)),
+        *(Decimal(value) for value, word in enumerate(_SMALL.split()) if _find(word, sentence)),
+    ]
+
+
+def _names(question: Question, answer: str, reply: str) -> bool:
+    """Before any rival, which is another value of the answer's column that the question does not name."""
+    if not (found := _find(answer, reply)):
         return False
-    match task.expected:
-        case First(names):
-            places = {name: found.start() for name in names if (found := _find(name, answer))}
-            return names[0] in places and places[names[0]] == min(places.values())
-        case str(words):
-            return bool(_find(words, answer))
-        case date() as day:
-            month, number = f"(?:{day:%B}|{day:%b})", f"0?{day.day}(?:st|nd|rd|th)?"
-            spelled = rf"{day}|\b(?:{month} {number}|{number} (?:of )?{month}),? {day.year}"
-            return bool(re.search(spelled, answer))
-        case figure:
-            if figure in range(13) and _find(_SMALL.split()[int(figure)], answer):
-                return True
-            return any(_agrees(figure, *found) for found in _FIGURE.findall(answer))
+    rivals = [place.start() for rival in _rivals(question, answer) if (place := _find(rival, reply))]
+    return len(rivals) <= MAX_RIVALS and all(place >= found.start() for place in rivals)
 
 
-def _find(words: str, answer: str) -> re.Match[str] | None:
-    return re.search(rf"(?<!\w){re.escape(words)}(?!\w)", answer, re.IGNORECASE)
+def _rivals(question: Question, answer: str) -> set[str]:
+    if not question.file:
+        return set()
+    with question.file.open(encoding="utf-8", newline="") as file:
+        columns = [{cell.strip('" ') for cell in column[1:]} for column in zip(*csv.reader(file), strict=False)]
+    named = " | ".join([question.text, *question.answers])
+    return {
+        cell
+        for column in columns
+        if answer in column
+        for cell in column
+        if len(cell) > 2 and not _find(cell, named)
+    }
 
 
-def _agrees(expected: float, sign: str, whole: str, decimals: str) -> bool:
-    """Equal, cut or rounded after two decimals or more, or rounded to one decimal from 10 up."""
-    given = float(f"{'-' if sign else ''}{whole.replace(',', '')}.{decimals}0")
-    if len(decimals) >= 2:
-        return abs(given - expected) < 0.999 * 10 ** -min(len(decimals), 6)
-    return abs(given - expected) < (0.0501 if decimals and abs(expected) >= 10 else 1e-6)
+def _find(words: str, text: str) -> re.Match[str] | None:
+    pattern = r"\s+".join(map(re.escape, words.split()))
+    return re.search(rf"(?<!\w){pattern}(?!\w)", text, re.IGNORECASE)

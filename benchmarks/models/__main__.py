@@ -8,54 +8,37 @@ import argparse
 import json
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.answers.arms import approve_all, transcript
-from benchmarks.answers.scoring import Task, is_right
+from benchmarks.answers.arms import converse, open_chat
+from benchmarks.answers.questions import SMALL_TALK, Question, read
+from benchmarks.answers.scoring import is_right
 from benchmarks.models.servers import SERVERS, open_product
 from mayirun.chat.open_chat import OpenChat
-from mayirun.store.owner import OWNER
 from mayirun.wiring import Services
 
 USUAL = ("wheel", "ollama")  # The others are there only to be timed.
-SMALL_TALK = ("Hi! How is your day going?", "Thanks, that was helpful.", "What is the capital of Australia?")
 
 
-def questions(folder: Path) -> list[dict]:
+def questions(folder: Path) -> list[tuple[str, Question]]:
     """The timed ones come last, when a profile has had time to adapt."""
-    wtq, dabench = (
-        [json.loads(line) for line in (folder / f"{name}.jsonl").read_text().splitlines()]
-        for name in ("wtq", "dabench")
-    )
-    return [
-        *({"id": text, "question": text, "part": "small talk"} for text in SMALL_TALK),
-        *(one | {"part": "first run"} for one in wtq[10:15] + dabench[:5]),
-        *(one | {"part": "timed"} for one in wtq[:10]),
-    ]
+    wtq, dabench = read(folder, "wtq"), read(folder, "dabench")
+    parts = {"small talk": SMALL_TALK, "first run": wtq[10:15] + dabench[:5], "timed": wtq[:10]}
+    return [(part, question) for part, asked in parts.items() for question in asked]
 
 
-def ask(services: Services, folder: Path, question: dict, whole: bool) -> dict:
-    chat_service = services.chat_service
-    chat = chat_service.registry.open(OWNER)
-    if "file" in question:
-        path = folder / question["file"]
-        with path.open("rb") as stream:
-            chat_service.files.attach(chat, path.name, stream, path.stat().st_size)
+def ask(services: Services, question: Question, whole: bool) -> dict:
+    chat = open_chat(services.chat_service, question)
     ahead = read_ahead(services, chat) if whole else None
     started = time.perf_counter()
-    chat_service.send(chat, question["question"])
-    cards = approve_all(chat_service, chat, until_run=not whole)
-    seconds, history = time.perf_counter() - started, chat.history()
-    answer = history[-1].text if history[-1].role == "assistant" and not history[-1].calls else ""
-    return {
-        "seconds": seconds if whole else None,
+    attempt = converse(services.chat_service, chat, question, until_run=not whole)
+    return asdict(attempt) | {
+        "seconds": time.perf_counter() - started if whole else None,
         "ahead": ahead,
-        "cards": cards,
-        "ran": any(call.state in ("finished", "failed") for message in history for call in message.calls),
-        "right": whole and all(states(answer, expected) for expected in question.get("answers", ())),
-        "transcript": transcript(history),
+        "right": whole and is_right(question, attempt.answer),
     }
 
 
@@ -68,12 +51,6 @@ def read_ahead(services: Services, chat: OpenChat) -> float:
         if thread.name == "warm-up":
             thread.join()
     return time.perf_counter() - started
-
-
-def states(answer: str, expected: str | float) -> bool:
-    with suppress(ValueError):
-        expected = float(str(expected).replace(",", ""))
-    return is_right(Task("table", "", expected), answer, 0)
 
 
 def report(results: list[dict]) -> None:
@@ -113,24 +90,17 @@ def main() -> None:
         file = stack.enter_context(options.results.open("a+"))
         file.seek(0)
         results, products = [json.loads(line) for line in file], {}
-        for question in questions(options.questions):
-            for server in (
-                servers if question["part"] == "timed" else [one for one in servers if one in USUAL]
-            ):
-                key = {
-                    "model": options.gguf.stem,
-                    "server": server,
-                    "id": question["id"],
-                    "part": question["part"],
-                }
+        for part, question in questions(options.questions):
+            for server in servers if part == "timed" else [one for one in servers if one in USUAL]:
+                key = {"model": options.gguf.stem, "server": server, "id": question.id, "part": part}
                 if any(key.items() <= one.items() for one in results):
                     continue
                 if server not in products:
                     products[server] = stack.enter_context(
                         open_product(server, options.gguf, options.llama_server)
                     )
-                whole = question["part"] == "timed" and server not in options.untimed
-                results.append(key | ask(products[server], options.questions, question, whole))
+                whole = part == "timed" and server not in options.untimed
+                results.append(key | ask(products[server], question, whole))
                 print(json.dumps(results[-1]), file=file, flush=True)
     report(results)
 
