@@ -69,8 +69,8 @@ def test_a_function_that_was_never_called_is_named(fresh):
     [
         ("sales['takings'].sum()", "no column 'takings'. The columns of `sales` are 'Takings', "),
         ("sales.groupby('Shop')['Sum'].sum()", "no column 'Sum'"),
-        ("sales['Day'].str.startswith('2025')", "holds dates"),
-        ("sales['Takings'].str.replace(',', '.')", "holds numbers"),
+        ("sales['Day'].rename('When').str.startswith('2025')", "holds dates"),
+        ("(sales['Takings'] * 2).str.replace(',', '.')", "holds numbers"),
         ("sales[sales['Takings'] > 1 and sales['Takings'] < 5]", "parentheses"),
         ("import pandas as pd\npd.read_csv('data.csv')", "already loaded: use `sales`"),
         ("sales.groupby('Shop').size()[0]", ".iloc[0]"),

@@ -1,7 +1,8 @@
 """Binds the tables of attached files to variables, and `df` to the only one.
 
 Models read the file again however they are told not to. Where pandas alone would misread it, such a call gets
-the table as it was described to the model, with a note.
+the table as it was described to the model, with a note. Likewise `.str`, which pandas would allow on a column of
+dates or prices that it left as text, gets that text.
 """
 
 from __future__ import annotations
@@ -25,8 +26,9 @@ class Attachments:
         self._namespace, self._folder, self._note = namespace, folder, note
         self._messy: dict[str, tuple[dict[str, Any], dict[str, Any], tuple[int, int]]] = {}
         self._tables: dict[str, dict[str, Any]] = {}  # file -> variable -> DataFrame
+        self._options: dict[str, dict[str, Any]] = {}
         self._df: Any = None  # What was bound to `df` here, for as long as the code has not assigned it.
-        after_import("pandas", self._patch_readers)
+        after_import("pandas", self._patch_pandas)
 
     def variables(self) -> list[str]:
         return [name for tables in self._tables.values() for name in tables if name in self._namespace]
@@ -47,6 +49,7 @@ class Attachments:
             return {"ok": False, "error": str(error)}
         self._tables[file] = {description["variable"]: frame for frame, description in tables}
         self._namespace.update(self._tables[file])
+        self._options[file] = options
         if len(tables) == 1 and _is_messy(tables[0][1]):
             self._messy[file] = tables[0][1], options, self._size_and_mtime(file)
         return {"ok": True, "tables": [description for _, description in tables]}
@@ -69,14 +72,32 @@ class Attachments:
         found = os.stat(f"{self._folder}/{file}")  # noqa: PTH116
         return found.st_size, found.st_mtime_ns
 
-    def _patch_readers(self, pandas: Any) -> None:
+    def _patch_pandas(self, pandas: Any) -> None:
         pandas.read_csv, pandas.read_excel = self._patched(pandas.read_csv), self._patched(pandas.read_excel)
+        pandas.Series.str = _TextAccessor(vars(pandas.Series)["str"], self._as_spelled)
+
+    def _as_spelled(self, column: Any) -> Any:
+        """None unless every value comes from an attached table's column of that name."""
+        from .tables import Unreadable, spellings
+
+        for file, tables in self._tables.items():
+            if any(column.name in frame for frame in tables.values()):
+                with suppress(Unreadable, OSError):
+                    known = spellings(f"{self._folder}/{file}", column.name, self._options[file])
+                    if known and all(value in known for value in column.dropna()):
+                        example = next(iter(known.values()))
+                        self._note(f"`.str` took {column.name!r} as {file} spells it, such as {example!r}.")
+                        return column.map(known).astype(object)
+        return None
 
     def _patched(self, reader: Any) -> Any:
         @functools.wraps(reader)
         def read(*arguments: Any, **given: Any) -> Any:
-            by_the_code = sys._getframe(1).f_code.co_filename.startswith(RUN_PREFIX)
-            if by_the_code and len(arguments) == 1 and isinstance(arguments[0], (str, os.PathLike)):
+            if (
+                _is_called_by_the_code()
+                and len(arguments) == 1
+                and isinstance(arguments[0], (str, os.PathLike))
+            ):
                 with suppress(OSError, ValueError):
                     if (
                         frame := self._read_again(os.path.relpath(arguments[0], self._folder), given)
@@ -99,6 +120,25 @@ class Attachments:
         self._note(f"{file} was read as when it was attached.")
         # Afresh, since the code may have changed the loaded table.
         return read_tables(f"{self._folder}/{file}", description["variable"], options)[0][0]
+
+
+class _TextAccessor:
+    """Stands in for `Series.str`."""
+
+    def __init__(self, accessor: Any, as_spelled: Callable[[Any], Any]) -> None:
+        self._accessor, self._as_spelled = accessor, as_spelled
+
+    def __get__(self, column: Any, owner: type) -> Any:
+        try:
+            return self._accessor.__get__(column, owner)
+        except AttributeError:
+            if _is_called_by_the_code() and (text := self._as_spelled(column)) is not None:
+                return text.str
+            raise
+
+
+def _is_called_by_the_code() -> bool:
+    return sys._getframe(2).f_code.co_filename.startswith(RUN_PREFIX)
 
 
 def _is_messy(description: dict[str, Any]) -> bool:

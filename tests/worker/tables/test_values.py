@@ -1,4 +1,3 @@
-import datetime
 import random
 
 import pandas as pd
@@ -130,6 +129,6 @@ def test_times_zones_and_truth(column):
     assert (
         column("2025-03-14T10:00-0130", "2025-03-14T11:30Z").values == [pd.Timestamp("2025-03-14 11:30Z")] * 2
     )
-    assert column("8:30", "1:15:20 pm").values == [datetime.time(8, 30), datetime.time(13, 15, 20)]
+    assert column("8:30", "1:15:20 pm").values == ["8:30", "1:15:20 pm"]
     assert column("TRUE", "false", "").values == [True, False, None]
     assert "spreadsheet date" in column("45730", name="order_date").doubted

@@ -161,3 +161,8 @@ def test_several_tables_in_one_object(read_all):
 def test_json_that_cannot_be_read_says_why(read, text, cause):
     with pytest.raises(Unreadable, match=cause):
         read(text, "a.json")
+
+
+def test_only_time_cells_are_times(read):
+    table = read(workbook({"S": [["opens", "lap"], [datetime.time(8, 30), "3:45"]]}), "a.xlsx")
+    assert table.cells == {"opens": [datetime.time(8, 30)], "lap": ["3:45"]}

@@ -26,7 +26,7 @@ from .json_tables import looks_like_json, read_json
 from .report import Options, Report, Unreadable, listed
 from .workbooks import is_workbook, read_workbook
 
-__all__ = ["Unreadable", "read_tables"]
+__all__ = ["Unreadable", "read_tables", "spellings"]
 
 MAX_BYTES = 1_000_000_000
 MAX_TABLES = 100
@@ -58,6 +58,18 @@ def read_tables(
         raise Unreadable(
             "The table does not fit in the memory limit. Raise it, or read the file in parts."
         ) from None
+
+
+def spellings(path: str, name: object, options: dict[str, Any]) -> dict[Any, str]:
+    """For the converted columns of this name, the text from which each value was read."""
+    checked, found = Options.checked(options, _checked_size(Path(path))), {}
+    for grid in _grids(Path(path), checked):
+        for column in data_columns(grid, checked):
+            if column.name == name and column.cells is not None:
+                codes, texts = column.cells.texts()
+                values = pd.Series(column.values).dropna()
+                found.update(zip(values, texts[codes][values.index]))
+    return found
 
 
 def _checked_size(path: Path) -> int:

@@ -66,6 +66,7 @@ class TypedColumn:
     missing: int
     distinct: tuple[str, ...] = ()
     mark: str = "."
+    cells: Cells | None = None  # As the file spells them, if they were converted here.
 
     @property
     def numeric(self) -> bool:
@@ -150,7 +151,7 @@ class _Converter:
         converters = {"number": self._numbers, "date": self._dates, "time": self._times, "boolean": _booleans}
         if isinstance(profile.cells, ParsedNumbers):
             return self._parsed(profile.name, profile.cells)
-        if profile.kind == "text":
+        if profile.kind == "text" or (profile.kind == "time" and not self._holds_time_cells(profile)):
             return _text(profile)
         try:
             if profile.outliers:
@@ -164,12 +165,18 @@ class _Converter:
             return _text(profile)
         if markers := profile.shapes.get("missing"):
             profile.note(_READ_AS_MISSING, markers[0].first)
+        column.cells = profile.cells
         return column
+
+    def _holds_time_cells(self, profile: _Profile) -> bool:
+        """As in pandas, a time that is written as text stays text: 3:45 may well be minutes and seconds."""
+        shapes = profile.shapes["time"]
+        return self._report.in_workbook and all(shape.text.startswith("99:99:99") for shape in shapes)
 
     def _parsed(self, name: str, cells: ParsedNumbers) -> TypedColumn:
         missing = int(cells.blank().sum())
         if cells.whole:
-            values = pd.Series(cells.values, copy=False).astype("Int64" if missing else "int64")
+            values = pd.Series(cells.values, copy=False).astype("float64" if missing else "int64")
             return TypedColumn(name, "integer", values, missing)
         self._report.decimal = self._report.decimal or "."
         if cells.markers:
@@ -191,7 +198,9 @@ class _Converter:
         for each, part in zip(profile.numbers, parts):
             values[each.shape.rows] = part
         if whole and profile.missing:
-            values = pd.arrays.IntegerArray(values, profile.gaps())
+            # Floats, as in pandas, unless they would change a value.
+            gaps, fits = profile.gaps(), abs(values).max() <= 2**53
+            values = np.where(gaps, np.nan, values) if fits else pd.arrays.IntegerArray(values, gaps)
         self._note_format(profile, mark, parts)
         if _DATE_NAME.search(profile.name) and all(
             part.min() > 20_000 and part.max() < 60_000 for part in parts
@@ -322,7 +331,8 @@ def _booleans(profile: _Profile) -> TypedColumn:
     for shape in profile.shapes["boolean"]:
         values[shape.rows] = _BOOLEANS[shape.text.strip().lower()]
     if profile.missing:
-        values = pd.arrays.BooleanArray(values, profile.gaps())
+        values = values.astype(object)
+        values[profile.gaps()] = np.nan
     return TypedColumn(profile.name, "boolean", values, profile.missing)
 
 

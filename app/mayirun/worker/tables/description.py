@@ -54,4 +54,6 @@ def describe(
 def _cell(value: Any, kind: str) -> str:
     if pd.isna(value):
         return ""
+    if kind == "integer":
+        return str(int(value))
     return str(value).partition(" ")[0] if kind == "date" else shortened(str(value))

@@ -93,6 +93,7 @@ class Remarks:
 @dataclass
 class Report:
     sheet: str = ""
+    in_workbook: bool = False
     encoding: str = ""
     separator: str = ""
     decimal: str = ""

@@ -61,7 +61,7 @@ def _read_with_pandas(data: bytes, suffix: str) -> list[Sheet]:
         raise Unreadable(f"{suffix} workbooks cannot be read here. Save it as .xlsx or CSV.") from None
     _check_size(sum(frame.size for frame in frames.values()))
     return [
-        ([list(map(to_cell, row)) for row in frame.to_numpy().tolist()], Report(sheet=str(name)))
+        ([list(map(to_cell, row)) for row in frame.to_numpy().tolist()], Report(str(name), in_workbook=True))
         for name, frame in frames.items()
     ]
 
@@ -85,7 +85,7 @@ def _read_xlsx(data: bytes, archive: zipfile.ZipFile) -> list[Sheet]:
     # One loading gives either formulas or their results, so a second is needed only if there are formulas.
     sheets, size, calculated = [], 0, None
     for sheet in reader.wb.worksheets:
-        report = Report(sheet=sheet.title)
+        report = Report(sheet.title, in_workbook=True)
         rows, formulas = _rows(sheet, size)
         size += len(rows) * max(map(len, rows), default=0)
         if formulas:
