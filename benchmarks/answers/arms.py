@@ -65,7 +65,9 @@ def converse(
     last = history[-1]
     answered = chat.repo.turn().state == "done" and last.role == "assistant" and not last.calls
     ran = any(call.state in ("finished", "failed") for message in history for call in message.calls)
-    return Attempt(last.text if answered else "", cards, ran, _transcript(history), bool(last.notes or last.slips))
+    return Attempt(
+        last.text if answered else "", cards, ran, _transcript(history), bool(last.notes or last.slips)
+    )
 
 
 def _transcript(history: list[Message]) -> list[str]:
@@ -123,7 +125,9 @@ def bare(services: Services, question: Question) -> Attempt:
             cards += 1
             report = sandbox.run(_PYTHON_C.format(code=code[1]))
             output = report.removeprefix("StdOut:\n").rpartition("StdErr:")[0].strip()
-            request = "If it failed, send corrected code. Otherwise answer the question briefly, without code."
+            request = (
+                "If it failed, send corrected code. Otherwise answer the question briefly, without code."
+            )
             messages.append({"role": "user", "content": f"Output:\n{output}\n{request}"})
 
 

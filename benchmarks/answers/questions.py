@@ -21,7 +21,11 @@ class Question:
 
 SMALL_TALK = [
     Question(text, text)
-    for text in ("Hi! How is your day going?", "Thanks, that was helpful.", "What is the capital of Australia?")
+    for text in (
+        "Hi! How is your day going?",
+        "Thanks, that was helpful.",
+        "What is the capital of Australia?",
+    )
 ]
 
 

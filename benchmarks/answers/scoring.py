@@ -67,7 +67,9 @@ def _rivals(question: Question, answer: str) -> set[str]:
     if not question.file:
         return set()
     with question.file.open(encoding="utf-8", newline="") as file:
-        columns = [{cell.strip('" ') for cell in column[1:]} for column in zip(*csv.reader(file), strict=False)]
+        columns = [
+            {cell.strip('" ') for cell in column[1:]} for column in zip(*csv.reader(file), strict=False)
+        ]
     named = " | ".join([question.text, *question.answers])
     return {
         cell

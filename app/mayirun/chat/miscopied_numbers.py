@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from mayirun.messages import Message
+from mayirun.messages import Call, Message
 
 MIN_DIGITS = 3  # Shorter figures lie near others by chance.
 NEAR = Decimal("0.01")
@@ -36,7 +36,7 @@ def find(answer: str, history: Sequence[Message]) -> tuple[tuple[str, str], ...]
     printed = _figures(_outputs(history[start:]))
     if not 0 < len(printed) <= MAX_PRINTED:
         return ()
-    known = [*printed, *_figures([*_outputs(history[:start]), *_given(history)])[-MAX_PRINTED:]]
+    known = [*printed, *_figures([*_outputs(history[:start]), *given_texts(history)])[-MAX_PRINTED:]]
     slips = {}
     for written in _figures([_YEAR.sub("", answer)])[:MAX_WRITTEN]:
         shares = [
@@ -60,14 +60,21 @@ def has_unknown_figure(text: str, history: Sequence[Message]) -> bool:
     return any(not any(_is_rounding(figure, one) for one in printed) for figure in written)
 
 
-def _outputs(messages: Iterable[Message], errors: bool = False) -> Iterator[str]:
-    for call in (call for message in messages for call in message.calls):
-        for output in call.result.outputs if call.result else ():
-            if (errors or output.kind in ("stdout", "value", "display")) and not output.image:
-                yield output.text
+def printed_texts(messages: Iterable[Message], errors: bool = False) -> list[tuple[Call, str]]:
+    return [
+        (call, output.text)
+        for message in messages
+        for call in message.calls
+        for output in (call.result.outputs if call.result else ())
+        if (errors or output.kind in ("stdout", "value", "display")) and not output.image
+    ]
 
 
-def _given(messages: Iterable[Message]) -> Iterator[str]:
+def _outputs(messages: Iterable[Message], errors: bool = False) -> list[str]:
+    return [text for _, text in printed_texts(messages, errors)]
+
+
+def given_texts(messages: Iterable[Message]) -> Iterator[str]:
     """Where else a right figure may have come from."""
     for message in messages:
         yield from (call.code for call in message.calls)
@@ -75,6 +82,7 @@ def _given(messages: Iterable[Message]) -> Iterator[str]:
             yield message.text
         for table in message.file.tables if message.file else ():
             yield from (str(table.rows), *(cell for row in table.sample for cell in row))
+            yield from (text for column in table.columns for text in (column.name, *column.values))
 
 
 def _figures(texts: Iterable[str]) -> list[_Figure]:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from mayirun.chat import call_checks, invented_output, miscopied_numbers, runs, states
+from mayirun.chat import call_checks, figure_sources, invented_output, miscopied_numbers, runs, states
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
 from mayirun.chat.model_requests import ModelRequester
@@ -251,13 +251,16 @@ class TurnRunner:
 
 
 def _checked_parts(chat: OpenChat, reply: Reply) -> list[Part]:
-    """With the figures that it miscopied from a run, and a mark on output that no run printed."""
+    """With the figures that it miscopied from a run, and a warning of what no run printed."""
     parts = list(reply.parts())
     text = "".join(part.text for part in parts if isinstance(part, Text))
     claims = invented_output.claims(text)
-    if not claims and (reply.calls or not chat.repo.info().folder):
+    if not claims and (reply.calls or not (chat.repo.info().folder or reply.earlier)):
         return parts
     recent = read_state(chat).messages
     slips = () if reply.calls else miscopied_numbers.find(text, recent)
     parts = [replace(part, slips=slips) if isinstance(part, Text) else part for part in parts]
-    return [*parts, *invented_output.notes(claims, recent)]
+    warnings = invented_output.notes(claims, recent)
+    if text and not (warnings or slips or reply.calls):
+        warnings = figure_sources.find(text, recent).warnings
+    return [*parts, *warnings]

@@ -11,12 +11,13 @@ from markdown_it.token import Token
 from markdown_it.utils import OptionsDict
 from markupsafe import Markup, escape
 
+from mayirun.chat.figure_sources import Sources
 from mayirun.chat.reply_calls import EXAMPLE_FENCES, LANGUAGES, RUN_FENCES
 from mayirun.messages import Language
 from mayirun.web.render import maths
+from mayirun.web.render.figure_marks import FigureMarker
 from mayirun.web.render.highlight import highlight
 from mayirun.web.render.mathml import mathml
-from mayirun.web.render.miscopy_marks import MiscopyMarker
 
 Env = MutableMapping[str, Any]
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -25,15 +26,20 @@ _COPY = '<button class="small" data-copy>Copy</button>'
 
 
 def render(
-    text: str, chat_url: str, message: int, slips: Sequence[tuple[str, str]] = (), runnable: bool = True
+    text: str,
+    chat_url: str,
+    message: int,
+    slips: Sequence[tuple[str, str]] = (),
+    runnable: bool = True,
+    sources: Sources | None = None,
 ) -> Markup:
     """`slips` pairs each figure that the reply got wrong with what the run printed."""
     parser, env = _parser(), {"chat": chat_url}
     if runnable:
         env["run"] = f"{chat_url}/messages/{message}/blocks"
     tokens = parser.parse(text, env)
-    if slips:
-        _mark(tokens, MiscopyMarker(slips))
+    if (marker := FigureMarker(slips, sources)).figures:
+        _mark(tokens, marker)
     return Markup(parser.renderer.render(tokens, parser.options, env))
 
 
@@ -58,11 +64,13 @@ def runnable_blocks(text: str) -> list[tuple[Language, str]]:
     return [(language, token.content) for token in _parser().parse(text) if (language := _language(token))]
 
 
-def _mark(blocks: Sequence[Token], marker: MiscopyMarker) -> None:
+def _mark(blocks: Sequence[Token], marker: FigureMarker) -> None:
     tokens = [token for block in blocks for token in block.children or [block]]
+    links = 0
     for token in tokens:
+        links += token.nesting if token.tag == "a" else 0
         if token.type in ("text", "code_inline"):
-            html = marker.text(token.content)
+            html = marker.text(token.content, in_link=links > 0)
             token.type, token.content = "html_inline", f"<code>{html}</code>" if token.tag else html
     for token in tokens:
         if token.type == "formula":

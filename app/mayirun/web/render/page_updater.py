@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from markupsafe import Markup, escape
 
-from mayirun.chat import branches, states
+from mayirun.chat import branches, figure_sources, states
 from mayirun.chat.open_chat import PAGE, OpenChat
 from mayirun.chat.steps import Draft
 from mayirun.chat.updates import ChatState, Update, read_state
@@ -81,9 +81,19 @@ class PageUpdater:
     def _page(self, messages: list[Message], context: ChatContext) -> str:
         before = messages[0].parent if messages else None
         earlier = str(macros("message.html").earlier(before, context)) if before else ""
-        return earlier + "".join(self._message(message, context) for message in messages)
+        history = [*self._before(messages[0]), *messages] if messages else []
+        return earlier + "".join(
+            self._message(history[at], context, history[max(0, at - PAGE) : at])
+            for at in range(len(history) - len(messages), len(history))
+        )
 
-    def _message(self, message: Message, context: ChatContext) -> str:
+    def _before(self, message: Message) -> list[Message]:
+        return self.chat.repo.messages(self.chat.repo.branch(PAGE, message.parent)) if message.parent else []
+
+    def _message(self, message: Message, context: ChatContext, history: list[Message] | None = None) -> str:
+        sources = None
+        if message.role == "assistant" and message.text and not message.calls and message.id != self._writing:
+            sources = figure_sources.find(message.text, self._before(message) if history is None else history)
         budget = output_budget(context.info.window, message.calls)
         shortened = [
             call.id
@@ -92,7 +102,9 @@ class PageUpdater:
         ]
         others = branches.alternatives(self.chat, message) if self._mine else []
         return str(
-            macros("message.html").message(message, context, others, shortened, message.id == self._writing)
+            macros("message.html").message(
+                message, context, others, shortened, message.id == self._writing, sources
+            )
         )
 
     def _other_regions(self, stored: ChatState, context: ChatContext) -> dict[str, str]:
