@@ -156,7 +156,7 @@ def _without_totals(names: list[str], body: _Rows, options: Options, report: Rep
     candidates = [row for row in labels if row] if len(labels) <= _MAX_TOTAL_ROWS else []
     if len(body) > 2 and len(body) - 1 not in labels and _ends_without_label(body):
         candidates.append(len(body) - 1)
-    trial = Report(separator=report.separator)
+    trial = Report(in_workbook=report.in_workbook, separator=report.separator)
     columns = convert_columns(names, body.without(candidates).columns, options, trial)
     totals = _verified_totals(body, columns, candidates)
     has_numbers = any(column.numeric for column in columns)
@@ -183,7 +183,7 @@ def _without_totals(names: list[str], body: _Rows, options: Options, report: Rep
             f"{', like others' if len(unsure) > 1 else ''}. Check before summing."
         )
     if dropped != candidates:
-        trial = Report(separator=report.separator)
+        trial = Report(in_workbook=report.in_workbook, separator=report.separator)
         columns = convert_columns(names, body.without(dropped).columns, options, trial)
     last = len(body) - 1
     if last not in labels and last not in dropped and _ends_with_its_sum(columns):
