@@ -5,7 +5,6 @@ server's prompt cache holds. Roles alternate and there is one system message: ch
 """
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
@@ -18,7 +17,6 @@ from mayirun.prompting.wording import lines, say
 PromptMessage = dict[str, Any]
 
 MAX_REPEATED = 300  # characters of a request that is said again after a result
-_PRECISION = re.compile(r"\b(?:decimals?|places|digits|exact|precis|round|signific|float)", re.IGNORECASE)
 CODE_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 
@@ -106,18 +104,8 @@ def _request(entries: Sequence[PromptMessage], question: str) -> str:
     for entry in reversed(entries):
         if entry.get("spoken"):
             break
-        if (
-            "after" in entry
-            and entry["next"] == say("next", "finished")
-            and 0 < len(question) <= MAX_REPEATED
-        ):
-            roundings = "" if _PRECISION.search(question) else wording.roundings(entry["after"])
-            return lines(
-                roundings,
-                say("next", "asked", question=question),
-                wording.single_row_result(entry["after"]),
-                entry["next"],
-            )
+        if entry.get("next") == say("next", "finished") and 0 < len(question) <= MAX_REPEATED:
+            return lines(say("next", "asked", question=question), entry["next"])
         if entry.get("next"):
             return str(entry["next"])
     return ""
@@ -157,11 +145,7 @@ def _reply(
             results.append(_result(chain, budget))
     return [
         {"role": "assistant", "content": lines(text, *calls, gap="\n\n")},
-        user(*results)
-        | {
-            "next": wording.next_step(_call_that_counts(chains[-1])),
-            "after": _call_that_counts(chains[-1]),
-        },
+        user(*results) | {"next": wording.next_step(_call_that_counts(chains[-1]))},
     ]
 
 

@@ -16,11 +16,7 @@ DETAILS: tuple[Detail, ...] = ("sample", "columns", "name")
 MAX_COLUMNS = 60
 MAX_CHANGES = 10
 MAX_VALUES = 12  # of a text column
-PLAIN = {"encoding": "utf-8", "separator": ",", "decimal mark": "."}
-MAX_ROUNDED = 2  # figures in one result
 SAMPLE_ROWS = 3
-_ONE_ROW = re.compile(r"(?:(?:\S+ )*\S+\n)?((?:\S+ )*\S+) {2,}(-?[\d.]+)\n(?:Name: .*, )?dtype: \w+\s*")
-_DECIMAL = re.compile(r"(?<![\w.,:-])-?\d{1,12}\.\d+(?![\w:]|\.\d)")
 
 
 @functools.cache
@@ -94,32 +90,6 @@ def next_step(call: Call) -> str:
     return say("next", call.state) if call.state in _phrases()["next"] else ""
 
 
-def roundings(call: Call) -> str:
-    """Small models miscopy a long decimal while they round it and put in its commas, so that is done for them."""
-    printed = "\n".join(output.text for output in (call.result or Result()).outputs)
-    figures = list(dict.fromkeys(_DECIMAL.findall(printed))) if len(printed) < 1000 else []
-    said = []
-    for figure in figures if len(figures) <= MAX_ROUNDED else ():
-        size = abs(value := float(figure))
-        rounded = f"{value:,.2f}" if size >= 100 else f"{value:.4f}".rstrip("0")
-        rounded = rounded.removesuffix(".00").removesuffix(".")
-        if (
-            size >= 0.1
-            and not value.is_integer()
-            and rounded != figure
-            and (size >= 1000 or len(figure) > len(rounded) + 2)
-        ):
-            said.append(say("next", "rounded", printed=figure, rounded=rounded))
-    return lines(*said)
-
-
-def single_row_result(call: Call) -> str:
-    """A pandas Series of one row, in words. A small model may not see that its label is the answer."""
-    printed = "".join(output.text for output in (call.result or Result()).outputs)
-    found = _ONE_ROW.fullmatch(printed) if len(printed) < 300 else None
-    return say("next", "winner", label=found[1], figure=found[2]) if found else ""
-
-
 def _remarks(call: Call) -> str:
     result = call.result or Result()
     ended = call.state in ("cancelled", "shown", "timed_out", "stopped", "interrupted")
@@ -170,11 +140,9 @@ def attachment(file: File, detail: Detail) -> str:
 def _table(table: Table, sample: bool) -> str:
     source = f"Its sheet {table.sheet}" if table.sheet else "It"
     rows = table.sample[:SAMPLE_ROWS] if sample else ()
-    read_as = [("encoding", table.encoding), ("separator", table.separator), ("decimal mark", table.decimal)]
-    # Told how a plain file was read, a small model reads it again.
-    how = ", ".join(f"{name} {value!r}" for name, value in read_as if value and value != PLAIN[name])
+    # Told the encoding or the separator, a small model reads the file again.
     return lines(
-        lines(how and f"It was read with {how}.", *table.notes, *table.doubts, gap=" "),
+        lines(*table.notes, *table.doubts, gap=" "),
         say("context", "table", source=source, variable=table.variable, rows=table.rows),
         say("context", "columns", columns=_first([_column(column) for column in table.columns], MAX_COLUMNS)),
         say("context", "sample", count=len(rows), rows=table.rows) if rows else "",
