@@ -53,9 +53,8 @@ class Sources:
 def find(answer: str, history: Sequence[Message]) -> Sources:
     """`history` is what came before the answer."""
     runs, unsourced = {}, []
-    written = dict(_FIGURE.findall(_NOT_FIGURES.sub(" ", answer[-MAX_READ:])))
-    for figure, percent in list(written.items())[:MAX_FIGURES]:
-        spans = list(_spans(figure, bool(percent)))
+    for written in written_figures(answer):
+        figure, spans = written.removesuffix("%"), list(_spans(written))
         if call := next(
             (call for call, text in reversed(printed_texts(history)) if _holds(text, spans)), None
         ):
@@ -67,6 +66,19 @@ def find(answer: str, history: Sequence[Message]) -> Sources:
     return Sources(runs, unsourced, calls, any(message.file and message.file.tables for message in history))
 
 
+def written_figures(text: str) -> list[str]:
+    """Each once, and a percentage with its sign."""
+    found = _FIGURE.findall(_NOT_FIGURES.sub(" ", text[-MAX_READ:]))
+    return list(dict.fromkeys(figure + percent.strip() for figure, percent in found))[:MAX_FIGURES]
+
+
+def shows(text: str, claim: str) -> bool:
+    """Whether it holds these words, or a value of which this figure is a rounding."""
+    if _FIGURE.fullmatch(claim):
+        return _holds(text, list(_spans(claim)))
+    return bool(re.search(rf"(?<!\w){re.escape(claim)}(?!\w)", text[-MAX_READ:], re.IGNORECASE))
+
+
 def _readings(figure: str) -> Iterator[str]:
     """With a decimal point, and with a decimal comma."""
     for group, mark in (",.", ".,"):
@@ -74,15 +86,15 @@ def _readings(figure: str) -> Iterator[str]:
             yield figure.replace(group, "").replace(mark, ".")
 
 
-def _spans(figure: str, is_percent: bool) -> Iterator[tuple[float, float]]:
+def _spans(figure: str) -> Iterator[tuple[float, float]]:
     """The values that it may be a rounding of, also before "million" or as a percentage."""
-    for reading in _readings(figure):
+    for reading in _readings(figure.removesuffix("%")):
         digits, _, power = reading.partition("e")
         whole, _, decimals = digits.partition(".")
         zeros = len(whole) - len(whole.rstrip("0")) if len(whole) > 4 and not decimals else 0
         value = float(reading)
         half = 0.5 * 10.0 ** (min(zeros, len(whole) - 2) * bool(zeros) - len(decimals) + int(power or 0))
-        for scale in (1, 0.01) if is_percent else (1, 1e3, 1e6, 1e9) if decimals else (1,):
+        for scale in (1, 0.01) if "%" in figure else (1, 1e3, 1e6, 1e9) if decimals else (1,):
             yield (value - half) * scale * (1 - 1e-12), (value + half) * scale * (1 + 1e-12)
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from mayirun.chat import answer_check
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.reply import Reply
@@ -109,7 +110,7 @@ class ModelRequester:
                     )
 
     def _attempt(self, chat: OpenChat, step: ReplyStep, server: ModelServer, profile: Profile) -> Reply:
-        history = chat.history()
+        history = answer_check.for_model(chat.history())
         try:
             request, fitted = self._request(chat, chat.repo.info(), history, server, profile, step.again)
         except TooLarge:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from mayirun.chat import branches, runs, states
+from mayirun.chat import answer_check, branches, runs, states
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import MAX_CODE, Gate
 from mayirun.chat.open_chat import OpenChat
@@ -59,6 +59,15 @@ class ChatService:
                 chat.repo.append("app", *notes)
             self.files.check_variables(chat)
             self._begin(chat, model, again=True)
+
+    def check_answer(self, chat: OpenChat, message: int, model: str = "") -> None:
+        with self._idle(chat):
+            last = chat.repo.message(message)
+            if chat.repo.info().head != message or last.role != "assistant" or last.calls:
+                raise Conflict("Only the latest answer can be checked; ask the question again.")
+            self.files.check_variables(chat)
+            chat.repo.append("user", *answer_check.REQUEST)
+            self._begin(chat, model)
 
     def switch(self, chat: OpenChat, message: int) -> None:
         with self._idle(chat, close_card=True):

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from mayirun.chat import call_checks, figure_sources, invented_output, miscopied_numbers, runs, states
+from mayirun.chat import answer_check, call_checks, figure_sources, invented_output, miscopied_numbers, runs, states
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
 from mayirun.chat.model_requests import ModelRequester
@@ -255,7 +255,7 @@ def _checked_parts(chat: OpenChat, reply: Reply) -> list[Part]:
     parts = list(reply.parts())
     text = "".join(part.text for part in parts if isinstance(part, Text))
     claims = invented_output.claims(text)
-    if not claims and (reply.calls or not (chat.repo.info().folder or reply.earlier)):
+    if reply.calls and not claims:
         return parts
     recent = read_state(chat).messages
     slips = () if reply.calls else miscopied_numbers.find(text, recent)
@@ -263,4 +263,4 @@ def _checked_parts(chat: OpenChat, reply: Reply) -> list[Part]:
     warnings = invented_output.notes(claims, recent)
     if text and not (warnings or slips or reply.calls):
         warnings = figure_sources.find(text, recent).warnings
-    return [*parts, *warnings]
+    return [*parts, *warnings, *([] if reply.calls else answer_check.verdict(recent))]

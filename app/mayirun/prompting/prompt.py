@@ -63,7 +63,7 @@ def render(
         *(
             note.text if "\n" in note.text else say("context", "note", text=note.text)
             for note in message.notes
-            if note.kind != "too_long"
+            if note.kind not in ("too_long", "check")
         ),
         *(_own_run(chain, share) for chain in chains),
     )

@@ -1,4 +1,4 @@
-"""Routes for one stored message: copying it, and branching at it."""
+"""Routes for one stored message: copying it, checking it, and branching at it."""
 
 from flask import Blueprint, Response, request
 
@@ -31,6 +31,13 @@ def edit(chat_id: str, message: int) -> Response:
 @signed_in
 def regenerate(chat_id: str, message: int) -> Response:
     chat_service().regenerate(own_chat(chat_id), message, request.form.get("model", ""))
+    return accepted()
+
+
+@routes.post("/messages/<number:message>/check")
+@signed_in
+def check(chat_id: str, message: int) -> Response:
+    chat_service().check_answer(own_chat(chat_id), message, request.form.get("model", ""))
     return accepted()
 
 
