@@ -2,10 +2,11 @@
 
 BFCL is the Berkeley Gorilla team's Function Calling Leaderboard (Apache-2.0). Its wheel is fetched into
 FOLDER, where each answer is also kept, so that a stopped run goes on where it was. The baseline is a Hermes
-prompt sent straight to the model server and read with a regular expression. The other arm asks `mayirun proxy`.
+prompt sent straight to the model server and read by a tolerant parser. The other arm asks `mayirun proxy`.
 """
 
 import argparse
+import ast
 import json
 import random
 import re
@@ -14,7 +15,7 @@ import sys
 import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ For each call, return a JSON object with the function's name and arguments withi
 <tool_call>
 {"name": <function-name>, "arguments": <args-json-object>}
 </tool_call>
+If the query needs several calls, return one such block for each. If no function fits, answer in plain words.
 
 The functions' signatures are within <tools></tools> XML tags:
 <tools>
@@ -126,20 +128,37 @@ def tokens_of(reply: dict[str, Any]) -> list[int]:
     return [reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"]]
 
 
+def calls_in(text: str) -> list[Any]:
+    """Every object with a name and arguments, in JSON or Python's spelling, whatever stands around it."""
+    calls, end = [], 0
+    for opening in re.finditer(r"\{", text):
+        if opening.start() < end:
+            continue
+        for closing in re.finditer(r"\}", text[opening.start() :]):
+            call = literal(text[opening.start() :][: closing.end()])
+            if isinstance(call, dict) and "name" in call and call.keys() & {"arguments", "parameters"}:
+                arguments = call.get("arguments", call.get("parameters"))
+                calls.append([str(call["name"]), literal(arguments) if isinstance(arguments, str) else arguments])
+                end = opening.start() + closing.end()
+                break
+    return calls
+
+
+def literal(text: str) -> Any:
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError):
+            return read(text)
+    return None
+
+
 @contextmanager
 def baseline(upstream: str, model: str) -> Iterator[Callable[[Item], Answer]]:
     def ask(item: Item) -> Answer:
         system = {"role": "system", "content": HERMES % "\n".join(map(json.dumps, tools_of(item)))}
         body = {"model": model, "messages": [system, *item["question"][0]], **SAMPLING}
         reply = client.post("/chat/completions", json=body).raise_for_status().json()
-        text, calls = reply["choices"][0]["message"]["content"] or "", []
-        for block in re.findall(r"<tool_call>(.*?)</tool_call>", text, re.DOTALL):
-            try:
-                call = json.loads(block)
-                calls.append([str(call["name"]), call["arguments"]])
-            except (ValueError, LookupError, TypeError):
-                continue
-        return {"calls": calls, "text": text, "tokens": tokens_of(reply)}
+        text = reply["choices"][0]["message"]["content"] or ""
+        return {"calls": calls_in(text), "text": text, "tokens": tokens_of(reply)}
 
     address = upstream.rstrip("/").removesuffix("/v1") + "/v1"  # Ollama serves this API too.
     with httpx.Client(base_url=address, timeout=PATIENCE) as client:

@@ -21,7 +21,6 @@ NoteKind = Literal[
     "too_long",
     "unseen_image",
     "invented_output",
-    "check",  # The person's message asks for the last answer to be checked.
     "undo",
     "imported",
     "branch",  # The variables are another branch's.

@@ -9,14 +9,14 @@ from mayirun.chat.miscopied_numbers import printed_texts
 from mayirun.messages import Message, Note, Text
 from mayirun.prompting.wording import fenced_call, lines, say
 
-REQUEST = (Text("Check this answer."), Note("The model solves the question again, another way.", "check"))
+REQUEST = (Text("Check this answer."), Note("The model solves the question again, another way."))
 AGREES = Note("The second way agrees with the first answer.")
 DIFFERS = "The second way does not give {}, so one of the two is wrong. Compare their code."
 UNKNOWN = Note("The answer is not checked: the second way gave no result to compare it with.", "invented_output")
 
 
 def is_request(message: Message) -> bool:
-    return any(note.kind == "check" for note in message.notes)
+    return message.parts == REQUEST
 
 
 def for_model(history: list[Message]) -> list[Message]:

@@ -7,11 +7,11 @@ depends on the request's language: only on its digits, and on what it shares wit
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mayirun.messages import Message, Table
 from mayirun.models.profiles import Style
-from mayirun.prompting.wording import lines, say
+from mayirun.prompting.wording import is_whole, lines, say
 
 MAX_TABLES = 20  # The newest ones are searched for a request's words.
 MAX_NAMED = 4  # tables or values in one cue
@@ -19,6 +19,7 @@ MAX_REMEMBERED = 2000  # requests
 MAX_QUESTION = 3000  # characters; a longer message is a document
 
 _JAVASCRIPT = re.compile(r"\bjavascript\b|(?<![\w.-])js\b", re.IGNORECASE)
+_ASSIGNS_DF = re.compile(r"\bdf *=(?!=)")
 
 
 @dataclass(frozen=True)
@@ -27,23 +28,33 @@ class Context:
 
     tables: Sequence[Table] = field(default=(), compare=False)
     version: int = 0  # Stands for the tables, which are slow to hash.
+    df_is_taken: bool = False  # Earlier code assigned it.
+
+    @property
+    def as_df(self) -> Table | None:
+        """The table that `df` holds. Models know that name best, and it is the shortest to write."""
+        return self.tables[0] if len(self.tables) == 1 and not self.df_is_taken else None
+
+    def variable(self, table: Table) -> str:
+        return "df" if self.as_df else table.variable
 
 
 def contexts(exchanges: Iterable[Sequence[Message]]) -> Iterator[Context]:
     """One for each exchange. It never depends on what came after the request, so the prompt's start holds."""
     files: dict[str, tuple[Table, ...]] = {}
-    tables: tuple[Table, ...] = ()
-    version = 0
+    context = Context()
     for exchange in exchanges:
-        context = Context()
+        at_request = None
         for message in exchange:
             if message.file:
                 files[message.file.name] = message.file.tables
                 tables = tuple(table for found in files.values() for table in found)[-MAX_TABLES:]
-                version = hash((version, message.file))
+                context = replace(context, tables=tables, version=hash((context.version, message.file)))
             elif message.role == "user":
-                context = Context(tables, version)
-        yield context
+                at_request = context
+            if any(_ASSIGNS_DF.search(call.code) for call in message.calls):
+                context = replace(context, df_is_taken=True)
+        yield at_request or context
 
 
 def around(text: str, style: Style, context: Context) -> str:
@@ -55,24 +66,24 @@ def _cue(text: str, style: Style, context: Context) -> str:
     if style != "native" and _JAVASCRIPT.search(text):
         return say("cue", f"javascript_{style}")
     if context.tables:  # Or a small model guesses from the sample rows.
-        request = say("cue", f"table_{style}", variables=_variables(context.tables))
-        return lines(*named_values(text, context.tables), request)
+        request = say("cue", f"table_{style}", variables=_variables(context))
+        return lines(*named_values(text, context), request)
     if style != "native" and re.search(r"\d", text):
         return say("cue", f"compute_{style}")
     # The system prompt must spell the tag, and a small model that has seen it uses it for everything.
     return say("cue", "words_tag") if style == "tag" else ""
 
 
-def named_values(text: str, tables: Sequence[Table]) -> list[str]:
+def named_values(text: str, context: Context) -> list[str]:
     """Where the values are that the request names, and how they are spelled. Half of a value's letters will do."""
     asked, found = _words(text), []
-    for table in tables:
-        for column in table.columns:
+    for table in context.tables:
+        for column in () if is_whole(table) else table.columns:
             for value in column.values:
                 words = _words(value)
                 shared = sum(map(len, words & asked))
                 if shared > 2 and (share := shared / sum(map(len, words))) >= 0.5:
-                    found.append((share * shared, f"{table.variable}[{column.name!r}]", value))
+                    found.append((share * shared, f"{context.variable(table)}[{column.name!r}]", value))
     best = sorted(found, key=lambda match: -match[0])[:MAX_NAMED]
     return [say("cue", "value", column=column, value=value) for _, column, value in best]
 
@@ -81,6 +92,6 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.casefold()))
 
 
-def _variables(tables: Sequence[Table]) -> str:
-    names = [f"`{table.variable}`" for table in tables[-MAX_NAMED:]]
-    return " or ".join(names + ["the others"] * (len(tables) > MAX_NAMED))
+def _variables(context: Context) -> str:
+    names = [f"`{context.variable(table)}`" for table in context.tables[-MAX_NAMED:]]
+    return " or ".join(names + ["the others"] * (len(context.tables) > MAX_NAMED))

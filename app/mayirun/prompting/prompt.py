@@ -58,12 +58,12 @@ def render(
         return [*entries[:-1], entries[-1] | {"pictures": pictures}]
     entry = user(
         cues.around(message.text, profile.style, context),
-        wording.attachment(message.file, detail) if message.file else "",
+        wording.attachment(message.file, detail, context.as_df) if message.file else "",
         say("context", "unseen") if message.file and image_type(message.file.name) and not pictures else "",
         *(
             note.text if "\n" in note.text else say("context", "note", text=note.text)
             for note in message.notes
-            if note.kind not in ("too_long", "check")
+            if note.kind != "too_long"
         ),
         *(_own_run(chain, share) for chain in chains),
     )

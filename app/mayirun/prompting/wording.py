@@ -16,7 +16,8 @@ DETAILS: tuple[Detail, ...] = ("sample", "columns", "name")
 MAX_COLUMNS = 60
 MAX_CHANGES = 10
 MAX_VALUES = 12  # of a text column
-SAMPLE_ROWS = 3
+SAMPLE_ROWS = 2
+MAX_WHOLE = 2500  # characters of a table that is given whole
 
 
 @functools.cache
@@ -126,38 +127,49 @@ def _head_and_tail(text: str, budget: int, total: int) -> str:
     return lines(head, say("result", "cut", left_out=total - len(head) - len(tail), total=total), tail)
 
 
-def attachment(file: File, detail: Detail) -> str:
+def attachment(file: File, detail: Detail, as_df: Table | None = None) -> str:
     if detail == "name":
         frames = _first([f"`{table.variable}` ({table.rows} rows)" for table in file.tables], MAX_COLUMNS)
         return say("context", "named_tables" if frames else "named", name=file.name, frames=frames)
     return lines(
-        say("context", "file", name=file.name, size=file.size),
+        say("context", "table_file" if file.tables else "file", name=file.name, size=file.size),
         file.problem and say("context", "unreadable", problem=file.problem),
-        *(_table(table, sample=detail == "sample") for table in file.tables),
+        *(_table(table, table == as_df, detail == "sample") for table in file.tables),
     )
 
 
-def _table(table: Table, sample: bool) -> str:
+def is_whole(table: Table) -> bool:
+    """Whether it is small enough to be given in full."""
+    return len(table.sample) == table.rows and len(rows(table.sample)) <= MAX_WHOLE
+
+
+def _table(table: Table, is_df: bool, sample: bool) -> str:
     source = f"Its sheet {table.sheet}" if table.sheet else "It"
-    rows = table.sample[:SAMPLE_ROWS] if sample else ()
-    # Told the encoding or the separator, a small model reads the file again.
-    return lines(
+    whole = sample and is_whole(table)
+    columns = [_column(column, with_values=not whole) for column in table.columns]
+    said = [
+        # Told the encoding or the separator as well, a small model reads the file again.
         lines(*table.notes, *table.doubts, gap=" "),
-        say("context", "table", source=source, variable=table.variable, rows=table.rows),
-        say("context", "columns", columns=_first([_column(column) for column in table.columns], MAX_COLUMNS)),
-        say("context", "sample", count=len(rows), rows=table.rows) if rows else "",
-        *(_row(row) for row in ([[column.name for column in table.columns], *rows] if rows else ())),
-    )
+        say("context", "df" if is_df else "table", source=source, variable=table.variable, rows=table.rows),
+        say("context", "columns", columns=_first(columns, MAX_COLUMNS)),
+    ]
+    if whole:
+        header = ["row", *(column.name for column in table.columns)]
+        said.append(rows([header, *([str(at), *row] for at, row in enumerate(table.sample))]))
+    elif sample:
+        said.append(say("context", "sample", rows=rows(table.sample[:SAMPLE_ROWS])))
+    return lines(*said)
 
 
-def _column(column: Column) -> str:
-    values = f": {', '.join(map(repr, column.values))}" if 0 < len(column.values) <= MAX_VALUES else ""
+def _column(column: Column, with_values: bool) -> str:
+    listed = with_values and 0 < len(column.values) <= MAX_VALUES
+    values = f": {', '.join(map(repr, column.values))}" if listed else ""
     missing = f"; {column.missing} missing" if column.missing else ""
     return f"{column.name!r} ({column.type}{values}{missing})"
 
 
-def _row(cells: Iterable[str]) -> str:
-    return " | ".join(list(cells)[:MAX_COLUMNS])
+def rows(cells: Iterable[Sequence[str]]) -> str:
+    return "\n".join(" | ".join(row[:MAX_COLUMNS]) for row in cells)
 
 
 def _first(items: Sequence[str], limit: int) -> str:

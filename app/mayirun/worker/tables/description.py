@@ -10,7 +10,9 @@ from .column_types import TypedColumn
 from .report import Report, shortened
 
 MAX_DESCRIBED_COLUMNS = 60
-SAMPLE_ROWS = 5
+SAMPLE_ROWS = 50
+SAMPLE_CELLS = 360  # so that a wide table gives few rows
+_MAX_CELL_CHARS = 80
 _MAX_NAME_CHARS = 120
 
 
@@ -23,9 +25,8 @@ def describe(
         notes.append(
             f"Only the first {len(shown)} of {len(columns):,} columns are listed here. All are loaded."
         )
-    cells = [
-        [_cell(value, column.type) for value in frame[column.name].iloc[:SAMPLE_ROWS]] for column in shown
-    ]
+    rows = min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, len(shown)))
+    cells = [[_cell(value, column.type) for value in frame[column.name].iloc[:rows]] for column in shown]
     return {
         "variable": variable,
         "rows": len(frame),
@@ -56,4 +57,4 @@ def _cell(value: Any, kind: str) -> str:
         return ""
     if kind == "integer":
         return str(int(value))
-    return str(value).partition(" ")[0] if kind == "date" else shortened(str(value))
+    return str(value).partition(" ")[0] if kind == "date" else shortened(str(value), _MAX_CELL_CHARS)
