@@ -138,7 +138,9 @@ def calls_in(text: str) -> list[Any]:
             call = literal(text[opening.start() :][: closing.end()])
             if isinstance(call, dict) and "name" in call and call.keys() & {"arguments", "parameters"}:
                 arguments = call.get("arguments", call.get("parameters"))
-                calls.append([str(call["name"]), literal(arguments) if isinstance(arguments, str) else arguments])
+                calls.append(
+                    [str(call["name"]), literal(arguments) if isinstance(arguments, str) else arguments]
+                )
                 end = opening.start() + closing.end()
                 break
     return calls

@@ -45,7 +45,9 @@ def test_words_alone_check_nothing(answered, model):
 @pytest.mark.parametrize(("second", "agrees"), [("idxmax", True), ("idxmin", False)])
 def test_a_named_value_is_compared(chat, model, second, agrees):
     chat.attach("tills.csv", CSV)
-    model.say(fence("print(tills.shop[0])"), "Lyon.", fence(f"print(tills.shop[tills.takings.{second}()])"), "So.")
+    model.say(
+        fence("print(tills.shop[0])"), "Lyon.", fence(f"print(tills.shop[tills.takings.{second}()])"), "So."
+    )
     chat.send("Which shop took most?")
     chat.approve()
     check(chat)

@@ -12,7 +12,9 @@ from mayirun.prompting.wording import fenced_call, lines, say
 REQUEST = (Text("Check this answer."), Note("The model solves the question again, another way."))
 AGREES = Note("The second way agrees with the first answer.")
 DIFFERS = "The second way does not give {}, so one of the two is wrong. Compare their code."
-UNKNOWN = Note("The answer is not checked: the second way gave no result to compare it with.", "invented_output")
+UNKNOWN = Note(
+    "The answer is not checked: the second way gave no result to compare it with.", "invented_output"
+)
 
 
 def is_request(message: Message) -> bool:
@@ -51,7 +53,11 @@ def _claims(answer: str, question: str, before: Sequence[Message]) -> list[str]:
     tables = [table for message in before if message.file for table in message.file.tables]
     values = dict.fromkeys(value for table in tables for column in table.columns for value in column.values)
     for paragraph in reversed(paragraphs):
-        named = [value for value in values if re.search(r"[^\W\d]{2}", value) and figure_sources.shows(paragraph, value)]
+        named = [
+            value
+            for value in values
+            if re.search(r"[^\W\d]{2}", value) and figure_sources.shows(paragraph, value)
+        ]
         for found in (named, figure_sources.written_figures(paragraph)):
             if new := [claim for claim in found if not figure_sources.shows(question, claim)]:
                 return new

@@ -11,7 +11,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from mayirun.chat import answer_check, call_checks, figure_sources, invented_output, miscopied_numbers, runs, states
+from mayirun.chat import (
+    answer_check,
+    call_checks,
+    figure_sources,
+    invented_output,
+    miscopied_numbers,
+    runs,
+    states,
+)
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
 from mayirun.chat.model_requests import ModelRequester
