@@ -79,6 +79,8 @@ def test_a_function_that_was_never_called_is_named(fresh):
         ("len(sales[sales['Item'] == 'lamps'])", "It is spelled 'Lamp'"),
         ("len(sales[sales['Item'] == 'Lyon'])", "in the column 'Shop'"),
         ("len(sales[sales['Day'] == '2025-01'])", "misses rows"),
+        ("sales[sales['Takings'] < 0]", "is empty"),
+        ("print('Mean:', sales['Takings'][9:].mean())", "not a number"),
     ],
 )
 def test_a_usual_mistake_gets_a_hint(chat, code, hint):
@@ -90,6 +92,11 @@ def test_a_usual_mistake_gets_a_hint(chat, code, hint):
 def test_sound_code_gets_no_hint(fresh):
     for test in ("['Item'] == 'Lamp'", "['Item'] == 'Piano'", "['Day'] == '2025-01-13'", "['Takings'] == 0"):
         assert fresh.run(f"len(sales[sales{test}])", tables=SALES).notes == ()
+
+
+@pytest.mark.parametrize("code", ["sales.shift()", "print([1.5, float('nan')])", "print('banana')"])
+def test_a_gap_among_other_values_gets_no_hint(fresh, code):
+    assert fresh.run(code, tables=SALES).notes == ()
 
 
 def test_a_messy_file_that_is_read_again_comes_as_it_was_attached(fresh):

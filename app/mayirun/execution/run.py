@@ -1,11 +1,12 @@
 """One run from start to outcome: the tables that it needs, its code, and what its ending means."""
 
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from mayirun.errors import Refusal
-from mayirun.execution import failure_causes
+from mayirun.execution import empty_results, failure_causes
 from mayirun.execution.jobs import Job, Limits, Outcome, RunEnvironment, TableSource
 from mayirun.execution.limits import disk_note, memory_note
 from mayirun.execution.output import MAX_DISPLAYS, OutputBuffer
@@ -127,7 +128,7 @@ class Run:
             self._output.add(Output.plain("error", error))
         for note in worker_notes(done):
             self._output.note(note)
-        if hint := _printable(done.get("hint")):
+        if hint := _hint(result, self._output.outputs()):
             self._output.note(f"Hint: {hint}", "hint")
         if lacked := {"memory": memory_note, "disk": disk_note}.get(_text(done, "lacked")):
             self._output.note(lacked(self._limits))
@@ -142,6 +143,11 @@ class Run:
             wanted_network=offline and failure_causes.needed_network(outcome.outputs, failed=failed),
             shown_files=tuple(name for name in saved if _is_inside(name)),
         )
+
+
+def _hint(result: TaskResult, outputs: Sequence[Output]) -> str:
+    is_empty = result.state == "finished" and empty_results.is_empty(outputs)
+    return _printable(result.done.get("hint")) or (empty_results.HINT if is_empty else "")
 
 
 def _text(message: WorkerMessage, name: str) -> str:

@@ -66,7 +66,8 @@ def _cue(text: str, style: Style, context: Context) -> str:
     if style != "native" and _JAVASCRIPT.search(text):
         return say("cue", f"javascript_{style}")
     if context.tables:  # Or a small model guesses from the sample rows.
-        request = say("cue", f"table_{style}", variables=_variables(context))
+        kind = "whole" if style == "fence" and all(map(is_whole, context.tables)) else "table"
+        request = say("cue", f"{kind}_{style}", variables=_variables(context))
         return lines(*named_values(text, context), request)
     if style != "native" and re.search(r"\d", text):
         return say("cue", f"compute_{style}")
