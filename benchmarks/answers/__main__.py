@@ -40,7 +40,7 @@ def open_arm(arm: str, options: argparse.Namespace) -> Iterator[Callable[[Questi
             stack.enter_context(SWITCHES[name]())
 
         def answer(question: Question) -> dict:
-            started = time.perf_counter() - cache.saved_seconds
+            started = time.perf_counter() + cache.saved_seconds
             attempt = ARMS[arm](services, question)
             seconds = time.perf_counter() + cache.saved_seconds - started
             return {"id": question.id, "seconds": seconds, **asdict(attempt)}

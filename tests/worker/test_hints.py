@@ -80,7 +80,9 @@ def test_a_function_that_was_never_called_is_named(fresh):
         ("len(sales[sales['Item'] == 'Lyon'])", "in the column 'Shop'"),
         ("len(sales[sales['Day'] == '2025-01'])", "misses rows"),
         ("sales[sales['Takings'] < 0]", "is empty"),
-        ("print('Mean:', sales['Takings'][9:].mean())", "not a number"),
+        ("print('Mean:', sales['Takings'][9:].mean())", "a missing value"),
+        ("s = sales.shift()\nsum(s['Takings'])", "s.dropna(subset=['Takings'])"),
+        ("s = sales.shift()\nint(sum(s['Takings']))", "s.dropna(subset=['Takings'])"),
     ],
 )
 def test_a_usual_mistake_gets_a_hint(chat, code, hint):

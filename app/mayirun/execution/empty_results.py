@@ -5,12 +5,18 @@ from collections.abc import Iterable
 
 from mayirun.messages import Output
 
-HINT = "The result is empty or not a number. Unless that is the true answer, check the filters and missing values."
 MAX_READ = 1000  # characters; in a longer output, a gap is not the result
 # Python spells one missing number `nan`. Gaps in a printed table or list are ordinary.
-_EMPTY = re.compile(r"(?<!, )\bnan\b(?!,)|^(?:\[\]|NaT|<NA>|Empty DataFrame)$|\bSeries\(\[\]", re.MULTILINE)
+_NAN = re.compile(r"(?<!, )\bnan\b(?!,)|^(?:NaT|<NA>)$|\A\d+ +NaN\nName: ", re.MULTILINE)
+_EMPTY = re.compile(r"^(?:\[\]|Empty DataFrame)$|\bSeries\(\[\]", re.MULTILINE)
 
 
-def is_empty(outputs: Iterable[Output]) -> bool:
+def hint(outputs: Iterable[Output], nan_hint: str) -> str:
     printed = "\n".join(output.text for output in outputs if output.kind in ("stdout", "value", "display"))
-    return len(printed) <= MAX_READ and bool(_EMPTY.search(printed))
+    if len(printed) > MAX_READ:
+        return ""
+    if _NAN.search(printed):
+        return f"The result is a missing value. {nan_hint or 'Print the rows that it should come from.'}"
+    if _EMPTY.search(printed):
+        return "The result is empty. Use a looser filter, and print whole rows."
+    return ""

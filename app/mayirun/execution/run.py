@@ -146,8 +146,9 @@ class Run:
 
 
 def _hint(result: TaskResult, outputs: Sequence[Output]) -> str:
-    is_empty = result.state == "finished" and empty_results.is_empty(outputs)
-    return _printable(result.done.get("hint")) or (empty_results.HINT if is_empty else "")
+    if (hint := _printable(result.done.get("hint"))) or result.state != "finished":
+        return hint
+    return empty_results.hint(outputs, _printable(result.done.get("nan_hint")))
 
 
 def _text(message: WorkerMessage, name: str) -> str:

@@ -42,6 +42,8 @@ def on_failure(error: BaseException, tree: ast.Module, namespace: dict[str, Any]
         if name and frames and all(name not in frame.columns for frame in frames.values()):
             variable = next((v for v in frames if v in tables), next(iter(frames)))
             return f"There is no column {name!r}. The columns of `{variable}` are {_listed(frames[variable], name)}."
+    if isinstance(error, ValueError) and "NaN" in message and (gaps := on_gaps(tree, namespace)):
+        return gaps
     unknown_frame = isinstance(error, NameError) and re.search(r"'(df|data)\w*'", message)
     unread = (
         isinstance(error, (FileNotFoundError, UnicodeDecodeError)) or type(error).__name__ == "ParserError"
@@ -72,6 +74,16 @@ def on_success(tree: ast.Module, namespace: dict[str, Any]) -> str:
             # A value that is simply absent is an answer, not a mistake.
             if close := _closest(wanted, values, 0.75):
                 return f"No row has {wanted!r} in {name!r}. It is spelled {close[0]!r} there."
+    return ""
+
+
+def on_gaps(tree: ast.Module, namespace: dict[str, Any]) -> str:
+    """The columns that the code names and that have missing values: the usual cause of a `nan`."""
+    texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+    for variable, frame in _frames(tree, namespace).items():
+        named = [name for name in frame.columns if name in texts] if len(frame) <= MAX_ROWS else []
+        if gaps := [name for name in named[:MAX_LISTED] if frame[name].hasnans]:
+            return f"Some values are missing. First leave out their rows: `{variable} = {variable}.dropna(subset={gaps})`."
     return ""
 
 

@@ -112,6 +112,7 @@ class RequestLoop:
             "saved": shell.plots.end_run(),
             "notes": list(dict.fromkeys(shell.notes)),
             "hint": shell.hint,
+            "nan_hint": shell.nan_hint,
         }
 
     def _execute(self, code: str, earlier: set[threading.Thread]) -> None:
