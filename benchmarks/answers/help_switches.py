@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 SWITCHES = {
     "cues": partial(patch, "mayirun.prompting.cues.around", lambda text, *_: text),
-    "named-values": partial(patch, "mayirun.prompting.cues.named_values", lambda *_: []),
+    "named-rows": partial(patch, "mayirun.prompting.named_rows.find", lambda *_: ""),
     "whole-table": partial(patch, "mayirun.prompting.wording.MAX_WHOLE", 0),
     "hints": partial(patch, "mayirun.execution.run._hint", lambda *_: ""),
     "code-checks": partial(patch, "mayirun.prompting.code_checks.find", lambda *_: ""),

@@ -1,5 +1,7 @@
 """What goes with a request and its result for a model without tool support."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,15 +10,10 @@ from mayirun.messages import Column, Table
 from mayirun.prompting import cues
 from tests.support.model import fence
 
-COLUMNS = (
-    Column("Sold on", "date"),
-    Column("Region", "text", values=("North", "North East", "South")),
-    Column("Rep", "text", values=("Ada", "Bo")),
-    Column("Qty", "integer"),
-)
-TABLE = Table("orders", 9, COLUMNS, ())
+ROWS = tuple((name, "Sales") for name in ("Bo Lee", "Ada Lee", "Cy Ray", "Di Fox"))
+STAFF = Table("staff", 4, (Column("Name", "text"), Column("Team", "text")), ROWS)
 CSV = b"day,shop,takings\n2025-01-13,Lyon,1200.5\n2025-02-14,Bern,3.25\n"
-LONG_CSV = CSV + b"2025-03-15,Graz,7.5\n" * 60
+LONG_CSV = CSV + b"2025-03-15,Graz,7.5\n" * 300
 
 
 def cue(text, *tables, style="fence"):
@@ -28,7 +25,7 @@ def test_a_request_with_digits_is_cued_in_any_language_unless_the_model_has_tool
     assert "```python" in cue(text)
     assert "<execute-tool" in cue(text, style="tag")
     assert cue(text, style="native") == ""
-    assert "call code_interpreter" in cue(text, TABLE, style="native")
+    assert "call code_interpreter" in cue(text, STAFF, style="native")
 
 
 @pytest.mark.parametrize("text", ["Hello!", "¿Qué significa lacónico?", "2 + 2 " * 600])
@@ -36,11 +33,30 @@ def test_small_talk_and_documents_go_as_they_are(text):
     assert cue(text) == ""
 
 
-@pytest.mark.parametrize("text", ["Mean ignoring the south?", "Mittelwert ohne SOUTH?"])
-def test_a_named_value_is_located_and_no_code_is_written(text):
-    located, request = cue(text, TABLE).strip().split("\n")
-    assert located == "`df['Region']` has the value 'South'."
-    assert request == cue("Mean?", TABLE).strip()
+@pytest.mark.parametrize("text", ["Who follows ada lee?", "Wer kommt nach ADA LEE?"])
+@pytest.mark.parametrize("style", ["fence", "native"])
+def test_a_named_row_is_given_with_its_neighbours(text, style):
+    assert cue(text, STAFF, style=style).strip().split("\n")[:-1] == [
+        "Row 1 of `df`: Name: Ada Lee; Team: Sales",
+        "The row before it: Name: Bo Lee; Team: Sales",
+        "The row after it: Name: Cy Ray; Team: Sales",
+    ]
+
+
+def test_no_rows_are_given_for_a_group_or_from_part_of_a_table():
+    assert "Row" not in cue("How many are in Sales?", STAFF)
+    assert "Row" not in cue("Who follows Ada Lee?", replace(STAFF, rows=900))
+
+
+def test_the_model_is_not_told_to_read_a_table_that_was_left_out(chat, model):
+    model.forever = "Noted."
+    chat.attach("tills.csv", CSV)
+    chat.send()
+    assert "answer from the table" in model.told
+    while "left out" not in str(model.requests[-1]["messages"]):
+        chat.send("So, " * 700)
+    assert "answer from the table" not in model.told
+    assert "uses `df`" in model.told
 
 
 def test_a_small_table_is_given_whole_and_a_long_one_by_its_first_rows(chat, model):
@@ -51,7 +67,7 @@ def test_a_small_table_is_given_whole_and_a_long_one_by_its_first_rows(chat, mod
     chat.attach("more.csv", LONG_CSV)
     chat.send()
     assert "'Lyon', 'Bern', 'Graz'" in model.told
-    assert "2025-03-15" not in model.told
+    assert "7.5" not in model.told
 
 
 def test_the_only_table_is_called_df_until_code_takes_that_name(chat, model):
@@ -73,13 +89,13 @@ def test_a_result_is_followed_by_the_question(chat, model):
 
 def test_a_later_file_does_not_change_an_earlier_cue(chat, model):
     model.forever = "Noted."
-    chat.attach("tills.csv", LONG_CSV)
+    chat.attach("tills.csv", CSV)
     chat.send("Takings in Lyon?")
     chat.attach("more.csv", CSV)
     chat.send("Takings in Bern?")
     first, second = (request["messages"] for request in model.requests)
     assert second[: len(first)] == first
-    assert "`df['shop']` has the value 'Lyon'" in first[-1]["content"]
+    assert "Row 0 of `df`" in first[-1]["content"]
 
 
 @pytest.mark.parametrize(
@@ -119,11 +135,11 @@ def test_a_hint_asks_for_other_code_rather_than_an_answer(chat, model):
     assert model.told.endswith("send it again.")
 
 
-PIECES = st.sampled_from(["north", "East", "Bo", "2024", "js", "{0}", "?"]) | st.text(max_size=4)
+PIECES = st.sampled_from(["lee", "Sales", "Fox", "2024", "js", "{0}", "?"]) | st.text(max_size=4)
 
 
 @settings(deadline=None, max_examples=300, database=None)
-@given(st.lists(PIECES, max_size=12).map(" ".join), st.sets(st.sampled_from(COLUMNS)))
-def test_any_message_reaches_the_model_whole(text, columns):
-    context = cues.Context([Table("orders", 9, tuple(columns), ())], hash(tuple(columns)))
+@given(st.lists(PIECES, max_size=12).map(" ".join), st.integers(0, 4))
+def test_any_message_reaches_the_model_whole(text, count):
+    context = cues.Context([replace(STAFF, rows=count, sample=ROWS[:count])], count)
     assert cues.around(text, "fence", context).startswith(text)

@@ -10,7 +10,8 @@ from mayirun.messages import Table
 
 MAX_TABLES = 100
 MAX_COLUMNS = 2000
-MAX_ITEMS = 50  # sample rows, distinct values, notes and doubts
+MAX_SAMPLE_ROWS = 200
+MAX_ITEMS = 50  # distinct values, notes and doubts
 MAX_CELL = 200  # characters
 MAX_SENTENCE = 1000
 MAX_CHARACTERS = 1_000_000  # for one file
@@ -51,7 +52,7 @@ def _shortened(table: Table) -> Table:
         )
         for column in table.columns[:MAX_COLUMNS]
     )
-    sample = tuple(_cut(row[:MAX_COLUMNS]) for row in table.sample[:MAX_ITEMS])
+    sample = tuple(_cut(row[:MAX_COLUMNS]) for row in table.sample[:MAX_SAMPLE_ROWS])
     sheet, encoding, separator, decimal = _cut((table.sheet, table.encoding, table.separator, table.decimal))
     doubts = _cut(table.doubts[:MAX_ITEMS], MAX_SENTENCE)
     return Table(

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field, replace
 
 from mayirun.messages import Message, Table
 from mayirun.models.profiles import Style
+from mayirun.prompting import named_rows
 from mayirun.prompting.wording import is_whole, lines, say
 
-MAX_TABLES = 20  # The newest ones are searched for a request's words.
-MAX_NAMED = 4  # tables or values in one cue
+MAX_TABLES = 20  # that are kept track of
+MAX_NAMED = 4  # tables in one cue
 MAX_REMEMBERED = 2000  # requests
 MAX_QUESTION = 3000  # characters; a longer message is a document
 
@@ -29,6 +30,7 @@ class Context:
     tables: Sequence[Table] = field(default=(), compare=False)
     version: int = 0  # Stands for the tables, which are slow to hash.
     df_is_taken: bool = False  # Earlier code assigned it.
+    has_samples: bool = True  # No table's rows were left out of the prompt for want of room.
 
     @property
     def as_df(self) -> Table | None:
@@ -66,31 +68,17 @@ def _cue(text: str, style: Style, context: Context) -> str:
     if style != "native" and _JAVASCRIPT.search(text):
         return say("cue", f"javascript_{style}")
     if context.tables:  # Or a small model guesses from the sample rows.
-        kind = "whole" if style == "fence" and all(map(is_whole, context.tables)) else "table"
+        named = [
+            named_rows.find(text, table, context.variable(table)) for table in context.tables[-MAX_NAMED:]
+        ]
+        has_rows = any(named) or (context.has_samples and all(map(is_whole, context.tables)))
+        kind = "rows" if style == "fence" and has_rows else "table"
         request = say("cue", f"{kind}_{style}", variables=_variables(context))
-        return lines(*named_values(text, context), request)
+        return lines(*named, request)
     if style != "native" and re.search(r"\d", text):
         return say("cue", f"compute_{style}")
     # The system prompt must spell the tag, and a small model that has seen it uses it for everything.
     return say("cue", "words_tag") if style == "tag" else ""
-
-
-def named_values(text: str, context: Context) -> list[str]:
-    """Where the values are that the request names, and how they are spelled. Half of a value's letters will do."""
-    asked, found = _words(text), []
-    for table in context.tables:
-        for column in () if is_whole(table) else table.columns:
-            for value in column.values:
-                words = _words(value)
-                shared = sum(map(len, words & asked))
-                if shared > 2 and (share := shared / sum(map(len, words))) >= 0.5:
-                    found.append((share * shared, f"{context.variable(table)}[{column.name!r}]", value))
-    best = sorted(found, key=lambda match: -match[0])[:MAX_NAMED]
-    return [say("cue", "value", column=column, value=value) for _, column, value in best]
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.casefold()))
 
 
 def _variables(context: Context) -> str:

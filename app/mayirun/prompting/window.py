@@ -7,7 +7,7 @@ at a time, so that the prompt's start stays the same, and cached, for many turns
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mayirun.errors import TooLarge
 from mayirun.messages import Call, File, Message, image_type
@@ -74,9 +74,8 @@ def fit(
     def render(message: Message) -> list[PromptMessage]:
         if message.id in oversized:
             return too_long
-        return prompt.render(
-            message, profile, details[message.id], contexts[message.id], pictures.get(message.id, ())
-        )
+        context = replace(contexts[message.id], has_samples=has_samples)
+        return prompt.render(message, profile, details[message.id], context, pictures.get(message.id, ()))
 
     def cost(messages: Iterable[Message]) -> int:
         return sum(costs[message.id] for message in messages)
@@ -91,6 +90,9 @@ def fit(
             break
         first += 1
 
+    has_samples = not any(message.file for message in left_out) and all(
+        details[message.id] == "sample" for message in kept if message.file
+    )
     start = kept[0].id if left_out else 0
     steps = [message for message in kept if message.role == "assistant" or message.calls]
     dropped = 0

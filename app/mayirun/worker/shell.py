@@ -33,7 +33,9 @@ class Shell:
         self.plots = Plots(publisher, folder)
         self.notes: list[str] = []  # Of the latest run.
         self.hint = ""
-        self.nan_hint = ""  # For the server to give if the result is `nan`: only it sees all that was printed.
+        self.nan_hint = (
+            ""  # For the server to give if the result is `nan`: only it sees all that was printed.
+        )
         self._tree = ast.Module([], [])
         self.attachments = Attachments(self._namespace, folder, self.notes.append)
         display.install(self.display)

@@ -50,7 +50,7 @@ def read_tables(
             if not columns:
                 raise Unreadable(_EMPTY)
             frame = pd.DataFrame({column.name: column.values for column in columns}, copy=False)
-            tables.append((frame, describe(name, frame, columns, grid.report)))
+            tables.append((frame, describe(name, frame, columns, grid.report, len(grids))))
         return tables
     except OSError as error:
         raise Unreadable(f"The file cannot be opened ({error.strerror}). Attach it again.") from None

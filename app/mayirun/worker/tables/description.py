@@ -10,14 +10,16 @@ from .column_types import TypedColumn
 from .report import Report, shortened
 
 MAX_DESCRIBED_COLUMNS = 60
-SAMPLE_ROWS = 50
-SAMPLE_CELLS = 360  # so that a wide table gives few rows
+SAMPLE_ROWS = 5
+# A small table's sample is all of it. These are for a file's tables together.
+MAX_FULL_ROWS = 200
+MAX_FULL_CELLS = 2000
 _MAX_CELL_CHARS = 80
 _MAX_NAME_CHARS = 120
 
 
 def describe(
-    variable: str, frame: pd.DataFrame, columns: list[TypedColumn], report: Report
+    variable: str, frame: pd.DataFrame, columns: list[TypedColumn], report: Report, table_count: int
 ) -> dict[str, Any]:
     shown = columns[:MAX_DESCRIBED_COLUMNS]
     notes = report.notes.sentences()
@@ -25,7 +27,8 @@ def describe(
         notes.append(
             f"Only the first {len(shown)} of {len(columns):,} columns are listed here. All are loaded."
         )
-    rows = min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, len(shown)))
+    is_small = len(frame) * table_count <= MAX_FULL_ROWS and frame.size * table_count <= MAX_FULL_CELLS
+    rows = len(frame) if is_small else SAMPLE_ROWS
     cells = [[_cell(value, column.type) for value in frame[column.name].iloc[:rows]] for column in shown]
     return {
         "variable": variable,
