@@ -164,8 +164,8 @@ def _table(table: Table, is_df: bool, sample: bool) -> str:
 def _column(column: Column, with_values: bool) -> str:
     listed = with_values and 0 < len(column.values) <= MAX_VALUES
     values = f": {', '.join(map(repr, column.values))}" if listed else ""
-    missing = f"; {column.missing} missing" if column.missing else ""
-    return f"{column.name!r} ({column.type}{values}{missing})"
+    # Told of missing values, a small model fills them with 0. A hint names them if they spoil a run.
+    return f"{column.name!r} ({column.type}{values})"
 
 
 def rows(cells: Iterable[Sequence[str]]) -> str:
