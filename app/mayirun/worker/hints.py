@@ -83,7 +83,7 @@ def on_gaps(tree: ast.Module, namespace: dict[str, Any]) -> str:
     for variable, frame in _frames(tree, namespace).items():
         named = [name for name in frame.columns if name in texts] if len(frame) <= MAX_ROWS else []
         if gaps := [name for name in named[:MAX_LISTED] if frame[name].hasnans]:
-            return f"Some values are missing. First leave out their rows: `{variable} = {variable}.dropna(subset={gaps})`."
+            return f"First leave out the rows with gaps: `{variable} = {variable}.dropna(subset={gaps})`."
     return ""
 
 
