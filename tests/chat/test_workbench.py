@@ -206,11 +206,11 @@ def test_files_cannot_change_under_a_run(chat, model):
 
 
 def test_a_declined_install_leaves_the_error_for_the_model(chat, model):
-    run(chat, model, "import sklearn")
-    assert (chat.current.repo.offered().package, len(model.requests)) == ("scikit-learn", 1)
+    run(chat, model, "import skimage")
+    assert (chat.current.repo.offered().package, len(model.requests)) == ("scikit-image", 1)
     chat.cancel()
-    assert "No module named 'sklearn'" in model.told
-    assert "chose not to install scikit-learn" in model.told
+    assert "No module named 'skimage'" in model.told
+    assert "chose not to install scikit-image" in model.told
 
 
 def test_the_network_is_off_until_it_is_switched_on(chat, model):

@@ -197,7 +197,7 @@ def test_waiting_for_input_has_its_own_limit(new_chat, monkeypatch):
     ("code", "package"),
     [
         ("import cv2", "opencv-python-headless"),
-        ("from sklearn.linear_model import Ridge", "scikit-learn"),
+        ("from skimage.filters import sobel", "scikit-image"),
         ("import bs4", "beautifulsoup4"),
         ("import unheard_of.part", "unheard_of"),
         ("!pip install unheard-of==2", "unheard-of"),
