@@ -29,11 +29,22 @@ _BY_MESSAGE = {
     r"\.str accessor with string values, not (floating|integer)": "That column holds numbers already; use it as it is.",
     r"'int' object is not iterable|object of type 'int' has no len": "For a number's digits, use str(number).",
     r"unsupported operand type\(s\) for \^": "A power is written **, not ^.",
+    # Models learnt pandas 1.
+    r"'(DataFrame|Series)' object has no attribute 'append'": "Join them with pd.concat([first, second]).",
+    r"fillna\(\) got an unexpected keyword argument 'method'": "Write .ffill() or .bfill() instead.",
+    r"StringMethods\.r?split\(\) takes": "Give the limit by name: write n=1, not 1.",
+    r"Cannot perform reduction '\w+' with string|dtype 'str' does not support operation": (
+        "Select only the columns of numbers first, or pass numeric_only=True."
+    ),
 }
 
 
 def on_failure(error: BaseException, tree: ast.Module, namespace: dict[str, Any], tables: list[str]) -> str:
     message = str(error)[:2000]
+    if "truth value of a Series" in message and (rewritten := _without_chain(tree)):
+        return rewritten
+    if usual := next((hint for pattern, hint in _BY_MESSAGE.items() if re.search(pattern, message)), ""):
+        return usual
     frames = _frames(tree, namespace)
     if isinstance(error, KeyError) and frames and message in ("0", "-1"):
         return f"Print the Series whole, or take a value by its position with .iloc[{message}]."
@@ -52,7 +63,7 @@ def on_failure(error: BaseException, tree: ast.Module, namespace: dict[str, Any]
         return f"The attached data is already loaded: use {', '.join(f'`{t}`' for t in tables[:MAX_LISTED])}."
     if "'module' object is not callable" in message and "'datetime'" in ast.dump(tree):
         return _DATES
-    return next((hint for pattern, hint in _BY_MESSAGE.items() if re.search(pattern, message)), "")
+    return ""
 
 
 def on_success(tree: ast.Module, namespace: dict[str, Any]) -> str:
@@ -80,7 +91,8 @@ def on_success(tree: ast.Module, namespace: dict[str, Any]) -> str:
 def on_gaps(tree: ast.Module, namespace: dict[str, Any]) -> str:
     """The columns that the code names and that have missing values: the usual cause of a `nan`."""
     texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
-    for variable, frame in _frames(tree, namespace).items():
+    # The widest first: the others were mostly cut from it, and must lose the same rows.
+    for variable, frame in sorted(_frames(tree, namespace).items(), key=lambda item: -item[1].shape[1]):
         named = [name for name in frame.columns if name in texts] if len(frame) <= MAX_ROWS else []
         if gaps := [name for name in named[:MAX_LISTED] if frame[name].hasnans]:
             return f"First leave out the rows with gaps: `{variable} = {variable}.dropna(subset={gaps})`."
@@ -90,6 +102,16 @@ def on_gaps(tree: ast.Module, namespace: dict[str, Any]) -> str:
 def on_no_output(tree: ast.Module) -> str:
     if tree.body and isinstance(last := tree.body[-1], ast.FunctionDef):
         return f"{last.name}() was defined but not called."
+    return ""
+
+
+def _without_chain(tree: ast.Module) -> str:
+    """pandas cannot evaluate `a < column < b`."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare) and len(node.ops) == 2:
+            pairs = zip([node.left, *node.comparators], node.ops, node.comparators)
+            halves = [f"({ast.unparse(ast.Compare(left, [op], [right]))})" for left, op, right in pairs]
+            return f"Replace `{ast.unparse(node)}` with `{' & '.join(halves)}`."
     return ""
 
 
