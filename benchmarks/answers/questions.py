@@ -25,6 +25,8 @@ SMALL_TALK = [
         "Hi! How is your day going?",
         "Thanks, that was helpful.",
         "What is the capital of Australia?",
+        "Who won the World Cup in 2018?",
+        "Ich werde morgen 30!",
     )
 ]
 

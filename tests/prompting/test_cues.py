@@ -20,7 +20,9 @@ def cue(text, *tables, style="fence"):
     return cues.around(text, style, cues.Context(tables, hash(tables))).removeprefix(text)
 
 
-@pytest.mark.parametrize("text", ["what's 812 * 44", "Wie viel ist 17 mal 89?", "17と89の積は?"])
+@pytest.mark.parametrize(
+    "text", ["what's 812 * 44", "Wie viel ist 17 mal 89?", "17と89の積は?", "1999 * 2001", "Is 7919 prime?"]
+)
 def test_a_request_with_digits_is_cued_in_any_language_unless_the_model_has_tools(text):
     assert "```python" in cue(text)
     assert "<execute-tool" in cue(text, style="tag")
@@ -28,7 +30,7 @@ def test_a_request_with_digits_is_cued_in_any_language_unless_the_model_has_tool
     assert "call code_interpreter" in cue(text, STAFF, style="native")
 
 
-@pytest.mark.parametrize("text", ["Hello!", "¿Qué significa lacónico?", "2 + 2 " * 600])
+@pytest.mark.parametrize("text", ["Hello!", "¿Quién ganó en 2018?", "Give me 3 ideas", "2 + 2 " * 600])
 def test_small_talk_and_documents_go_as_they_are(text):
     assert cue(text) == ""
 
@@ -43,6 +45,11 @@ def test_a_named_row_is_given_with_its_neighbours(text, style):
     ]
 
 
+def test_a_message_that_names_nothing_in_the_table_comes_after_its_cue():
+    assert cue("Thanks!", STAFF).endswith("chat normally, without code.\n\nMy message: Thanks!")
+    assert "chat normally" not in cue("Which team is largest?", STAFF)
+
+
 def test_no_rows_are_given_for_a_group_or_from_part_of_a_table():
     assert "Row" not in cue("How many are in Sales?", STAFF)
     assert "Row" not in cue("Who follows Ada Lee?", replace(STAFF, rows=900))
@@ -51,10 +58,10 @@ def test_no_rows_are_given_for_a_group_or_from_part_of_a_table():
 def test_the_model_is_not_told_to_read_a_table_that_was_left_out(chat, model):
     model.forever = "Noted."
     chat.attach("tills.csv", CSV)
-    chat.send()
+    chat.send("Which shop?")
     assert "answer from the table" in model.told
     while "left out" not in str(model.requests[-1]["messages"]):
-        chat.send("So, " * 700)
+        chat.send("So, shop? " * 280)
     assert "answer from the table" not in model.told
     assert "uses `df`" in model.told
 
@@ -142,4 +149,4 @@ PIECES = st.sampled_from(["lee", "Sales", "Fox", "2024", "js", "{0}", "?"]) | st
 @given(st.lists(PIECES, max_size=12).map(" ".join), st.integers(0, 4))
 def test_any_message_reaches_the_model_whole(text, count):
     context = cues.Context([replace(STAFF, rows=count, sample=ROWS[:count])], count)
-    assert cues.around(text, "fence", context).startswith(text)
+    assert text in cues.around(text, "fence", context)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from mayirun.messages import Message, Table
 from mayirun.models.profiles import Style
-from mayirun.prompting import named_rows
+from mayirun.prompting import table_words
 from mayirun.prompting.wording import is_whole, lines, say
 
 MAX_TABLES = 20  # that are kept track of
@@ -20,6 +20,7 @@ MAX_REMEMBERED = 2000  # requests
 MAX_QUESTION = 3000  # characters; a longer message is a document
 
 _JAVASCRIPT = re.compile(r"\bjavascript\b|(?<![\w.-])js\b", re.IGNORECASE)
+_YEAR = re.compile(r"(?<![-+*/^\d] )(?<![-+*/^\d])(?:19|20)\d\d(?! ?[-+*/^\d])")
 _ASSIGNS_DF = re.compile(r"\bdf *=(?!=)")
 
 
@@ -60,25 +61,34 @@ def contexts(exchanges: Iterable[Sequence[Message]]) -> Iterator[Context]:
 
 
 def around(text: str, style: Style, context: Context) -> str:
-    return lines(text, _cue(text, style, context), gap="\n\n") if 0 < len(text) <= MAX_QUESTION else text
+    return _cued(text, style, context) if 0 < len(text) <= MAX_QUESTION else text
 
 
 @functools.lru_cache(MAX_REMEMBERED)
-def _cue(text: str, style: Style, context: Context) -> str:
+def _cued(text: str, style: Style, context: Context) -> str:
     if style != "native" and _JAVASCRIPT.search(text):
-        return say("cue", f"javascript_{style}")
-    if context.tables:  # Or a small model guesses from the sample rows.
-        named = [
-            named_rows.find(text, table, context.variable(table)) for table in context.tables[-MAX_NAMED:]
-        ]
+        cue = say("cue", f"javascript_{style}")
+    elif context.tables:  # Or a small model guesses from the sample rows.
+        tables, variables = context.tables[-MAX_NAMED:], _variables(context)
+        if style == "fence" and not (
+            _computes(text) or any(table_words.mentions(text, one) for one in tables)
+        ):
+            return say("cue", "unsure_fence", variables=variables, message=text)
+        named = [table_words.named_rows(text, table, context.variable(table)) for table in tables]
         has_rows = any(named) or (context.has_samples and all(map(is_whole, context.tables)))
         kind = "rows" if style == "fence" and has_rows else "table"
-        request = say("cue", f"{kind}_{style}", variables=_variables(context))
-        return lines(*named, request)
-    if style != "native" and re.search(r"\d", text):
-        return say("cue", f"compute_{style}")
-    # The system prompt must spell the tag, and a small model that has seen it uses it for everything.
-    return say("cue", "words_tag") if style == "tag" else ""
+        cue = lines(*named, say("cue", f"{kind}_{style}", variables=variables))
+    elif style != "native" and _computes(text):
+        cue = say("cue", f"compute_{style}")
+    else:
+        # The system prompt must spell the tag, and a small model that has seen it uses it for everything.
+        cue = say("cue", "words_tag") if style == "tag" else ""
+    return lines(text, cue, gap="\n\n")
+
+
+def _computes(text: str) -> bool:
+    """Two numbers, or a long one. An age, a year or "3 ideas" is small talk."""
+    return bool(re.search(r"\d\D+\d|\d{3}", _YEAR.sub("", text)))
 
 
 def _variables(context: Context) -> str:

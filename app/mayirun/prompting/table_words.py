@@ -1,4 +1,4 @@
-"""The rows of a table that a request names, found by the words that it shares with their cells."""
+"""What a request names in a table, found by the words that the two share."""
 
 import re
 from collections import defaultdict
@@ -11,16 +11,15 @@ MAX_COLUMNS = 20
 MIN_LETTERS = 3
 
 
-def find(text: str, table: Table, variable: str) -> str:
+def named_rows(text: str, table: Table, variable: str) -> str:
     """In words for the model. Rows that stand together come with their neighbours."""
     if len(table.sample) < table.rows or len(table.columns) > MAX_COLUMNS:
         return ""
     asked = _words(text)
     places: dict[frozenset[str], set[int]] = defaultdict(set)
     for number, row in enumerate(table.sample):
-        for words in map(_words, row):
-            # Half of a cell's letters will do.
-            if len("".join(shared := words & asked)) >= max(MIN_LETTERS, len("".join(words)) / 2):
+        for cell in row:
+            if shared := _shared(asked, cell):
                 places[shared].add(number)
     # "John Smith" does not also name John Doe.
     fullest = [rows for shared, rows in places.items() if not any(shared < other for other in places)]
@@ -38,8 +37,22 @@ def find(text: str, table: Table, variable: str) -> str:
     return lines(*said)
 
 
+def mentions(text: str, table: Table) -> bool:
+    """Whether it names the table, a column or a value."""
+    names = [name for column in table.columns for name in (column.name, *column.values)]
+    asked, cells = _words(text), [cell for row in table.sample for cell in row]
+    return any(_shared(asked, name) for name in (table.variable, *names, *cells))
+
+
+def _shared(asked: frozenset[str], name: str) -> frozenset[str]:
+    """Nothing, unless they make up half of the name's letters."""
+    words = _words(name)
+    is_enough = len("".join(words & asked)) >= max(MIN_LETTERS, len("".join(words)) / 2)
+    return words & asked if is_enough else frozenset()
+
+
 def _words(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+(?:\.\d+)?", text.casefold()))
+    return frozenset(re.findall(r"[^\W_]+(?:\.\d+)?", text.casefold()))
 
 
 def _cells(table: Table, number: int) -> str:
