@@ -16,6 +16,6 @@ def test_a_figure_leads_to_its_output_and_the_answer_can_be_checked(tab, model):
     model.say(fence("print(sum([1234] * 500))"), "Again 617,000.")
     tab.button("Check this answer").dblclick()
     tab.button("Approve").click()
-    tab.shows("The second way does not give 740,400")
+    tab.shows("The second way agrees: it also gives 617,000.")
     expect(tab.button("Check this answer")).to_have_count(1)
     assert len(model.requests) == 4

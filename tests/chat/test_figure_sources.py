@@ -27,6 +27,11 @@ def find(answer, printed, question="How much?"):
         ("@mean[21144.08]", "np.float64(21144.0796)", "21144.08"),
         ("It is 1002.", "A,1001,1002", "1002"),
         ("p = 3.2e-05", "3.2311e-05", "3.2e-05"),
+        ("About 2 million", "2013456", "2"),
+        ("Soit 1 234 567,89 €", "1234567.89", "1 234 567,89"),
+        ("$1{,}234{,}567$", "1234567", "1,234,567"),
+        ("₹12,34,567", "1234567", "12,34,567"),
+        ("It is 345.", "12 345", "345"),
         ("共有12个", "12", "12"),
     ],
 )
@@ -37,7 +42,7 @@ def test_a_figure_is_traced_to_its_run(answer, printed, figure):
 
 @pytest.mark.parametrize(
     ("figure", "printed"),
-    [("10", "12"), ("3", "3200"), ("0.29", "0.2849"), ("7", "nan"), ("100,000", "140000")],
+    [("10", "12"), ("3.2", "3200"), ("0.29", "0.2849"), ("7", "nan"), ("100,000", "140000")],
 )
 def test_a_figure_that_no_run_printed_is_named(figure, printed):
     (warning,) = find(f"It is {figure}.", printed).warnings
@@ -61,6 +66,17 @@ def test_an_answer_after_only_failed_runs_has_a_warning(chat, model):
     chat.approve()
     assert [note.text for note in chat.last.notes] == [NO_SUCCESS]
     chat.send()
+    assert chat.last.notes == ()
+
+
+def test_only_rows_that_the_model_saw_are_a_source(chat, model):
+    chat.attach(
+        "long.csv", b"item,n\n" + b"".join(b"a long name for item%d,%d\n" % (n, n + 400) for n in range(150))
+    )
+    model.say("It is 437.", "It is 437.")
+    chat.send("What is the mean n?")
+    assert "No run printed 437" in chat.last.notes[0].text
+    chat.send("Which item has 437?")
     assert chat.last.notes == ()
 
 

@@ -50,6 +50,11 @@ def test_a_message_that_names_nothing_in_the_table_comes_after_its_cue():
     assert "chat normally" not in cue("Which team is largest?", STAFF)
 
 
+@pytest.mark.parametrize(("name", "text"), [("北京", "北京的销售额是多少"), ("दिल्ली", "दिल्ली में कितना?")])
+def test_a_row_is_found_in_other_scripts(name, text):
+    assert f"City: {name}" in cue(text, Table("t", 1, (Column("City", "text"),), ((name,),)))
+
+
 def test_no_rows_are_given_for_a_group_or_from_part_of_a_table():
     assert "Row" not in cue("How many are in Sales?", STAFF)
     assert "Row" not in cue("Who follows Ada Lee?", replace(STAFF, rows=900))

@@ -103,7 +103,15 @@ def test_sound_code_gets_no_hint(fresh):
         assert fresh.run(f"len(sales[sales{test}])", tables=SALES).notes == ()
 
 
-@pytest.mark.parametrize("code", ["sales.shift()", "print([1.5, float('nan')])", "print('banana')"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "sales.shift()",
+        "print([1.5, float('nan')])",
+        "print('banana')",
+        "import numpy as np; print(np.array([1.5, np.nan]))",
+    ],
+)
 def test_a_gap_among_other_values_gets_no_hint(fresh, code):
     assert fresh.run(code, tables=SALES).notes == ()
 

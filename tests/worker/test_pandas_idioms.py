@@ -117,6 +117,8 @@ def test_idioms_of_read_excel(chat, club):
 def test_text_of_a_converted_column_comes_with_a_note(chat, club):
     outcome = chat.run("club.born.str.len()", tables=club)
     assert "took 'born' as club.csv spells it, such as 'March 2, 1993'" in notes(outcome)
+    assert "Use .dt.year" in notes(outcome)
+    assert "Hint" not in notes(chat.run("club.joined.str.len()", tables=club))
 
 
 def test_values_that_the_code_changed_have_no_text(chat, club):

@@ -4,17 +4,20 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mayirun.chat import figure_sources
+from mayirun.chat.figure_sources import shows, written_figures
 from mayirun.chat.miscopied_numbers import printed_texts
 from mayirun.messages import Message, Note, Text
 from mayirun.prompting.wording import fenced_call, lines, say
 
 REQUEST = (Text("Check this answer."), Note("The model solves the question again, another way."))
-AGREES = Note("The second way agrees with the first answer.")
+AGREES = "The second way agrees: it also gives {}."
 DIFFERS = "The second way does not give {}, so one of the two is wrong. Compare their code."
 UNKNOWN = Note(
     "The answer is not checked: the second way gave no result to compare it with.", "invented_output"
 )
+MAX_NAMED = 5
+_ROW_LABEL = re.compile(r"^\d+ {2,}|^Name: .*|\bdtype: .*", re.MULTILINE)
+_NEGATIVE = re.compile(r"(?<![\w.])[-−]\D?(\d[\d.,]*(?:e-?\d+)?)")
 
 
 def is_request(message: Message) -> bool:
@@ -38,30 +41,47 @@ def verdict(history: Sequence[Message]) -> list[Note]:
         return []
     before, first, second = parts
     answer = next((message.text for message in reversed(first) if message.role == "assistant"), "")
-    claims = _claims(answer, first[0].text, before)
-    results = [(call, text) for call, text in printed_texts(second) if call.state == "finished"]
-    if not (claims and results):
+    question, earlier, printed = first[0].text, _printed(first), _printed(second)
+    names = _names(before)
+    figures = [figure for figure in written_figures(answer) if not shows(question, figure)]
+    named = [name for name in names if shows(answer, name)]
+    if earlier:  # The rest of the answer is steps and remarks.
+        figures, named = ([claim for claim in some if shows(earlier, claim)] for some in (figures, named))
+    else:
+        figures, named = figures[-1:], [name for name in named if not shows(question, name)]
+    # An output that lists more names than the answer picks none of them.
+    picks_names = 0 < sum(shows(printed, name) for name in names) <= len(named)
+    claims = named * picks_names + figures * bool(written_figures(printed))
+    if not claims:
         return [UNKNOWN]
-    printed = "\n".join(text for call, text in results if call == results[-1][0])
-    missing = [claim for claim in claims if not figure_sources.shows(printed, claim)]
-    return [Note(DIFFERS.format("; ".join(missing[:5])), "invented_output") if missing else AGREES]
+    if missing := [claim for claim in claims if not _gives(printed, claim, earlier or answer)]:
+        return [Note(DIFFERS.format("; ".join(missing[:MAX_NAMED])), "invented_output")]
+    return [Note(AGREES.format("; ".join(claims[:MAX_NAMED])))]
 
 
-def _claims(answer: str, question: str, before: Sequence[Message]) -> list[str]:
-    """What the answer's last paragraph adds to the question: a table's values, or else figures."""
-    paragraphs = [paragraph for paragraph in answer.split("\n\n") if paragraph.strip()]
-    tables = [table for message in before if message.file for table in message.file.tables]
-    values = dict.fromkeys(value for table in tables for column in table.columns for value in column.values)
-    for paragraph in reversed(paragraphs):
-        named = [
-            value
-            for value in values
-            if re.search(r"[^\W\d]{2}", value) and figure_sources.shows(paragraph, value)
-        ]
-        for found in (named, figure_sources.written_figures(paragraph)):
-            if new := [claim for claim in found if not figure_sources.shows(question, claim)]:
-                return new
-    return []
+def _printed(messages: Sequence[Message]) -> str:
+    texts = [text for call, text in printed_texts(messages) if call.state == "finished"]
+    return _ROW_LABEL.sub("", "\n".join(texts))
+
+
+def _names(messages: Sequence[Message]) -> list[str]:
+    """The tables' values that are words, as far as they are known."""
+    tables = [table for message in messages if message.file for table in message.file.tables]
+    groups = [group for table in tables for group in (*table.sample, *(one.values for one in table.columns))]
+    return list(
+        dict.fromkeys(value for group in groups for value in group if re.search(r"[^\W\d]{2}", value))
+    )
+
+
+def _gives(printed: str, claim: str, source: str) -> bool:
+    """With the sign that the claim has in `source`. Either may have more decimals."""
+    is_negative, was_negative = (
+        shows("|".join(_NEGATIVE.findall(text)), claim) for text in (printed, source)
+    )
+    shorter = [figure for figure in written_figures(printed) if "." in figure]
+    return is_negative == was_negative and (
+        shows(printed, claim) or any(shows(claim, one) for one in shorter)
+    )
 
 
 def _split(history: Sequence[Message]) -> tuple[list[Message], list[Message], list[Message]] | None:

@@ -13,10 +13,15 @@ MAX_FIGURES = 100  # different ones, of an answer
 MAX_READ = 20_000  # characters at the end of a text
 MAX_NAMED = 5
 NO_SUCCESS = "No run succeeded, so this answer rests on no result. Do not rely on it."
-_FIGURE = re.compile(r"(?<![A-Za-z\d_.])(\d{1,60}(?:[.,]\d{1,60}){0,20}(?:e[-+]?\d\d?)?)( ?%)?")
+_FIGURE = re.compile(
+    r"(?<![A-Za-z\d_.])((?:[1-9]\d?\d?(?:[ \xa0\u202f]\d{3}){1,20}(?!\d)|\d{1,60})"
+    r"(?:[.,]\d{1,60}){0,20}(?:e[-+]?\d\d?)?)"
+    r"( ?%| ?(?:[kKMB]|bn|thousand|Mio|Mrd|[mMbB]il+[ió]\w*)\b)?"
+)
+_SPACE = re.compile(r"[ \xa0\u202f]")
 # Code, the numbers of a list, dates, times and powers of ten.
 _NOT_FIGURES = re.compile(
-    r"```.*?(?:```|\Z)|^[ #*]{0,9}\d\d?[.)] |\d{1,4}(?:[-/:]\d{1,4}){2}|\d\d?:\d\d"
+    r"```.*?(?:```|\Z)|^[ #*]{0,9}\d\d?[.)] |\d{1,4}(?:[-/:]\d{1,4}){2}|\d\d?\.\d\d?\.\d{4}|\d\d?:\d\d"
     r"|[\d.]{1,30} ?(?:[×x*·]|\\times) ?10\^\{?-?\d+",
     re.DOTALL | re.MULTILINE,
 )
@@ -53,13 +58,14 @@ class Sources:
 def find(answer: str, history: Sequence[Message]) -> Sources:
     """`history` is what came before the answer."""
     runs, unsourced = {}, []
-    for written in written_figures(answer):
-        figure, spans = written.removesuffix("%"), list(_spans(written))
-        if call := next(
-            (call for call, text in reversed(printed_texts(history)) if _holds(text, spans)), None
-        ):
+    if figures := _written(answer):
+        printed = [(call, _values(text[-MAX_READ:])) for call, text in reversed(printed_texts(history))]
+        given = _values("\n".join(given_texts(history))[-MAX_READ:])
+    for figure, unit in figures:
+        spans = list(_spans(figure, unit))
+        if call := next((call for call, values in printed if _holds(values, spans)), None):
             runs[figure] = call.id
-        elif not _holds("\n".join(given_texts(history)), spans):
+        elif not _holds(given, spans):
             unsourced.append(figure)
     start = max((at for at, message in enumerate(history) if message.role == "user"), default=0)
     calls = [call for message in history[start:] for call in message.calls]
@@ -67,44 +73,50 @@ def find(answer: str, history: Sequence[Message]) -> Sources:
 
 
 def written_figures(text: str) -> list[str]:
-    """Each once, and a percentage with its sign."""
-    found = _FIGURE.findall(_NOT_FIGURES.sub(" ", text[-MAX_READ:]))
-    return list(dict.fromkeys(figure + percent.strip() for figure, percent in found))[:MAX_FIGURES]
+    """Each once, with a sign or word that scales it."""
+    return [figure + unit for figure, unit in _written(text)]
 
 
 def shows(text: str, claim: str) -> bool:
     """Whether it holds these words, or a value of which this figure is a rounding."""
-    if _FIGURE.fullmatch(claim):
-        return _holds(text, list(_spans(claim)))
+    if found := _FIGURE.fullmatch(claim):
+        return _holds(_values(text[-MAX_READ:]), list(_spans(*found.groups(""))))
     return bool(re.search(rf"(?<!\w){re.escape(claim)}(?!\w)", text[-MAX_READ:], re.IGNORECASE))
 
 
+def _written(text: str) -> list[tuple[str, str]]:
+    without_tex = re.sub(r"\{,\}|\\,", ",", text[-MAX_READ:])
+    return list(dict.fromkeys(_FIGURE.findall(_NOT_FIGURES.sub("|", without_tex))))[:MAX_FIGURES]
+
+
 def _readings(figure: str) -> Iterator[str]:
-    """With a decimal point, and with a decimal comma."""
+    """With a decimal point, and with a decimal comma. Indian groups have two digits, but for the last."""
+    figure = _SPACE.sub("", figure)
     for group, mark in (",.", ".,"):
-        if re.fullmatch(rf"(?:[1-9]\d?\d?(?:[{group}]\d{{3}})+|\d+)(?:[{mark}]\d+)?(?:e.*)?", figure):
+        grouped = rf"[1-9]\d?\d?(?:[{group}]\d\d\d?)*[{group}]\d{{3}}"
+        if re.fullmatch(rf"(?:{grouped}|\d+)(?:[{mark}]\d+)?(?:e.*)?", figure):
             yield figure.replace(group, "").replace(mark, ".")
 
 
-def _spans(figure: str) -> Iterator[tuple[float, float]]:
+def _spans(figure: str, unit: str) -> Iterator[tuple[float, float]]:
     """The values that it may be a rounding of, also before "million" or as a percentage."""
-    for reading in _readings(figure.removesuffix("%")):
+    for reading in _readings(figure):
         digits, _, power = reading.partition("e")
         whole, _, decimals = digits.partition(".")
         zeros = len(whole) - len(whole.rstrip("0")) if len(whole) > 4 and not decimals else 0
         value = float(reading)
         half = 0.5 * 10.0 ** (min(zeros, len(whole) - 2) * bool(zeros) - len(decimals) + int(power or 0))
-        for scale in (1, 0.01) if "%" in figure else (1, 1e3, 1e6, 1e9) if decimals else (1,):
+        for scale in (1, 0.01) if "%" in unit else (1, 1e3, 1e6, 1e9) if unit else (1,):
             yield (value - half) * scale * (1 - 1e-12), (value + half) * scale * (1 + 1e-12)
 
 
-def _holds(text: str, spans: Sequence[tuple[float, float]]) -> bool:
-    values = _values(text[-MAX_READ:])
+def _holds(values: Sequence[float], spans: Sequence[tuple[float, float]]) -> bool:
     return any((at := bisect_left(values, low)) < len(values) and values[at] <= high for low, high in spans)
 
 
 @functools.lru_cache(64)
 def _values(text: str) -> list[float]:
+    """In order. What looks like one grouped figure may also be several cells."""
     figures = {figure for figure, _ in _FIGURE.findall(text)}
-    figures |= {cell for figure in figures for cell in figure.split(",")}
+    figures |= {cell for figure in figures for cell in (*figure.split(","), *figure.split())}
     return sorted(float(reading) for figure in figures for reading in _readings(figure))

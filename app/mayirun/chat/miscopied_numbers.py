@@ -5,7 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from mayirun.messages import Call, Message
+from mayirun.messages import Call, Message, Table
+from mayirun.prompting.cues import MAX_NAMED
+from mayirun.prompting.table_words import named_rows
+from mayirun.prompting.wording import SAMPLE_ROWS, is_whole, rows
 
 MIN_DIGITS = 3  # Shorter figures lie near others by chance.
 NEAR = Decimal("0.01")
@@ -75,13 +78,19 @@ def _outputs(messages: Iterable[Message], errors: bool = False) -> list[str]:
 
 
 def given_texts(messages: Iterable[Message]) -> Iterator[str]:
-    """Where else a right figure may have come from."""
+    """Where else a right figure may have come from. Of a table, only the rows that the model was shown."""
+    tables: list[Table] = []
     for message in messages:
         yield from (call.code for call in message.calls)
         if message.role == "user":
             yield message.text
+            yield from (named_rows(message.text, table, "") for table in tables[-MAX_NAMED:])
         for table in message.file.tables if message.file else ():
-            yield from (str(table.rows), *(cell for row in table.sample for cell in row))
+            tables.append(table)
+            yield from (
+                str(table.rows),
+                rows(table.sample if is_whole(table) else table.sample[:SAMPLE_ROWS]),
+            )
             yield from (text for column in table.columns for text in (column.name, *column.values))
 
 

@@ -7,8 +7,8 @@ from mayirun.messages import Output
 
 MAX_READ = 1000  # characters; in a longer output, a gap is not the result
 # Python spells one missing number `nan`. Gaps in a printed table or list are ordinary.
-_NAN = re.compile(r"(?<!, )\bnan\b(?!,)|^(?:NaT|<NA>)$|\A\d+ +NaN\nName: ", re.MULTILINE)
-_EMPTY = re.compile(r"^(?:\[\]|Empty DataFrame)$|\bSeries\(\[\]", re.MULTILINE)
+_NAN = re.compile(r"(?<![,'.\d] )\bnan\b(?![, ] ?[\w'])|^(?:NaT|<NA>)$|\A\d+ +NaN\nName: ", re.MULTILINE)
+_EMPTY = re.compile(r"\A\[\]$|^Empty DataFrame$|\bSeries\(\[\]", re.MULTILINE)
 
 
 def hint(outputs: Iterable[Output], nan_hint: str) -> str:

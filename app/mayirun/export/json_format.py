@@ -23,7 +23,6 @@ MAX_MARKS = 1_000_000
 FIRST_KINDS = {
     "undo": "plain",
     "imported": "plain",
-    "check": "plain",
     "unseen_image": "plain",
     "invented_output": "plain",
     "branch_restart": "branch",

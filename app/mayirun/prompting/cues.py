@@ -88,7 +88,7 @@ def _cued(text: str, style: Style, context: Context) -> str:
 
 def _computes(text: str) -> bool:
     """Two numbers, or a long one. An age, a year or "3 ideas" is small talk."""
-    return bool(re.search(r"\d\D+\d|\d{3}", _YEAR.sub("", text)))
+    return bool(re.search(r"\d\D+\d|\d{3}", _YEAR.sub("", text, count=1)))
 
 
 def _variables(context: Context) -> str:

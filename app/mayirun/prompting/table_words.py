@@ -8,7 +8,9 @@ from mayirun.prompting.wording import lines, say
 
 MAX_ROWS = 3  # A value that is in more rows names a group, which is for code to pick.
 MAX_COLUMNS = 20
-MIN_LETTERS = 3
+MIN_BYTES = 3
+# Chinese and Japanese have no spaces, so each character counts as a word. `\w` lacks the vowels of Indic scripts.
+_WORD = re.compile(r"[\u3040-\u9fff]|(?:[^\W_\u3040-\u9fff]|[\u0900-\u0dff])+(?:\.\d+)?")
 
 
 def named_rows(text: str, table: Table, variable: str) -> str:
@@ -47,12 +49,12 @@ def mentions(text: str, table: Table) -> bool:
 def _shared(asked: frozenset[str], name: str) -> frozenset[str]:
     """Nothing, unless they make up half of the name's letters."""
     words = _words(name)
-    is_enough = len("".join(words & asked)) >= max(MIN_LETTERS, len("".join(words)) / 2)
-    return words & asked if is_enough else frozenset()
+    shared, whole = (len("".join(some).encode(errors="ignore")) for some in (words & asked, words))
+    return words & asked if shared >= max(MIN_BYTES, whole / 2) else frozenset()
 
 
 def _words(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"[^\W_]+(?:\.\d+)?", text.casefold()))
+    return frozenset(_WORD.findall(text.casefold()))
 
 
 def _cells(table: Table, number: int) -> str:

@@ -28,6 +28,7 @@ class Attachments:
         self._tables: dict[str, dict[str, Any]] = {}  # file -> variable -> DataFrame
         self._options: dict[str, dict[str, Any]] = {}
         self._df: Any = None  # What was bound to `df` here, for as long as the code has not assigned it.
+        self.hint = ""  # For the latest run.
         after_import("pandas", self._patch_pandas)
 
     def variables(self) -> list[str]:
@@ -85,7 +86,10 @@ class Attachments:
                 with suppress(Unreadable, OSError):
                     known = spellings(f"{self._folder}/{file}", column.name, self._options[file])
                     if known and all(value in known for value in column.dropna()):
-                        example = next(iter(known.values()))
+                        value, example = next(iter(known.items()))
+                        # The model was shown ISO dates, and may have matched those against this text.
+                        if column.dtype.kind == "M" and not example.startswith(f"{value:%Y-%m-%d}"):
+                            self.hint = f"{column.name!r} holds dates. Use .dt.year or .dt.month, not .str."
                         self._note(f"`.str` took {column.name!r} as {file} spells it, such as {example!r}.")
                         return column.map(known).astype(object)
         return None

@@ -33,9 +33,8 @@ class Shell:
         self.plots = Plots(publisher, folder)
         self.notes: list[str] = []  # Of the latest run.
         self.hint = ""
-        self.nan_hint = (
-            ""  # For the server to give if the result is `nan`: only it sees all that was printed.
-        )
+        # For the server to give if the result is `nan`: only it sees all that was printed.
+        self.nan_hint = ""
         self._tree = ast.Module([], [])
         self.attachments = Attachments(self._namespace, folder, self.notes.append)
         display.install(self.display)
@@ -45,7 +44,7 @@ class Shell:
         """Returns the value of the last expression."""
         self._runs += 1
         self.notes.clear()
-        self.hint = self.nan_hint = ""
+        self.hint = self.nan_hint = self.attachments.hint = ""
         self._tree = ast.Module([], [])
         filename = f"{RUN_PREFIX}{self._runs}>"
         code = code.replace("\r\n", "\n")
@@ -86,7 +85,7 @@ class Shell:
     def update_hint(self, error: BaseException | None) -> None:
         with suppress(Exception, SystemExit):  # The code's own objects can raise anything.
             if error is None:
-                self.hint = hints.on_success(self._tree, self._namespace)
+                self.hint = hints.on_success(self._tree, self._namespace) or self.attachments.hint
                 self.nan_hint = hints.on_gaps(self._tree, self._namespace)
             else:
                 self.hint = hints.on_failure(error, self._tree, self._namespace, self.attachments.variables())

@@ -62,7 +62,8 @@ def read_tables(
 
 def spellings(path: str, name: object, options: dict[str, Any]) -> dict[Any, str]:
     """For the converted columns of this name, the text from which each value was read."""
-    checked, found = Options.checked(options, _checked_size(Path(path))), {}
+    checked = Options.checked(options, _checked_size(Path(path)))
+    found: dict[Any, str] = {}
     for grid in _grids(Path(path), checked):
         for column in data_columns(grid, checked):
             if column.name == name and column.cells is not None:
