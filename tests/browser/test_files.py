@@ -74,7 +74,7 @@ def test_a_message_waits_for_its_attachment(tab, model):
     tab.attach("costs.csv", MESSY)
     tab.box.press("Enter")
     tab.shows("Seen.")
-    assert "`costs`, with 2 rows" in model.told
+    assert "`costs`), with 2 rows" in model.told
 
 
 def test_a_file_past_the_limit_is_refused(start, open_tab):

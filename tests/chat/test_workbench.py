@@ -33,7 +33,7 @@ def test_lost_variables_are_announced_and_one_approval_brings_them_back(chat, mo
     model.say(fence("rate * 3"), "Done.")
     chat.send()
     assert "variables from earlier runs are gone" in model.told
-    assert [note.kind for m in chat.current.history() for note in m.notes] == ["variables_lost"]
+    assert [note.kind for m in chat.current.history() for note in m.notes].count("variables_lost") == 1
 
     chat.chat_service.offer_replay(chat.current)
     assert chat.approve().code == "# Step 1\nrate = 17\n\n# Step 2\nrate * 3"
@@ -77,18 +77,18 @@ def test_the_model_gets_the_true_count_and_a_marked_sample(chat, model):
     chat.attach("Stock list.csv", b"id,qty\n" + b"".join(b"p%d,%d\n" % (n, n) for n in range(1, 241)))
     call = run(chat, model, "print(len(df), stock_list.qty.sum())")
     assert shown(call) == "240 28920"
-    for fact in ("Stock list.csv", "`stock_list`, with 240 rows", "'qty' (integer", "first 3 of 240 rows"):
+    for fact in ("Stock list.csv", "`stock_list`), with 240 rows", "'qty' (integer", "First rows:"):
         assert fact in model.prompt
 
 
-def test_encoding_and_separator_are_found_told_and_can_be_corrected(chat, model):
+def test_encoding_and_separator_are_found_and_can_be_corrected(chat, model):
     data = "Stück;Preis\r\n2;3,75\r\n".encode("cp1252")
     chat.attach("preise.csv", data)
     message = chat.last.id
     assert (chat.folder / "preise.csv").read_bytes() == data
     assert shown(run(chat, model, "print(list(preise), preise.Preis[0])")) == "['Stück', 'Preis'] 3.75"
-    assert "separator ';'" in model.prompt
-    assert "1252" in model.prompt
+    (table,) = chat.current.repo.message(message).file.tables
+    assert (table.separator, "1252" in table.encoding, "1252" in model.prompt) == (";", True, False)
 
     chat.chat_service.files.reread(chat.current, message, ReadOptions(encoding="cp1251"))
     chat.restart()

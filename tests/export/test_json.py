@@ -201,7 +201,7 @@ def test_the_first_format_is_imported_shown_and_exported_over_http(server):
     with server.client() as client:
         path = client.post("/import", content=SAMPLE.read_bytes()).raise_for_status().text
         page = client.get(path).text
-        assert "It is 7.75." in page
+        assert ">7.75</a>." in page
         image = client.get(page.split('<img src="')[-1].partition('"')[0]).content
         assert image == base64.b64decode(sample["messages"][2]["calls"][0]["images"]["image-1.png"])
         assert client.get(f"{path}/files/costs.csv").content.startswith(b"item;price")

@@ -230,7 +230,7 @@ def _migrating(growing, trial, rng):
             pages = [owner.page(f"/c/{chat}") for chat in trial.old_chats]
     finally:
         server.stop()
-    assert "It is 3.75." in pages[0] and "Step 4099." in pages[1]
+    assert ">3.75</a>." in pages[0] and "Step 4099." in pages[1]
     assert contents(database) == (len(MIGRATIONS), digest)
     assert contents(backup) == trial.old_contents
     assert {path.name for path in data.glob("mayirun.db*")} == {database.name, backup.name}

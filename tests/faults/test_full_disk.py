@@ -205,7 +205,7 @@ def test_migrating(disk, model, serve, tmp_path):
         assert contents(database) == before
         left = {path.name: contents(path) for path in database.parent.glob("mayirun.db?*")}
         assert left == ({"mayirun.db.v1.backup": before} if leave > size else {})
-    assert "It is 3.75." in serve().page(f"/c/{OLD_CHAT}")
+    assert ">3.75</a>." in serve().page(f"/c/{OLD_CHAT}")
     assert contents(database) == (len(MIGRATIONS), before[1])
 
 

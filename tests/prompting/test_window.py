@@ -24,7 +24,7 @@ def test_old_exchanges_are_left_out_and_both_sides_are_told(either, model):
 
     first, last = model.requests[0]["messages"], model.requests[-1]["messages"]
     assert max(map(size, model.requests)) < 4096 * 0.75
-    assert (last[0], last[-1]["content"].splitlines()[0]) == (first[0], "What is the shed code?")
+    assert (last[0], last[-1]["content"].splitlines()[-1]) == (first[0], "My message: What is the shed code?")
     assert "5182" not in model.prompt
     assert "earlier messages were left out" in last[1]["content"]
     assert "DataFrame `costs`" in last[1]["content"]

@@ -89,5 +89,5 @@ def test_a_forged_description_is_refused(forged):
 def test_a_huge_description_is_cut_and_says_so():
     huge = TABLE | {"columns": TABLE["columns"] * 3000, "sample": [["x" * 9999]] * 999}
     (table,) = read_descriptions({"tables": [huge]})
-    assert (len(table.columns), len(table.sample), table.sample[0][0][-1]) == (2000, 50, "…")
+    assert (len(table.columns), len(table.sample), table.sample[0][0][-1]) == (2000, 200, "…")
     assert "2,000 of 3,000 columns" in table.notes[0]

@@ -61,7 +61,7 @@ def test_what_is_left_out_is_noted(read, name, note):
 def test_the_description_has_the_true_count_and_a_short_sample(read):
     table = read("qty,side,note\n" + "".join(f"{n},{'ab'[n % 2]},{'x' * 99}{n}\n" for n in range(1, 241)))
     assert (table.variable, table.rows, table.frame.qty.sum(), table.notes) == ("table", 240, 28920, [])
-    assert (len(table.sample), table.sample[0]) == (5, ["1", "b", "x" * 39 + "…"])
+    assert (len(table.sample), table.sample[0]) == (5, ["1", "b", "x" * 79 + "…"])
     assert [column["values"] for column in table.columns] == [[], ["b", "a"], []]
 
 
