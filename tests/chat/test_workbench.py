@@ -88,7 +88,7 @@ def test_encoding_and_separator_are_found_and_can_be_corrected(chat, model):
     assert (chat.folder / "preise.csv").read_bytes() == data
     assert shown(run(chat, model, "print(list(preise), preise.Preis[0])")) == "['Stück', 'Preis'] 3.75"
     (table,) = chat.current.repo.message(message).file.tables
-    assert (table.separator, "1252" in table.encoding, "1252" in model.prompt) == (";", True, False)
+    assert (table.separator, "1252" in table.encoding, "separator" in model.prompt) == (";", True, False)
 
     chat.chat_service.files.reread(chat.current, message, ReadOptions(encoding="cp1251"))
     chat.restart()
