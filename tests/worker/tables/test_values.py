@@ -132,3 +132,35 @@ def test_times_zones_and_truth(column):
     assert column("8:30", "1:15:20 pm").values == ["8:30", "1:15:20 pm"]
     assert column("TRUE", "false", "").values == [True, False, None]
     assert "spreadsheet date" in column("45730", name="order_date").doubted
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("1'200.–", "-5.–", "99.95"),
+        ("Fr. 1’200.--", "Fr. -5.-", "Fr. 99.95"),
+        ("1.200,-", "-5,-", "99,95"),
+        ("1.200,- €", "(5,— €)", "99,95 €"),
+    ],
+)
+def test_a_dash_for_the_cents_is_no_minus(column, cells):
+    table = column(*cells)
+    assert (table.values, table.doubts) == ([1200, -5, 99.95], [])
+
+
+def test_a_dash_before_the_cents_is_not_guessed(column):
+    assert "a minus or a zero" in column("5.–", "–.50").doubted
+    assert column("5.25", "-.50").values == [5.25, -0.5]
+
+
+@pytest.mark.parametrize("cells", [("5 kg", "12,5 kg"), ("1.2M", "3M", "7"), ("Rp 5.000", "Rp 12.500")])
+def test_amounts_that_stay_text_are_a_doubt(column, cells):
+    assert cells[0] in column(*cells).doubted
+    assert not column("Room 12", "Room 14").doubts and not column("A1", "A2").doubts
+
+
+def test_dates_that_may_start_with_a_short_year_are_not_guessed(column):
+    cells = ("25/03/14", "25/03/15", "25/04/02")
+    assert (column(*cells).type, "start with the year" in column(*cells).doubted) == ("text", True)
+    assert column(*cells, date_order="dmy").values[0] == pd.Timestamp("2014-03-25")
+    assert column("14/03/25", "15/03/25", "22/04/24").type == "date"

@@ -2,12 +2,15 @@ import datetime
 import io
 import sys
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
 
 from mayirun.worker.tables import Unreadable
+
+WORKBOOKS = Path(__file__).parents[2] / "cases/workbooks"
 
 
 def workbook(sheets, adjust=None):
@@ -95,21 +98,20 @@ def test_wrong_dimensions_do_not_cut_a_sheet_short(read):
 def test_workbooks_that_cannot_be_read_say_why(read, monkeypatch):
     good = workbook({"S": [["a"], [1]]})
     far = workbook({"S": [["a"]]}, lambda sheet: sheet.cell(5000, 16_000, "x"))
-    for module in ("xlrd", "python_calamine"):
-        monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
     old = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)
     locked = old + "EncryptedPackage".encode("utf-16-le")
     for data, cause in [
         (good[:900], "damaged"),
         (far, "cells"),
-        (old, "as .xlsx or CSV"),
+        (old, "package python-calamine"),
         (locked, "password"),
     ]:
         with pytest.raises(Unreadable, match=cause):
             read(data, "a.xlsx")
     assert read("a\tb\n1\t2\n", "export.xls").cells == {"a": [1], "b": [2]}
     monkeypatch.setitem(sys.modules, "openpyxl.reader.excel", None)
-    with pytest.raises(Unreadable, match="openpyxl"):
+    with pytest.raises(Unreadable, match="package python-calamine"):
         read(good, "a.xlsx")
 
 
@@ -166,3 +168,41 @@ def test_json_that_cannot_be_read_says_why(read, text, cause):
 def test_only_time_cells_are_times(read):
     table = read(workbook({"S": [["opens", "lap"], [datetime.time(8, 30), "3:45"]]}), "a.xlsx")
     assert table.cells == {"opens": [datetime.time(8, 30)], "lap": ["3:45"]}
+
+
+@pytest.mark.parametrize("name", ["plants.xls", "plants.ods", "odd-styles.xlsx", "parts-at-the-top.xlsx"])
+def test_every_kind_of_workbook_gives_the_same_table(read, name):
+    table = read((WORKBOOKS / name).read_bytes(), name)
+    assert table.cells == {"plant": ["fern", "ivy", "sage"], "pots": [14, 9, 21]}
+    assert (table.types, table.doubts) == (["text", "integer"], [])
+
+
+def test_both_readers_of_xlsx_agree(read, monkeypatch):
+    rows = [
+        [],
+        [None, "region", "day", "at", "opens", "cost", "paid"],
+        [
+            None,
+            "North",
+            datetime.date(2025, 3, 4),
+            datetime.datetime(2025, 3, 4, 5),
+            datetime.time(8),
+            1.5,
+            True,
+        ],
+        [None, None, datetime.date(2025, 3, 5), datetime.datetime(2025, 3, 5), datetime.time(9, 5), 2, False],
+    ]
+    data = workbook({"S": rows}, lambda sheet: sheet.merge_cells("B3:B4"))
+    first = read(data, "a.xlsx")
+    monkeypatch.setitem(sys.modules, "openpyxl.reader.excel", None)
+    pd.testing.assert_frame_equal(read(data, "a.xlsx").frame, first.frame)
+    assert first.cells["region"] == ["North", "North"]
+
+
+def test_a_line_break_in_a_cell_is_not_left_escaped(read):
+    assert read((WORKBOOKS / "parcels.xlsx").read_bytes()).cells["address"][0] == "4 Mill Lane\nOtley"
+
+
+def test_three_levels_of_merged_names_are_joined(read):
+    cells = read((WORKBOOKS / "clinics.xlsx").read_bytes()).cells
+    assert (list(cells)[:2], sum(cells["Plan Night beds"])) == (["Clinic", "Now Day staff"], 56)

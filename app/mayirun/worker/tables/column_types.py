@@ -32,6 +32,9 @@ _BOOLEANS = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True)
 _BOOLEANS.update(dict.fromkeys(("false", "falsch", "faux", "falso"), False))
 _PHONE_OR_IP_NAME = re.compile(r"phone|telefon|\b(?:tel|fax|mobile|ip)\b", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(?<![a-z])(?:date|day|when|datum|fecha)(?![a-z])", re.IGNORECASE)
+_AMOUNT = re.compile(
+    r"[-(]?(?:9+(?:[.,'’\s]999)*(?:[.,]9+)?\s?[^9]{1,6}|9+|[^9]{0,4}9{1,3}(?:[.,'’\s]999)*[.,]9{2,3}\)?)"
+)
 _ORDERS = {"dmy": "day first", "mdy": "month first"}
 _READ_AS_MISSING = "marks such as {value} were read as missing."
 _DAY = 86_400 * 10**6
@@ -87,6 +90,8 @@ class _Profile:
         sample = cells.take(slice(None, None, len(cells) // _SAMPLE + 1))
         kinds = Counter(cell_kind(sample.raw(row)) for row in range(len(sample)))
         mostly_text = kinds["text"] * 2 > len(sample) - kinds["blank"] - kinds["missing"]
+        if mostly_text:
+            self._doubt_amounts([sample.at(row) for row in range(len(sample))])
         if not mostly_text and not isinstance(cells, ParsedNumbers):
             shapes = list(cells.shapes())
             if any(shape_of(shape.text) != shape.text for shape in shapes):
@@ -110,6 +115,16 @@ class _Profile:
             for order in _ORDERS
             if each.needs_order and (row := each.row_proving(order)) is not None
         }
+
+    def _doubt_amounts(self, sample: list[str]) -> None:
+        """Summing such text would join it, and sorting would put 9 after 10."""
+        filled = [cell for cell in sample if cell_kind(cell) not in ("blank", "missing")]
+        amounts = [cell for cell in filled if _AMOUNT.fullmatch(shape_of(cell))]
+        units = {re.sub(r"[-()9.,'’\s]", "", shape_of(cell)) for cell in amounts}
+        if amounts and len(amounts) >= 0.8 * len(filled) and len(units) <= 2:
+            example = max(amounts, key=lambda cell: cell_kind(cell) == "text")
+            template = "left as text because of what stands beside the number in {value}."
+            self._report.doubts.about(self.name, template, value=quoted(example))
 
     def example(self, row: int) -> str:
         return quoted(self.cells.at(row))
@@ -191,6 +206,11 @@ class _Converter:
                 profile.note("codes such as {value} were kept as text.", row)
                 raise _KeepAsText
         self._check_units(profile)
+        if any(each.format.no_cents for each in profile.numbers):
+            for each in profile.numbers:
+                if each.format.negative and not each.body.startswith("9"):
+                    template = "left as text: the dash in {value} may be a minus or a zero. Fix the file."
+                    raise profile.reject(template, each.shape.first)
         mark = self._mark(profile)
         parts = [each.values(mark) for each in profile.numbers]
         whole = all(part.dtype.kind == "i" for part in parts)
@@ -269,6 +289,10 @@ class _Converter:
             template = "left as text: {value} and {other} disagree on the date order. Fix the file."
             raise profile.reject(
                 template, profile.orders["dmy"], other=profile.example(profile.orders["mdy"])
+            )
+        if not self._options.date_order and all(each.may_start_with_year() for each in needs_order):
+            raise profile.reject(
+                "left as text: {value} may start with the year. If not, set the date order.", rows[0]
             )
         gaps = {each.parts["gap"] for each in needs_order}
         # Nobody writes the month first with dots unless the column itself proves it.

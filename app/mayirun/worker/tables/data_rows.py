@@ -185,11 +185,11 @@ def _without_totals(names: list[str], body: _Rows, options: Options, report: Rep
     if dropped != candidates:
         trial = Report(in_workbook=report.in_workbook, separator=report.separator)
         columns = convert_columns(names, body.without(dropped).columns, options, trial)
-    last = len(body) - 1
-    if last not in labels and last not in dropped and _ends_with_its_sum(columns):
+    kept = np.delete(np.arange(len(body)), dropped)
+    if sums := [row for row in kept[_sums_of_rows_above(columns)].tolist() if row not in labels]:
         report.doubts.add(
-            f"Row {body.numbers[last]} ({body.quoted_row(last)}) is the sum of the rows above it but was kept. "
-            "Check before summing."
+            f"Row {body.numbers[sums[0]]} ({body.quoted_row(sums[0])}) is the sum of the rows above it but was "
+            "kept. Check before summing."
         )
     report.notes.extend(trial.notes)
     report.doubts.extend(trial.doubts)
@@ -197,17 +197,28 @@ def _without_totals(names: list[str], body: _Rows, options: Options, report: Rep
     return columns
 
 
-def _ends_with_its_sum(columns: list[TypedColumn]) -> bool:
-    """Whether the last row is a total under another name, such as "All regions" or "Amount due"."""
-    stated = adding_up = 0
+def _sums_of_rows_above(columns: list[TypedColumn]) -> Array:
+    """Which of the first rows and the last are totals under another name, such as "All regions" or "Net"."""
+    length = len(columns[0].values) if columns else 0
+    rows = np.unique(np.append(np.arange(min(length, _MAX_TOTAL_ROWS)), np.arange(length)[-1:]))
+    stated, adding_up = np.zeros((2, len(rows)), int)
     for column in columns:
-        if column.numeric and len(column.values) > 3:
-            values = pd.Series(column.values, copy=False)
-            if last := _finite(values.iloc[-1:])[0]:
-                stated += 1
-                if abs(values.iloc[:-1].sum() - last) <= abs(last) * 1e-9:
-                    adding_up += int(np.count_nonzero(_finite(values)) > 3)  # 1 + 2 = 3 is often chance.
-    return bool(adding_up) and adding_up * 3 >= stated
+        if column.numeric and length > 2:
+            every = _finite(column.values)
+            values = every[rows]
+            above, terms = values.cumsum() - values, (values != 0).cumsum() - 1
+            above[-1], terms[-1] = every[:-1].sum(), np.count_nonzero(every[:-1])
+            # 1 + 2 = 3 and 100 + 200 = 300 are often chance.
+            rising_evenly = (terms == 2) & (np.roll(values, 1) * 3 == values * 2)
+            unlikely = ((abs(values) >= 20) & (terms >= 2) & ~rising_evenly) | (
+                (rows == length - 1) & (terms > 2)
+            )
+            stated += values != 0
+            adding_up += (values != 0) & unlikely & (abs(above - values) <= abs(values) * 1e-9)
+    found: Array = rows[
+        np.where(rows == length - 1, adding_up * 3 >= np.maximum(stated, 1), adding_up * 2 > stated)
+    ]
+    return found
 
 
 def _ends_without_label(body: _Rows) -> bool:

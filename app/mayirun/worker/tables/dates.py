@@ -85,6 +85,13 @@ class DateCells:
         """A row that is a date only in this order."""
         return self.shape.row_where((self._one if order == "dmy" else self._two) > 12)
 
+    def may_start_with_year(self) -> bool:
+        """As in 25/03/14, 25/03/15 and 25/04/02, where what stands last varies most."""
+        last = self._field("year")
+        return (
+            self._one.min() > 12 and last.max() <= 31 and len(np.unique(last)) > len(np.unique(self._one)) + 1
+        )
+
     def row_depending_on_order(self) -> int | None:
         return self.shape.row_where(self._one != self._two)
 

@@ -10,12 +10,13 @@ from itertools import islice
 
 from .column_types import cell_kind
 from .csv_parser import CsvParser, Dialect
-from .header import HEAD_ROWS, Grid, check_width, find_header
+from .header import COMMENT, HEAD_ROWS, Grid, check_width, find_header
 from .report import Options, Report, Unreadable, quoted, row_list
 
 _HEAD_BYTES = 1 << 20
 _SEPARATORS = "\t;|,"  # Commas are also found inside values, so they lose ties.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+_NAMES = {separator: name for name, separator in _SEPARATOR_NAMES.items() if name.isalpha()}
 _DECLARATION = re.compile(rb'"?sep=([^\n"])"?[,;\t ]*\n', re.IGNORECASE)
 _WRAPPED = re.compile(rb'(?m)^"([^"\n]*(?:""[^"\n]*)*)"$')
 
@@ -42,16 +43,22 @@ class _FirstRows:
                 self.lines_before.append(reader.line_num)
         finally:
             csv.field_size_limit(limit)
-        self.filled = [row for row in self.rows if "".join(row).strip()]
+        filled = [row for row in self.rows if "".join(row).strip()]
+        self.filled = [row for row in filled if not COMMENT.match(row[0])] or filled
+        text = "".join(lines[: self.lines_before[-1]])
+        # As in prose.
+        self._spaced = text.count(f"{dialect.separator} ") / max(text.count(dialect.separator), 1)
         widths = Counter(len(row) for row in self.filled if len(row) > 1)
         self.width, agreeing = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
         self.agreement = agreeing / max(len(self.filled), 1)
 
     def score(self) -> float:
         cells = [cell for row in self.filled[:50] for cell in row[:50] if cell] or [""]
-        unsplit = sum(bool(re.search(r'[\t;|]|"$', cell)) for cell in cells) / len(cells)
+        unsplit = sum(bool(re.search(r'[\t|]|;(?! )|"$', cell)) for cell in cells) / len(cells)
         split = sum(len(row) > 1 for row in self.filled) / max(len(self.filled), 1)
-        return (self.agreement + split) * (1 - unsplit / 2) * (1 + min(self.width, 5) / 100)
+        regular = self.agreement + split + (self.agreement == 1) / 2
+        punctuation = self._spaced * (self.dialect.separator in ",;")
+        return regular * (1 - unsplit / 2) * (1 - punctuation / 4) * (1 + min(self.width, 5) / 100)
 
 
 def read_delimited(data: bytes, options: Options, report: Report, only_if_regular: bool) -> Grid | None:
@@ -66,7 +73,7 @@ def read_delimited(data: bytes, options: Options, report: Report, only_if_regula
     wanted = HEAD_ROWS + max(options.header_row, 0)
     data = _unwrapped(data, separator, report)
     lines = _first_lines(data)
-    dialect = _dialect(lines, separator)
+    dialect = _dialect(lines, separator, report)
     head = _FirstRows(lines, dialect, wanted)
     if only_if_regular and not separator and not _is_regular(head):
         return None
@@ -100,7 +107,7 @@ def _unwrapped(data: bytes, separator: str, report: Report) -> bytes:
     if inner == lines:
         return data
     texts = [line.decode() for line in inner]
-    head = _FirstRows(texts, _dialect(texts, separator))
+    head = _FirstRows(texts, _dialect(texts, separator, Report()))
     # A line break inside a cell means that these lines are not rows.
     if head.agreement < 1 or len(head.rows) < len(lines) or not _is_regular(head):
         return data
@@ -117,7 +124,7 @@ def _chosen_separator(given: str) -> str:
     return separator
 
 
-def _dialect(lines: list[str], separator: str) -> Dialect:
+def _dialect(lines: list[str], separator: str, report: Report) -> Dialect:
     text = "".join(lines[:HEAD_ROWS])
     single = '"' not in text and len(re.findall(r"(?m)(?:^|[,;\t|])'[^'\n]*'(?=$|[,;\t|])", text)) > 2
     escaped = re.search(r'[^\\\n]\\"[^,;\t|\n"]', text) and not re.search(r'[^,;\t|\n\\"]""[^,;\t|\n]', text)
@@ -125,13 +132,24 @@ def _dialect(lines: list[str], separator: str) -> Dialect:
     if separator:
         return Dialect(separator, quote, escape)
     heads = [_FirstRows(lines, Dialect(each, quote, escape)) for each in _SEPARATORS if each in text]
-    best = max(heads, key=_FirstRows.score, default=None)
-    if best and best.width > 1 and not _is_one_column(best):
-        return best.dialect
+    heads.sort(key=_FirstRows.score, reverse=True)
+    if heads and heads[0].width > 1 and not _is_one_column(heads[0]):
+        if heads[1:] and _fits_too(heads[1], heads[0]):
+            taken, other = (_NAMES[head.dialect.separator] for head in heads[:2])
+            report.doubts.add(
+                f"Rows were split at each {taken}, but a {other} also fits. If wrong, set the separator."
+            )
+        return heads[0].dialect
     spaced = _FirstRows(lines, Dialect(" ", quote, escape))
     if spaced.agreement == 1 and _is_regular(spaced):
         return spaced.dialect
     return Dialect("\x1f", quote, escape)  # A separator that text does not hold.
+
+
+def _fits_too(other: _FirstRows, best: _FirstRows) -> bool:
+    texts = [cell for row in best.filled[:50] for cell in row if other.dialect.separator in cell]
+    in_numbers = sum(cell_kind(cell) != "text" for cell in texts) * 2 > len(texts)
+    return other.width > 1 and other.agreement >= best.agreement - 0.01 and bool(texts) and not in_numbers
 
 
 def _is_one_column(head: _FirstRows) -> bool:

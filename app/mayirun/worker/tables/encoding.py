@@ -11,6 +11,8 @@ from typing import Any
 from .report import Options, Report, Unreadable, quoted
 
 _PADDING = "\0\x1a"  # Some programs end a file with it.
+_WIDE = re.compile(rb"\A(?:\xff\xfe|\xfe\xff)|(?:\w\0{1,3}){2}[^\0]\0|\0\r?\0?\n\0")
+_BINARY = re.compile(r"[\x01-\x08\x0e-\x1a]")
 
 
 def _as_cp1252(error: Any) -> tuple[str, int]:
@@ -35,9 +37,17 @@ def as_utf8(data: bytes, options: Options, report: Report) -> bytes:
         ) from None
     except (LookupError, ValueError):
         raise Unreadable(f"The encoding {quoted(name)} is not known. Try utf-8 or cp1252.") from None
-    if (at := text.find("\0")) >= 0:
-        line = text.count("\n", 0, at) + 1
-        raise Unreadable(f"Line {line:,} holds binary data. Save the file again as CSV, or set the encoding.")
+    if "\0" in text:
+        if binary := _BINARY.search(text):
+            line = text.count("\n", 0, binary.start()) + 1
+            raise Unreadable(
+                f"Line {line:,} holds binary data. Save the file again as CSV, or set the encoding."
+            )
+        data = data.replace(b"\0", b"")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        report.doubts.add(
+            f"Left out NUL characters, first in line {line:,}. Check that no data was lost there."
+        )
     if not options.encoding and not name.startswith("utf"):
         word = re.search(r"(?<!\w)[A-Za-z]*[^\0-\x7f]\w*", text[:100_000])
         example = f" gives {quoted(word[0])}" if word else ""
@@ -46,7 +56,8 @@ def as_utf8(data: bytes, options: Options, report: Report) -> bytes:
 
 
 def _guess(data: bytes, stored: str) -> str:
-    if b"\0" not in data.rstrip(_PADDING.encode()):  # Or it may be UTF-16, which cannot be cut into lines.
+    if b"\0" not in data or not _WIDE.search(data):  # UTF-16 and UTF-32 cannot be cut into lines.
+        data = data.replace(b"\0", b"")
         with suppress(UnicodeDecodeError):  # A person's own Python reads UTF-8 without chardet.
             data.decode()
             return "utf-8"

@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, starmap, takewhile
 
-from .cells import Array, Cells, cell_text
+from .cells import Array, Cells, cell_text, shape_of
 from .column_types import cell_kind
 from .report import Report, Unreadable, listed, quoted, row_list
 
 HEAD_ROWS = 200
 MAX_COLUMNS = 20_000
 _MAX_TITLE_ROWS = 40
+_MAX_HEADER_ROWS = 5
 _VALUES = {"number", "date", "time", "boolean"}
-_COMMENT = re.compile(r"(?:#+ |##|//)\s*\S")
+COMMENT = re.compile(r"(?:#+ |##|//)\s*\S")
 _RULE = re.compile(r":?[-=+]{3,}:?")
 
 
@@ -47,7 +48,7 @@ def grid_from_rows(rows: list[list[str]], header_row: int, report: Report) -> Gr
 
 class _Row:
     def __init__(self, index: int, cells: Sequence[str]) -> None:
-        self.index = index
+        self.index, self.length = index, len(cells)
         self.cells = {at: cell_text(cell) for at, cell in enumerate(cells) if cell.strip()}
         self.kinds = {at: cell_kind(cells[at]) for at in self.cells}
         self.values = [self.cells[at] for at, kind in self.kinds.items() if kind in _VALUES]
@@ -86,26 +87,61 @@ def find_header(head: Sequence[Sequence[str]], chosen: int, report: Report) -> t
         return list(map(cell_text, head[chosen - 1])), chosen
     at = _first_of_table(rows)
     first, titles, below = rows[at], rows[:at], rows[at + 1 :]
-    if below and not first.only_names and not first.is_header_of(below) and _like_data(first, below):
+    if below and not first.is_header_of(below) and _like_data(first, below):
         _note_titles(titles, report)
         report.doubts.add(
             f"{first} was read as data, not as a header, so the columns are numbered. If wrong, set the header row."
         )
         return [], first.index
-    header = list(map(cell_text, head[first.index]))
-    if titles and _is_group_row(titles[-1], first):
-        header = _joined(titles.pop(), header)
-        report.notes.add(f"Rows {first.index} and {first.index + 1} were joined into one header.")
+    levels, width = [first], first.length
+    while titles and len(levels) < _MAX_HEADER_ROWS and _is_group_row(titles[-1], levels, width):
+        levels.insert(0, titles.pop())
     _note_titles(titles, report)
-    if not first.is_header_of(below) and _recurs_below(first, below):
+    if not first.is_header_of(below) and _may_be_data(first, below):
         report.doubts.add(f"{first} was taken as the header but may be data. If wrong, set the header row.")
     if below and all(map(_RULE.fullmatch, below[0].cells.values())):
         first, below = below[0], below[1:]
-    if below and _holds_units(below[0], below[1:]):
-        first = below[0]
-        units = [f"{header[at]}: {unit}" for at, unit in first.cells.items() if at < len(header)]
-        report.notes.add(f"Left out row {first.index + 1} as units ({listed(units)}).")
+    for row in _more_header_rows(below):
+        first, header = row, _joined(levels, width)
+        if row.index == levels[-1].index + 1 and _repeat(header, row):
+            levels.append(row)
+            width = max(width, row.length)
+            continue
+        named = listed([f"{header[at]}: {cell}" for at, cell in row.cells.items() if at < width])
+        if _holds_units(row, [each for each in below if each.values]):
+            report.notes.add(f"Left out row {row.index + 1} as units ({named}).")
+        else:
+            report.doubts.add(
+                f"Left out row {row.index + 1} as more of the header ({named}). If it is data, set the header row."
+            )
+    if len(levels) > 1:
+        report.notes.add(f"Joined {row_list([row.index + 1 for row in levels])} into one header.")
+    header = _joined(levels, width)
+    if _lacks_first_name(header, [row for row in below if row.index > first.index]):
+        header.insert(0, "")
+        report.doubts.add("The header is one name short. The first column was taken for unnamed row labels.")
     return header, first.index + 1
+
+
+def _lacks_first_name(header: list[str], data: list[_Row]) -> bool:
+    """As R writes a table."""
+    longer = all(row.length == len(header) + 1 for row in data)
+    filled = sum(len(header) in row.cells for row in data) * 2 > len(data)
+    return longer and filled and len({row.cells.get(0) for row in data}) == len(data)
+
+
+def _more_header_rows(below: list[_Row]) -> list[_Row]:
+    """The rows of units or further names that stand between the header and the first values."""
+    start = next((at for at, row in enumerate(below[: _MAX_HEADER_ROWS + 1]) if row.values), 0)
+    rows, data = below[:start], below[start:]
+    return list(takewhile(lambda row: _holds_units(row, data) or _holds_names(row, data), rows))
+
+
+def _holds_names(row: _Row, data: list[_Row]) -> bool:
+    """Whether a row has words over most columns of values, and not a remark such as "absent" in each."""
+    columns = [at for at in data[0].cells if all(each.kinds.get(at) != "text" for each in data)]
+    words = [row.cells[at] for at in columns if row.kinds.get(at) == "text"]
+    return len(set(words)) > 1 and len(words) * 2 >= len(columns)
 
 
 def _holds_units(row: _Row, below: list[_Row]) -> bool:
@@ -122,16 +158,44 @@ def _holds_units(row: _Row, below: list[_Row]) -> bool:
 
 
 def _like_data(first: _Row, below: list[_Row]) -> bool:
-    return any(
+    """Whether it has a value over others of its kind, or text with the signs of that below, as a link has."""
+    if not first.only_names and any(
         kind in _VALUES and row.kinds.get(at) == kind
         for at, kind in first.kinds.items()
         for row in below[:20]
-    )
+    ):
+        return True
+    texts = [at for at, kind in first.kinds.items() if kind == "text"]
+    shared = {at: _shared_signs(below, at) for at in texts}
+    fits = all(signs <= _signs(first.cells[at]) for at, signs in shared.items())
+    return len(below) > 1 and fits and any(len(signs) > 1 for signs in shared.values())
 
 
-def _recurs_below(first: _Row, below: list[_Row]) -> bool:
+def _signs(cell: str) -> set[str]:
+    return set(re.findall(r"[^\w\s()]|9", shape_of(cell)))
+
+
+def _shared_signs(rows: list[_Row], at: int) -> set[str]:
+    return set.intersection(*[_signs(row.cells[at]) for row in rows[:20] if at in row.cells] or [set()])
+
+
+def _may_be_data(first: _Row, below: list[_Row]) -> bool:
+    """Whether one of its cells recurs in its column, or none stands out from the text below it."""
     others = [row for row in below if row.cells != first.cells]
-    return any(row.cells.get(at) == cell for row in others for at, cell in first.cells.items())
+    columns = {at: [row.cells[at] for row in others if at in row.cells] for at in first.cells}
+    if any(cell in columns[at] for at, cell in first.cells.items()):
+        return True
+
+    def stands_out(at: int, cell: str) -> bool:
+        column = columns[at]
+        return bool(column) and (
+            len(set(column)) * 2 <= len(column)
+            or not _shared_signs(others, at) <= _signs(cell)
+            or (cell.islower(), cell.isupper()) not in {(text.islower(), text.isupper()) for text in column}
+        )
+
+    only_text = not any(row.values for row in below)
+    return only_text and bool(others) and not any(starmap(stands_out, first.cells.items()))
 
 
 def _first_of_table(rows: list[_Row]) -> int:
@@ -167,27 +231,38 @@ def _first_of_table(rows: list[_Row]) -> int:
 
 def _is_title(row: _Row, below: list[_Row], full: int) -> bool:
     first_column, text = next(iter(row.cells.items()))
-    if _COMMENT.match(text):
-        rest = [each for each in below if not _COMMENT.match(next(iter(each.cells.values())))]
+    if COMMENT.match(text):
+        rest = [each for each in below if not COMMENT.match(next(iter(each.cells.values())))]
         if len(row.cells) != full or (rest and rest[0].only_names and rest[0].is_header_of(rest[1:])):
             return True
+    if len(row.cells) > below[0].length == below[-1].length > 1 and len(below) > 1:
+        return below[0].only_names and below[0].is_header_of(below[1:])  # A sentence with separators in it.
     if len(row.cells) > 1 or full == 1:
         return len(row.cells) == 1 and below[0].only_names and below[0].is_header_of(below[1:])
     # A lone name over the second of two columns is the header of a table whose first holds its labels.
     return not (full == 2 and first_column == max(below[0].cells) and below[0].values)
 
 
-def _is_group_row(upper: _Row, lower: _Row) -> bool:
-    """Whether `upper` names groups of the columns that `lower` names, as merged cells do."""
-    repeats = len(set(lower.cells.values())) < len(lower.cells)
-    return upper.index + 1 == lower.index and len(upper.cells) > 1 and repeats
+def _is_group_row(upper: _Row, levels: list[_Row], width: int) -> bool:
+    """Whether `upper` names groups of the columns that `levels` name, as merged cells do."""
+    names = list(filter(None, _joined(levels, width)))
+    return upper.index + 1 == levels[0].index and len(upper.cells) > 1 and len(set(names)) < len(names)
 
 
-def _joined(upper: _Row, header: list[str]) -> list[str]:
-    group, names = "", []
-    for at, name in enumerate(header):
-        group = upper.cells.get(at, group)
-        names.append(f"{group} {name}".strip() if name or at in upper.cells else "")
+def _repeat(header: list[str], row: _Row) -> bool:
+    """Whether the header does not tell apart the columns in which the row has a cell."""
+    names = [header[at] if at < len(header) else "" for at in row.cells]
+    return len(set(names)) < len(names) or "" in names[1:]
+
+
+def _joined(levels: list[_Row], width: int) -> list[str]:
+    """A group's name reaches to the right, as far as the next name on its level or a higher one."""
+    groups, names = [""] * len(levels), []
+    for at in range(width):
+        own = [row.cells.get(at, "") for row in levels]
+        highest = next((level for level, name in enumerate(own) if name), len(own))
+        groups[highest:] = own[highest:]
+        names.append(" ".join(dict.fromkeys(filter(None, groups))) if any(own) else "")
     return names
 
 

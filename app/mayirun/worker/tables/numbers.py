@@ -13,15 +13,18 @@ from .cells import NUMBER_TAG, Array, Cells, Shape
 MAX_INTEGER_DIGITS = 15  # Longer ones are codes: a spreadsheet or a float could not hold them.
 
 CURRENCY = (
-    r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥￥₹₽₩₺₪₴₫₱₦฿円元]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN|CZK"
-    r"|HUF|BRL|MXN|RUB|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?|руб\.?"
+    r"(?:US|AU|CA|NZ|HK|NT|MX|[ACRS])?\$|[£¥￥฿円元\u20a0-\u20c0]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|SEK|NOK|DKK"
+    r"|PLN|CZK|HUF|RON|BRL|MXN|RUB|UAH|TRY|ZAR|ILS|KRW|SGD|HKD|kr\.?|zł|Kč|Ft|lei|S?Fr\.|Rs\.?|Rp|руб\.?"
 )
 _MINUS = "-−–‐‑"
+_NO_CENTS = rf"[{_MINUS}—=]{{1,2}}"  # After the decimal mark, as in 5.- and 5,-, a dash is no minus.
+_GAP = r"[\s\u200e\u200f]*"  # With the marks that set the direction of writing.
 _NUMBER = re.compile(
-    rf"\s*(?:(?P<open>\()\s*)?(?:(?P<sign>[{_MINUS}+])\s*)?"
-    rf"(?:(?P<before>{CURRENCY})\s*(?P<inner>[{_MINUS}(])?)?"
-    r"(?P<digits>[.,]?9(?:[9.,'’\s]*9)?\.?)(?P<power>[eE][-+]?9{1,3})?"
-    rf"(?:\s*(?P<early>\)))?(?:\s*(?P<after>%|{CURRENCY}))?(?:\s*(?P<close>[{_MINUS})]))?\s*"
+    rf"{_GAP}(?:(?P<open>\(){_GAP})?(?:(?P<sign>[{_MINUS}+]){_GAP})?"
+    rf"(?:(?P<before>%|{CURRENCY}){_GAP}(?P<inner>[{_MINUS}(])?)?"
+    rf"(?P<digits>[.,]?9(?:[9.,'’\s]*9)?(?:,(?={_NO_CENTS})|\.)?)"
+    rf"(?:(?<=[.,])(?P<no_cents>{_NO_CENTS})|(?P<power>[eE][-+]?9{{1,3}}))?"
+    rf"(?:{_GAP}(?P<early>\)))?(?:{_GAP}(?P<after>%|{CURRENCY}))?(?:{_GAP}(?P<close>[{_MINUS})]))?{_GAP}"
 )
 _INFINITE = re.compile(r"\s*\ue000?([-+]?)(?:inf|Inf|Infinity)\s*")
 
@@ -41,6 +44,7 @@ class NumberFormat(NamedTuple):
     negative: bool
     unit: str
     tagged: bool
+    no_cents: bool = False
 
 
 @lru_cache(maxsize=4096)
@@ -54,9 +58,8 @@ def number_format(shape: str) -> NumberFormat | None:
         return None
     marks = "".join(mark for mark in ("." if tagged else ".,") if _DIGITS[mark].fullmatch(match["digits"]))
     unit = match["before"] or match["after"] or ""
-    found = NumberFormat(
-        match.span("digits"), match.span("power"), marks, signs not in ("", "+"), unit, tagged
-    )
+    negative, no_cents = signs not in ("", "+"), bool(match["no_cents"])
+    found = NumberFormat(match.span("digits"), match.span("power"), marks, negative, unit, tagged, no_cents)
     return found if marks else None
 
 

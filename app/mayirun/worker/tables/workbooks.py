@@ -1,4 +1,8 @@
-"""Spreadsheets: every sheet as rows of cells, with the values that were last calculated."""
+"""Spreadsheets: every sheet as rows of cells, with the values that were last calculated.
+
+Only openpyxl shows an .xlsx cell's format and formula, but it refuses a file over a flaw in its styles.
+calamine reads those, and the other kinds of workbook.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +13,18 @@ import warnings
 import zipfile
 from typing import Any
 
-import pandas as pd
-
 from .cells import NUMBER_TAG, to_cell
 from .report import Report, Unreadable, counted, shortened
 
 MAX_CELLS = 10_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000
 _MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]+):\1([0-9]+)"')
+_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+_LOCKED = "The workbook has a password. Save a copy without one."
+_HIDDEN = "This sheet is hidden in the workbook."
 
 Sheet = tuple[list[list[str]], Report]
+Merge = tuple[int, int, int]  # A column, and its first and last row.
 
 
 def is_workbook(data: bytes) -> bool:
@@ -41,29 +47,52 @@ def read_workbook(data: bytes) -> list[Sheet]:
 def _read(data: bytes) -> list[Sheet]:
     if not data.startswith(b"PK"):
         if "EncryptedPackage".encode("utf-16-le") in data:
-            raise Unreadable("The workbook has a password. Save a copy without one.")
-        return _read_with_pandas(data, ".xls")
+            raise Unreadable(_LOCKED)
+        return _read_with_calamine(data)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise Unreadable("The workbook unpacks to over 1 GB. Save the sheet that you need as CSV.")
         names = archive.namelist()
-        if "content.xml" in names or "xl/workbook.bin" in names:
-            return _read_with_pandas(data, ".ods" if "content.xml" in names else ".xlsb")
-        if not any(name.startswith("xl/") for name in names):
+        if "content.xml" in names:
+            return _read_with_calamine(data)
+        if not any(name.endswith(("workbook.xml", "workbook.bin")) for name in names):
             raise Unreadable("The file is a zip archive, not a table. Unpack it and attach the table itself.")
-        return _read_xlsx(data, archive)
+        try:
+            return _read_xlsx(data, archive)
+        except (Unreadable, MemoryError):
+            raise
+        except Exception:
+            return _read_with_calamine(data)
 
 
-def _read_with_pandas(data: bytes, suffix: str) -> list[Sheet]:
+def _read_with_calamine(data: bytes) -> list[Sheet]:
     try:
-        frames = pd.read_excel(io.BytesIO(data), sheet_name=None, header=None, dtype=object, na_filter=False)
+        from python_calamine import PasswordError, SheetTypeEnum, SheetVisibleEnum, load_workbook
     except ImportError:
-        raise Unreadable(f"{suffix} workbooks cannot be read here. Save it as .xlsx or CSV.") from None
-    _check_size(sum(frame.size for frame in frames.values()))
-    return [
-        ([list(map(to_cell, row)) for row in frame.to_numpy().tolist()], Report(str(name), in_workbook=True))
-        for name, frame in frames.items()
-    ]
+        raise Unreadable(
+            "This workbook needs the package python-calamine. Install it, or save the sheet as CSV."
+        ) from None
+    try:
+        book = load_workbook(io.BytesIO(data))
+    except PasswordError:
+        raise Unreadable(_LOCKED) from None
+    sheets, size = [], 0
+    for about in book.sheets_metadata:
+        if about.typ != SheetTypeEnum.WorkSheet:
+            continue
+        sheet, report = book.get_sheet_by_name(about.name), Report(about.name, in_workbook=True)
+        _check_size(size := size + sheet.total_height * sheet.total_width)
+        # Its whole numbers are floats.
+        rows = [
+            [_as_cell(value).removesuffix(".0" if isinstance(value, float) else "") for value in row]
+            for row in sheet.to_python(skip_empty_area=False)
+        ]
+        ranges = sheet.merged_cell_ranges or ()
+        _fill_merged(rows, [(at, top, end) for (top, at), (end, last) in ranges if at == last], report)
+        if about.visible != SheetVisibleEnum.Visible:
+            report.notes.add(_HIDDEN)
+        sheets.append((rows, report))
+    return sheets
 
 
 def _check_size(cells: int) -> None:
@@ -72,12 +101,8 @@ def _check_size(cells: int) -> None:
 
 
 def _read_xlsx(data: bytes, archive: zipfile.ZipFile) -> list[Sheet]:
-    try:
-        from openpyxl.reader.excel import ExcelReader, load_workbook
-    except ImportError:
-        raise Unreadable(
-            "Excel files need the openpyxl package. Install it, or save the sheet as CSV."
-        ) from None
+    from openpyxl.reader.excel import ExcelReader, load_workbook
+
     # Read-only mode takes a fifth of the memory, but leaves merged cells to be found in each sheet's XML.
     reader = ExcelReader(io.BytesIO(data), read_only=True)
     reader.read()
@@ -91,9 +116,9 @@ def _read_xlsx(data: bytes, archive: zipfile.ZipFile) -> list[Sheet]:
         if formulas:
             calculated = calculated or load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             _fill_formulas(rows, formulas, calculated[sheet.title], report)
-        _fill_merged(rows, archive, paths[sheet.title], report)
+        _fill_merged(rows, _merged_down(archive, paths[sheet.title]), report)
         if sheet.sheet_state != "visible":
-            report.notes.add("This sheet is hidden in the workbook.")
+            report.notes.add(_HIDDEN)
         sheets.append((rows, report))
     return sheets
 
@@ -119,6 +144,14 @@ def _cell(cell: Any) -> str:
     value = cell.value
     if type(value) is int and re.fullmatch(r"00+", cell.number_format or ""):
         return f"{value:0{len(cell.number_format)}}"  # A code, shown with its leading zeros.
+    if isinstance(value, str):
+        value = _ESCAPED_CONTROL.sub(lambda code: chr(int(code[1], 16)), value)
+    return _as_cell(value)
+
+
+def _as_cell(value: object) -> str:
+    if isinstance(value, str):
+        return value.replace("\r\n", "\n")
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, datetime.timedelta):
@@ -143,20 +176,27 @@ def _fill_formulas(rows: list[list[str]], formulas: set[tuple[int, int]], sheet:
         )
 
 
-def _fill_merged(rows: list[list[str]], archive: zipfile.ZipFile, path: str, report: Report) -> None:
-    """A label merged down several rows belongs to each. A number does not: it would be counted twice."""
+def _merged_down(archive: zipfile.ZipFile, path: str) -> list[Merge]:
     from openpyxl.utils import column_index_from_string
 
-    merges, tail = set(), b""
+    found, tail = set(), b""
     with archive.open(path) as source:
         while chunk := source.read(1 << 20):
-            merges.update(_MERGED_DOWN.findall(tail + chunk))
+            found.update(_MERGED_DOWN.findall(tail + chunk))
             tail = chunk[-64:]
-    for letters, top, bottom in merges:
-        at, covered = column_index_from_string(letters.decode()) - 1, rows[int(top) - 1 : int(bottom)]
+    return [
+        (column_index_from_string(letters.decode()) - 1, int(top) - 1, int(end) - 1)
+        for letters, top, end in found
+    ]
+
+
+def _fill_merged(rows: list[list[str]], merges: list[Merge], report: Report) -> None:
+    """A label merged down several rows belongs to each. A number does not: it would be counted twice."""
+    for at, top, end in merges:
+        covered = rows[top : end + 1]
         label = covered[0][at] if covered and at < len(covered[0]) else ""
         if label and not label.startswith(NUMBER_TAG):
-            for row in filter(None, covered[1:]):
+            for row in filter(any, covered[1:]):
                 row.extend([""] * (at + 1 - len(row)))
                 row[at] = label
                 report.notes.add("Labels in merged cells were repeated on each of their rows.")
