@@ -149,6 +149,13 @@ def test_variable_names(name, variable):
     assert variable_for(name, {"taken"}) == variable
 
 
+def test_an_attachment_takes_no_name_that_a_run_has_used(chat, run):
+    run("total = 41")
+    assert chat.attach("total.csv", b"n\n1\n").variable == "total_2"
+    assert run("print(total + total_2.n[0])").result.outputs[0].text == "42\n"
+    assert variable_for("costs.xlsx", {"costs_north"}) == "costs_2"
+
+
 def test_uploads_past_a_limit_or_cut_short_leave_nothing(open_chat):
     chat = open_chat(upload_limit=2, disk_limit=1)
     with pytest.raises(TooLarge, match="upload_limit"):

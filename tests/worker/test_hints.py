@@ -122,7 +122,7 @@ def test_a_messy_file_that_is_read_again_comes_as_it_was_attached(fresh):
     assert text(outcome) == "1203.75" and "read as when it was attached" in notes(outcome)
 
     own = fresh.run("pd.read_csv('sales.csv', skiprows=0, encoding='cp1252', sep='|').shape", tables=SALES)
-    assert (text(own), own.notes) == ("(3, 1)", ())
+    assert text(own) == "(3, 1)" and "own reading" in notes(own)
     changed = fresh.run(
         "open('sales.csv', 'w').write('a;b\\n1;2')\nlist(pd.read_csv('sales.csv'))", tables=SALES
     )

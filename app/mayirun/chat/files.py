@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from os import SEEK_END
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
@@ -18,6 +19,7 @@ from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import RunEnvironment, TableSource
 from mayirun.messages import ChatInfo, File, Note, ReadOptions
+from mayirun.prompting.code_checks import assigned_names
 from mayirun.settings import MB, Settings
 from mayirun.store.data_dir import DataDir
 from mayirun.workspace import safe_paths
@@ -25,19 +27,8 @@ from mayirun.workspace.folder import Entry, Folder, remove_tree
 from mayirun.workspace.snapshots import Snapshots
 
 MAX_ATTACHMENTS = 200  # in one chat
-TABLE_SUFFIXES = {
-    ".csv",
-    ".tsv",
-    ".tab",
-    ".txt",
-    ".xlsx",
-    ".xlsm",
-    ".xls",
-    ".ods",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-}
+_ONE_TABLE = {".csv", ".tsv", ".tab", ".txt"}
+TABLE_SUFFIXES = {*_ONE_TABLE, ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".ndjson"}
 _TAKEN_NAMES = {*dir(builtins), *keyword.kwlist, "df", "pd", "np", "plt", "sql", "math", "os", "re", "json"}
 
 
@@ -52,7 +43,10 @@ def variable_for(name: str, taken: Collection[str]) -> str:
         stem = f"table_{stem}"
     elif stem in _TAKEN_NAMES:
         stem += "_table"
-    return next(v for n in range(1, len(taken) + 2) if (v := stem if n == 1 else f"{stem}_{n}") not in taken)
+    # A file of several tables gives names such as `costs_north`.
+    starts = {other[:at] for other in taken for at, c in enumerate(other) if c == "_"}
+    unusable = {*taken, *(() if path.suffix.lower() in _ONE_TABLE else starts)}
+    return next(v for n in count(1) if (v := stem if n == 1 else f"{stem}_{n}") not in unusable)
 
 
 class ChatFiles:
@@ -177,10 +171,11 @@ class ChatFiles:
             self._read(chat, message, replace(file, options=options, tables=tables))
             with chat.change():
                 if chat.repo.info().head != message:
-                    chat.repo.append(
-                        "app",
-                        Note(f"{file.name} was read again with other settings, which replaced its table."),
+                    text = (
+                        f"{file.name} was read again with other settings, which replaced its table. "
+                        "Whatever earlier runs made from it still holds the old reading."
                     )
+                    chat.repo.append("app", Note(text))
 
     def finish_reading(self, chat: OpenChat) -> None:
         """Read the tables that a crash or a full disk left unread."""
@@ -224,6 +219,8 @@ def _announce(chat: OpenChat, entry: Entry) -> tuple[int, File]:
     with chat.change():
         others = [file for file in chat.repo.files().values() if file.name != entry.path]
         taken = {table.variable for file in others for table in file.tables} | {f.variable for f in others}
+        for call in chat.repo.calls_that_ran():
+            taken |= assigned_names(call.code) if call.language == "python" else set()
         file = File(entry.path, entry.size, variable_for(entry.path, taken))
         message = chat.repo.append("app")
         chat.repo.save_file(message, file)

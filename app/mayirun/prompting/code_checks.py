@@ -29,6 +29,20 @@ def find(code: str, tables: Sequence[Table]) -> str:
     return say("fault", "invented", variable=invented.variable, rows=invented.rows) if invented else ""
 
 
+def assigned_names(code: str) -> set[str]:
+    """The variables, functions and modules that running it may leave behind."""
+    warnings.filterwarnings("ignore", module=_FILENAME)
+    try:
+        nodes = list(ast.walk(magics.parse(code, _FILENAME)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return set()
+    return {
+        *(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)),
+        *(node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)),
+        *(node.asname or node.name for node in nodes if isinstance(node, ast.alias)),
+    }
+
+
 def _invents(tree: ast.Module, table: Table) -> bool:
     """Whether it types in lists under the table's column names, and never uses the table."""
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]

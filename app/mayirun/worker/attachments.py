@@ -1,32 +1,30 @@
 """Binds the tables of attached files to variables, and `df` to the only one.
 
-Models read the file again however they are told not to. Where pandas alone would misread it, such a call gets
-the table as it was described to the model, with a note. Likewise `.str`, which pandas would allow on a column of
-dates or prices that it left as text, gets that text.
+pandas would allow `.str` on a column of dates or prices that it left as text, so here that gets the text.
 """
 
 from __future__ import annotations
 
-import functools
-import os
-import sys
+import ast
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from .display import is_a
+from .file_reads import AttachedFile, FileReads, version_of
 from .import_hooks import after_import
-from .tracebacks import RUN_PREFIX
-
-# Any other argument, such as `skiprows` or `dtype`, shows that the code wants a reading of its own.
-_AS_DESCRIBED = {"sep": "separator", "delimiter": "separator", "encoding": "encoding", "decimal": "decimal"}
+from .tracebacks import is_called_by_the_code
 
 
 class Attachments:
     def __init__(self, namespace: dict[str, Any], folder: str, note: Callable[[str], None]) -> None:
         self._namespace, self._folder, self._note = namespace, folder, note
-        self._messy: dict[str, tuple[dict[str, Any], dict[str, Any], tuple[int, int]]] = {}
+        self._files: dict[str, AttachedFile] = {}
         self._tables: dict[str, dict[str, Any]] = {}  # file -> variable -> DataFrame
-        self._options: dict[str, dict[str, Any]] = {}
+        self._reads = FileReads(self._files, note)
+        # Tables that code made before a file was read again: variable -> its value then, and the file.
+        self._outdated: dict[str, tuple[weakref.ref[Any], str]] = {}
         self._df: Any = None  # What was bound to `df` here, for as long as the code has not assigned it.
         self.hint = ""  # For the latest run.
         after_import("pandas", self._patch_pandas)
@@ -35,7 +33,8 @@ class Attachments:
         return [name for tables in self._tables.values() for name in tables if name in self._namespace]
 
     def load(self, file: str, variable: str, options: dict[str, Any]) -> dict[str, Any]:
-        self._messy.pop(file, None)
+        if self._files.pop(file, None):
+            self._mark_outdated(file)
         # A reading that is being corrected must not stay in use if the new one fails.
         for name, frame in self._tables.pop(file, {}).items():
             if self._namespace.get(name) is frame:
@@ -45,15 +44,14 @@ class Attachments:
         except ImportError as error:
             return {"ok": False, "error": f"Reading tables needs a library that this Python lacks ({error})."}
         try:
-            tables = read_tables(f"{self._folder}/{file}", variable, options)
+            tables = read_tables(path := f"{self._folder}/{file}", variable, options)
         except Unreadable as error:
             return {"ok": False, "error": str(error)}
+        descriptions = [description for _, description in tables]
         self._tables[file] = {description["variable"]: frame for frame, description in tables}
         self._namespace.update(self._tables[file])
-        self._options[file] = options
-        if len(tables) == 1 and _is_messy(tables[0][1]):
-            self._messy[file] = tables[0][1], options, self._size_and_mtime(file)
-        return {"ok": True, "tables": [description for _, description in tables]}
+        self._files[file] = AttachedFile(path, variable, options, descriptions, version_of(path))
+        return {"ok": True, "tables": descriptions}
 
     def bind_df(self, files: list[str]) -> None:
         tables = [item for file in dict.fromkeys(files) for item in self._tables.get(file, {}).items()]
@@ -69,12 +67,37 @@ class Attachments:
         """The code assigns `df` itself, perhaps to the very same table."""
         self._df = None
 
-    def _size_and_mtime(self, file: str) -> tuple[int, int]:
-        found = os.stat(f"{self._folder}/{file}")  # noqa: PTH116
-        return found.st_size, found.st_mtime_ns
+    def before_run(self, code: ast.Module) -> None:
+        self.hint = ""
+        self._reads.seen.clear()
+        for name, (value, file) in self._outdated.items():
+            if name in self._namespace and self._namespace[name] is value() and _uses(code, name):
+                self._note(
+                    f"`{name}` was made before {file} was read again, so it may hold the old reading. "
+                    f"The new one is in {self._variables_of(file)}."
+                )
+
+    def after_run(self, code: ast.Module) -> None:
+        texts = [str(node.value) for node in ast.walk(code) if isinstance(node, ast.Constant)]
+        for file in self._files.values():
+            if file.corrections and file.name not in self._reads.seen and any(file.name in t for t in texts):
+                self._note(
+                    f"The settings for reading {file.name} hold for {self._variables_of(file.name)} and for "
+                    "pandas' read_csv and read_excel. Any other reader gets the file as it is."
+                )
+
+    def _variables_of(self, file: str) -> str:
+        return ", ".join(f"`{name}`" for name in list(self._tables.get(file, {}))[:5]) or "no variable"
+
+    def _mark_outdated(self, file: str) -> None:
+        others = [frame for name, tables in self._tables.items() if name != file for frame in tables.values()]
+        for name, value in self._namespace.items():
+            is_table = is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series")
+            if is_table and not any(value is frame for frame in others):
+                self._outdated[name] = weakref.ref(value), file
 
     def _patch_pandas(self, pandas: Any) -> None:
-        pandas.read_csv, pandas.read_excel = self._patched(pandas.read_csv), self._patched(pandas.read_excel)
+        self._reads.patch(pandas)
         pandas.Series.str = _TextAccessor(vars(pandas.Series)["str"], self._as_spelled)
 
     def _as_spelled(self, column: Any) -> Any:
@@ -84,7 +107,7 @@ class Attachments:
         for file, tables in self._tables.items():
             if any(column.name in frame for frame in tables.values()):
                 with suppress(Unreadable, OSError):
-                    known = spellings(f"{self._folder}/{file}", column.name, self._options[file])
+                    known = spellings(self._files[file].path, column.name, self._files[file].options)
                     if known and all(value in known for value in column.dropna()):
                         value, example = next(iter(known.items()))
                         # The model was shown ISO dates, and may have matched those against this text.
@@ -93,37 +116,6 @@ class Attachments:
                         self._note(f"`.str` took {column.name!r} as {file} spells it, such as {example!r}.")
                         return column.map(known).astype(object)
         return None
-
-    def _patched(self, reader: Any) -> Any:
-        @functools.wraps(reader)
-        def read(*arguments: Any, **given: Any) -> Any:
-            if (
-                _is_called_by_the_code()
-                and len(arguments) == 1
-                and isinstance(arguments[0], (str, os.PathLike))
-            ):
-                with suppress(OSError, ValueError):
-                    if (
-                        frame := self._read_again(os.path.relpath(arguments[0], self._folder), given)
-                    ) is not None:
-                        return frame
-            return reader(*arguments, **given)
-
-        return read
-
-    def _read_again(self, file: str, given: dict[str, Any]) -> Any:
-        given = {key: value for key, value in given.items() if (key, value) != ("header", 0)}  # The default.
-        if file not in self._messy:
-            return None
-        description, options, version = self._messy[file]
-        agrees = all(key in _AS_DESCRIBED and description[_AS_DESCRIBED[key]] == given[key] for key in given)
-        if not agrees or version != self._size_and_mtime(file):
-            return None
-        from .tables import read_tables
-
-        self._note(f"{file} was read as when it was attached.")
-        # Afresh, since the code may have changed the loaded table.
-        return read_tables(f"{self._folder}/{file}", description["variable"], options)[0][0]
 
 
 class _TextAccessor:
@@ -136,15 +128,17 @@ class _TextAccessor:
         try:
             return self._accessor.__get__(column, owner)
         except AttributeError:
-            if _is_called_by_the_code() and (text := self._as_spelled(column)) is not None:
+            if is_called_by_the_code() and (text := self._as_spelled(column)) is not None:
                 return text.str
             raise
 
 
-def _is_called_by_the_code() -> bool:
-    return sys._getframe(2).f_code.co_filename.startswith(RUN_PREFIX)
-
-
-def _is_messy(description: dict[str, Any]) -> bool:
-    plain = description["separator"] in ("", ",") and description["encoding"] in ("", "utf-8")
-    return bool(description["notes"]) or not plain
+def _uses(code: ast.Module, name: str) -> bool:
+    """Whether the code reads the variable before it assigns it anew."""
+    for statement in code.body:
+        uses = {
+            type(node.ctx) for node in ast.walk(statement) if isinstance(node, ast.Name) and node.id == name
+        }
+        if uses:
+            return ast.Load in uses or isinstance(statement, ast.AugAssign)
+    return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import builtins
 import datetime
+import importlib.util
 import io
 import numbers
 import re
@@ -22,7 +23,7 @@ MAX_IMAGE = 5 * 1024 * 1024
 MAX_SIDE = 2000  # pixels
 MAX_CAPTION = 1000
 TABLE_ROWS, TABLE_COLUMNS = 60, 40
-TEXT_ROWS, TEXT_COLUMNS = 20, 20
+TEXT_ROWS, TEXT_COLUMNS = 20, 100
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -88,6 +89,16 @@ def install(display: Any) -> None:
     after_import(
         "PIL.Image", lambda module: setattr(module.Image, "show", lambda self, title=None: display(self))
     )
+
+
+def configure_pandas(pandas: Any) -> None:
+    # It takes this for a terminal of 80 columns and would hide most of a table from the model.
+    pandas.set_option("display.width", 200, "display.max_columns", TEXT_COLUMNS)
+    if importlib.util.find_spec(
+        "python_calamine"
+    ):  # Or it asks for another package for each kind of workbook.
+        for kind in ("xlsx", "xlsm", "xls", "ods"):
+            pandas.set_option(f"io.excel.{kind}.reader", "calamine")
 
 
 def _rich_repr(value: Any, form: str) -> Any:

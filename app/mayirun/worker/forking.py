@@ -26,7 +26,12 @@ def install() -> None:
 
 def _prefer_fork(context: Any) -> None:
     # The other methods import the main module anew, and a run's code is in no file.
-    context._default_context._default_context = context._concrete_contexts["fork"]
+    default, fork = context._default_context, context._concrete_contexts["fork"]
+    default._default_context = fork
+    context._concrete_contexts.update(spawn=fork, forkserver=fork)
+    # Each run may choose one, as if it were a program of its own.
+    choose = type(default).set_start_method
+    type(default).set_start_method = lambda self, method, force=False: choose(self, method, force=True)
 
 
 def _use_unnamed_semaphores(synchronize: Any) -> None:

@@ -18,7 +18,7 @@ from typing import Any
 
 from . import forking, threads, tracebacks
 from .channel import Channel, HostError
-from .display import DisplayPublisher
+from .display import DisplayPublisher, configure_pandas
 from .import_hooks import after_import
 from .plots import render
 from .shell import Shell
@@ -38,7 +38,7 @@ class RequestLoop:
         self._shell = Shell(DisplayPublisher(self._channel, self._streams), self._folder)
         request = self._channel.request
         vars(sys.modules["builtins"]).update(__request__=request, sql=make_sql(request))
-        after_import("pandas", _widen_printed_tables)
+        after_import("pandas", configure_pandas)
         forking.install()
         threads.install()
         self._reset()
@@ -95,7 +95,7 @@ class RequestLoop:
             sys.path.append(self._folder)
         sys.path_importer_cache.pop(self._folder, None)
         sys.dont_write_bytecode = True  # It would land among the chat's files.
-        result = self._catch_errors(lambda: self._execute(request["code"], earlier))
+        result = self._catch_errors(lambda: self._execute(request, earlier))
         if not self._interrupted:
             plot_result = self._catch_errors(shell.plots.show_open)
             result = plot_result if result["ok"] else result
@@ -115,9 +115,9 @@ class RequestLoop:
             "nan_hint": shell.nan_hint,
         }
 
-    def _execute(self, code: str, earlier: set[threading.Thread]) -> None:
+    def _execute(self, request: dict[str, Any], earlier: set[threading.Thread]) -> None:
         try:
-            value = self._shell.execute(code)
+            value = self._shell.execute(request["code"], request["local_imports"])
         except Exception as error:
             self._shell.update_hint(error)
             raise
@@ -157,11 +157,6 @@ class RequestLoop:
         except Exception:  # An exception's own methods can raise, and memory may be short.
             lacked = "memory" if isinstance(error, MemoryError) else ""
             return {"ok": False, "error": type(error).__name__, "lacked": lacked}
-
-
-def _widen_printed_tables(pandas: Any) -> None:
-    # pandas takes this for a terminal of 80 columns and would hide most of a table from the model.
-    pandas.set_option("display.width", 200, "display.max_columns", 20)
 
 
 def _preload() -> None:

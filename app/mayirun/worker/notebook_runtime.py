@@ -16,11 +16,11 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import attachments, auto_imports
+from . import attachments, auto_imports, display, fonts, tracebacks
+from .import_hooks import after_import
 from .sql import decode_value, encode_value, make_sql
 
 HOME = Path.cwd()
@@ -37,18 +37,17 @@ class NotebookRuntime:
         self._attachments = attachments.Attachments(
             namespace, str(self._folder), lambda note: print(note, file=sys.stderr)
         )
+        fonts.install(lambda note: None)  # matplotlib warns of what is missing.
         # `pd.read_csv` of a messy attachment is helped only when a cell calls it, which its file name shows.
         cells = sys._getframe(1).f_code.co_filename
-        vars(attachments)["RUN_PREFIX"] = "<" if cells.startswith("<") else str(Path(cells).parent)
+        vars(tracebacks)["RUN_PREFIX"] = "<" if cells.startswith("<") else str(Path(cells).parent)
         namespace["get_ipython"]().ast_transformers.append(self)
         self._database = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         # IPython's own `exit` would end the kernel.
         namespace.update(sql=make_sql(self._query), exit=sys.exit, quit=sys.exit, _chat=self)
+        vars(builtins)["__file__"] = str(self._folder / "main.py")
         self._at_start = dict(namespace)
-        with suppress(ImportError):
-            import pandas
-
-            pandas.set_option("display.width", 200, "display.max_columns", 20)
+        after_import("pandas", display.configure_pandas)
 
     def visit(self, cell: ast.Module) -> ast.Module:
         """IPython calls this before each cell. It imports what the code forgot to, as mayirun did."""

@@ -14,8 +14,9 @@ import types
 from contextlib import suppress
 from typing import Any
 
-from . import auto_imports, display, hints, magics
+from . import auto_imports, display, fonts, hints, magics
 from .attachments import Attachments
+from .own_modules import OwnModules
 from .plots import Plots
 from .tracebacks import RUN_PREFIX
 
@@ -37,20 +38,26 @@ class Shell:
         self.nan_hint = ""
         self._tree = ast.Module([], [])
         self.attachments = Attachments(self._namespace, folder, self.notes.append)
+        self._modules = OwnModules(self._namespace, folder, self.notes.append)
         display.install(self.display)
-        vars(builtins)[magics.HELPER] = magics.run_line
+        fonts.install(self.notes.append)
+        # Not in the main module, or libraries would try to read that file.
+        vars(builtins).update({magics.HELPER: magics.run_line, "__file__": f"{folder}/main.py"})
 
-    def execute(self, code: str) -> Any:
+    def execute(self, code: str, local_imports: bool) -> Any:
         """Returns the value of the last expression."""
         self._runs += 1
         self.notes.clear()
-        self.hint = self.nan_hint = self.attachments.hint = ""
+        self.hint = self.nan_hint = ""
         self._tree = ast.Module([], [])
         filename = f"{RUN_PREFIX}{self._runs}>"
         code = code.replace("\r\n", "\n")
         linecache.cache[filename] = (len(code), None, [f"{line}\n" for line in code.split("\n")], filename)
         module = magics.parse(code, filename)
         self._tree = ast.Module(list(module.body), [])
+        self.attachments.before_run(self._tree)
+        if local_imports:
+            self._modules.reload_changed()
         if imported := auto_imports.import_missing(module, self._namespace):
             self.notes.append(f"Imported for the code: {'; '.join(imported)}.")
         parts: list[tuple[Any, str]] = [(module, "exec")]
@@ -68,6 +75,7 @@ class Shell:
             value = eval(program, self._namespace)
             if program.co_flags & CO_COROUTINE:
                 value = self._await(value)
+        self.attachments.after_run(self._tree)
         return value
 
     def show_result(self, value: Any) -> None:

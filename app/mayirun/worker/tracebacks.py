@@ -21,6 +21,11 @@ MAX_CHAIN = 20
 MAX_GROUP = 3
 
 
+def is_called_by_the_code() -> bool:
+    """Whether a run's own code, and not a library, called the function that asks."""
+    return sys._getframe(2).f_code.co_filename.startswith(RUN_PREFIX)
+
+
 def describe(error: BaseException, folder: str) -> dict[str, Any]:
     chain = _chain(error)
     text = _format(error, folder)
