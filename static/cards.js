@@ -3,18 +3,40 @@
 const READING_MS = 500;
 let offered = { card: null, since: 0 };
 
-function openEditor(card) {
+function fitEditor(editor) {
+  editor.style.height = "auto";
+  editor.style.height = `${editor.scrollHeight + 2}px`;
+}
+
+function openEditor(card, code) {
   const editor = $("textarea", card);
   card.dataset.editing = "";
   editor.disabled = false;
+  editor.value = code ?? editor.defaultValue;
+  fitEditor(editor);
   return editor;
 }
+
+function mayDropEdit() {
+  const editor = $(".offer[data-editing] textarea");
+  return !editor || editor.value === editor.defaultValue || confirm("Throw away your changes to the code?");
+}
+
+// Each of these ends the card, or its editor.
+addEventListener(
+  "click",
+  (event) => {
+    const ends = ".offer :is(.cancel, [data-post], [data-revert]), #stop, [hx-post$='/regenerate'], [data-rewrite]";
+    if (event.target.closest?.(ends) && !mayDropEdit()) ignore(event);
+  },
+  true,
+);
 
 const fieldKey = (card, name) => `${card.id} ${name}`;
 
 function restoreTyping(card) {
   const code = recall(fieldKey(card, "code"));
-  if (code) openEditor(card).value = code;
+  if (code) openEditor(card, code);
   $("[name=reason]", card).value ||= recall(fieldKey(card, "reason"));
 }
 
@@ -23,9 +45,14 @@ on("input", ".offer :is([name=code], [name=reason])", (field) =>
   remember(fieldKey(field.closest(".card"), field.name), field.value),
 );
 
-// The next card's button may appear under the pointer between the two halves of a double click.
-on("click", ".approve", (_, event) => {
-  if (event.detail > 1) event.preventDefault();
+on("input", ".offer textarea", fitEditor);
+
+on("click", "[data-revert]", (button) => {
+  const card = button.closest(".card");
+  delete card.dataset.editing;
+  $("textarea", card).disabled = true;
+  remember(fieldKey(card, "code"), "");
+  $("[data-edit]", card).focus();
 });
 
 // Enter on the checkbox would otherwise submit its form, which approves.
@@ -54,8 +81,7 @@ function pageChanged() {
     offered = { card: card?.id, since: performance.now() };
     if (card) restoreTyping(card);
   }
-  const title = `${card ? "May I run? · " : ""}${$("#title").textContent || "mayirun"}`;
-  if (document.title !== title) document.title = title;
+  setTitle(`${card ? "May I run? · " : ""}${$("#title").textContent || "mayirun"}`);
   if (location.pathname !== chatUrl && $("#thread article")) showChatAddress();
   // A new reply shows that the model server is back.
   const reply = $("#thread > .assistant:last-child")?.id;

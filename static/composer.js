@@ -4,22 +4,6 @@ const composer = $("#composer");
 const text = $("#text");
 const chatUrl = composer.dataset.url;
 
-// What is being typed outlives a reload. If storage is full or off, the text is still in its box.
-function remember(key, value) {
-  try {
-    if (value) sessionStorage.setItem(key, value);
-    else sessionStorage.removeItem(key);
-  } catch {}
-}
-
-function recall(key) {
-  try {
-    return sessionStorage.getItem(key) ?? "";
-  } catch {
-    return "";
-  }
-}
-
 const draftKey = () => `draft ${location.pathname}`;
 
 function textChanged() {
@@ -39,12 +23,24 @@ function warmUp() {
   if (performance.now() - warmedAt < 10_000) return;
   warmedAt = performance.now();
   const body = new URLSearchParams({ model: $("#model").value });
-  fetch(`${chatUrl}/warm`, { method: "POST", body }).catch(() => {});
+  fetchOnce(`${chatUrl}/warm`, { method: "POST", body }).catch(() => {});
 }
 
 // Not at once: a pasted message that is sent straight away needs no head start.
 text.addEventListener("input", () => setTimeout(() => text.value && warmUp(), 500));
 on("change", "#model", () => (warmedAt = -Infinity));
+
+// The chat's model is the one that any tab last used.
+const chatModel = () => $("#chat-model").dataset.name;
+let knownModel = chatModel();
+
+document.addEventListener("htmx:ws:after:message:incoming", () => {
+  if (chatModel() === knownModel) return;
+  knownModel = chatModel();
+  if ($("#model").value === knownModel) return;
+  $("#model").add(new Option(knownModel, knownModel, true, true));
+  $("#picker").dispatchEvent(new Event("change"));
+});
 
 on("click", "[data-example]", (button) => {
   text.value = button.textContent.trim();
@@ -70,7 +66,7 @@ document.addEventListener(
   (event) => {
     if (event.target !== composer) return;
     sendAfterUploads = uploadsLeft > 0;
-    if (sendAfterUploads || !text.value.trim()) {
+    if (sendAfterUploads || !text.value.trim() || !mayDropEdit()) {
       event.preventDefault();
       event.stopPropagation();
     }

@@ -10,9 +10,20 @@ function on(type, selector, handle) {
   });
 }
 
-// An open dialog hides the page's own place for a problem.
+// An open dialog hides the page's own place for a problem. Commands stand in backticks.
 function alertWith(sentence) {
-  ($("dialog[open] [data-problem]") ?? $("#alert")).textContent = sentence;
+  const words = document.createElement("span");
+  sentence.split(/`([^`]+)`/).forEach((part, at) => {
+    words.append(at % 2 ? Object.assign(document.createElement("code"), { textContent: part }) : part);
+  });
+  ($("dialog[open] [data-problem]") ?? $("#alert")).replaceChildren(...(sentence ? [words] : []));
+}
+
+// A page must not go on showing a choice that was not saved, or the answer to an earlier request.
+function failed({ sourceElement }, sentence) {
+  alertWith(sentence);
+  if (sourceElement.matches("form[hx-trigger=change]")) sourceElement.reset();
+  if (sourceElement.matches("[hx-target='#answer']")) $("#answer").replaceChildren();
 }
 
 // It is emptied again, so that the words are not found twice on the page.
@@ -38,16 +49,16 @@ async function request(url, options) {
 
 const post = (url, body) => request(url, { method: "POST", body });
 
-// Another button may appear under the pointer between the two halves of a double click, as Stop does after Send.
-on("click", "[data-post]", (button, event) => event.detail < 2 && post(button.dataset.post));
+on("click", "[data-post]", (button) => post(button.dataset.post));
 
-// The second half of a double click would switch it back.
-document.addEventListener("click", (event) => event.detail > 1 && event.target.closest("#think") && event.stopPropagation(), true);
+on("accepted", "form[hx-trigger=change]", (form) => {
+  for (const field of form.elements) field.defaultChecked = field.checked;
+});
 
 document.addEventListener("htmx:after:request", (event) => {
   const { response, request, text } = event.detail.ctx;
   if (response.status >= 400) {
-    alertWith(text);
+    failed(event.detail.ctx, text);
     event.detail.ctx.text = ""; // It is plain text, which htmx must not search for partials.
     return;
   }
@@ -56,7 +67,7 @@ document.addEventListener("htmx:after:request", (event) => {
 });
 
 document.addEventListener("htmx:error", (event) => {
-  if (event.detail.ctx?.request && !event.detail.ctx.response) alertWith(UNREACHABLE);
+  if (event.detail.ctx?.request && !event.detail.ctx.response) failed(event.detail.ctx, UNREACHABLE);
 });
 
 // The Enter that confirms an input method's text must not submit anything. Safari ends the composition first
@@ -77,16 +88,6 @@ function openDialog(dialog) {
 }
 
 on("click", "[data-close]", (button) => button.closest("dialog").close());
-
-// Before htmx hears of the click.
-document.addEventListener(
-  "click",
-  (event) => {
-    const question = event.target.closest?.("[data-confirm]")?.dataset.confirm;
-    if (question && !confirm(question)) event.stopPropagation();
-  },
-  true,
-);
 
 const TRY_LATER = 1013;
 const REVOKED = 4401;

@@ -26,7 +26,18 @@ document.addEventListener("keydown", (event) => {
   if (key) event.preventDefault();
 });
 
-on("keydown", "#search", (_, event) => event.key === "Enter" && $("#results a")?.click());
+// Enter opens the first hit for the words that are in the box, once those hits have come.
+let opensFirstHit = false;
+
+function openFirstHit() {
+  if (opensFirstHit && $("#results ul")?.dataset.words === $("#search").value.trim()) $("#results a")?.click();
+}
+
+on("keydown", "#search", (_, event) => {
+  opensFirstHit = event.key === "Enter";
+  openFirstHit();
+});
+new MutationObserver(openFirstHit).observe($("#results"), { childList: true });
 
 const chatLink = (button) => $("a", button.closest("li"));
 
@@ -53,6 +64,11 @@ on("click", "[data-delete]", async (button) => {
   if (!(await post(`${link.pathname}/delete`))) return;
   if (isOpen) location.assign("/");
   else link.closest("li").remove();
+});
+
+// Hits follow the list of chats, in this tab or from another.
+new MutationObserver(() => $("#search").value && $("#search").dispatchEvent(new Event("input"))).observe($("#chats"), {
+  childList: true,
 });
 
 on("change", "[data-import]", async (field) => {

@@ -15,20 +15,23 @@ function startFollowing() {
 
 scroller.addEventListener("scroll", () => {
   const below = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
-  if (below < 24) following = true;
-  else if (scroller.scrollTop < lastTop) following = false;
+  if (below < 24 && scroller.scrollTop >= lastTop) following = true;
+  else if (below >= 24 && scroller.scrollTop < lastTop) following = false;
   lastTop = scroller.scrollTop;
   if (!following && lastTop < 400) loadEarlier();
 });
 on("click", "#thread summary", () => (following = false));
-on("accepted", "#conversation", (_, event) => (following = !event.target.closest(".branches")));
+on("accepted", "#conversation", (_, event) => event.target.closest(".branches") || (following = true));
 const resized = new ResizeObserver(follow);
 resized.observe($("#conversation"));
 resized.observe(scroller);
 
-async function loadEarlier() {
+let loading = null;
+const loadEarlier = () => (loading ??= fetchEarlier().finally(() => (loading = null)));
+
+async function fetchEarlier() {
   const button = $("[data-earlier]");
-  if (!button || button.disabled) return;
+  if (!button) return;
   const hadFocus = button === document.activeElement;
   button.disabled = true;
   const html = await (await request(button.dataset.earlier))?.text();
@@ -46,6 +49,48 @@ on("click", "[data-earlier]", () => {
   following = false;
   loadEarlier();
 });
+
+// After a branch arrow or a lost connection the server sends the newest messages afresh. The reader's place is kept.
+const numberOf = (article) => Number(article?.id.slice(1));
+let place = null;
+
+on("click", ".branches button", () => (following = false));
+
+document.addEventListener("htmx:ws:before:message:incoming", ({ detail }) => {
+  if (following || !detail.message.data.includes('"#thread" hx-swap="innerMorph"')) return;
+  const articles = [...$("#thread").querySelectorAll(":scope > article")];
+  const inView = articles.find((article) => article.getBoundingClientRect().bottom > scroller.offsetTop);
+  place = inView && { first: numberOf(articles[0]), id: inView.id, top: inView.getBoundingClientRect().top };
+});
+
+document.addEventListener("htmx:ws:after:message:incoming", async () => {
+  if (!place) return;
+  const { first, id, top } = place;
+  place = null;
+  let reached;
+  while (numberOf($("#thread > article")) > first && reached !== $("#thread > article")) {
+    reached = $("#thread > article");
+    await loadEarlier();
+  }
+  following = false;
+  scroller.scrollTop += (document.getElementById(id)?.getBoundingClientRect().top ?? top) - top;
+});
+
+// A wait in which nothing arrives shows its seconds.
+const LONG_WAIT = 3;
+let wait = {};
+
+document.addEventListener("htmx:ws:before:message:incoming", ({ detail }) => {
+  if (detail.message.data.startsWith(GROWING)) wait = {};
+});
+
+setInterval(() => {
+  const status = $("#reply-status").textContent;
+  if (wait.status !== status) wait = { status, since: performance.now() };
+  const seconds = Math.round((performance.now() - wait.since) / 1000);
+  const words = status && seconds >= LONG_WAIT ? `${seconds} s` : "";
+  if ($("#waited").textContent !== words) $("#waited").textContent = words;
+}, 500);
 
 const found = document.getElementById(`m${new URLSearchParams(location.search).get("at")}`);
 if (found) {

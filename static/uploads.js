@@ -37,8 +37,13 @@ function upload(file, bar) {
     const request = new XMLHttpRequest();
     request.open("POST", `${chatUrl}/files?name=${encodeURIComponent(file.name)}`);
     request.setRequestHeader("Content-Type", "application/octet-stream");
+    const key = keyOf(chatUrl, file);
+    request.setRequestHeader("Idempotency-Key", key);
     request.upload.onprogress = (event) => (bar.value = event.loaded / (event.total || 1));
-    request.onload = () => resolve(request.status < 400 ? "" : request.responseText);
+    request.onload = () => {
+      answered(key, request.status);
+      resolve(request.status < 400 ? "" : request.responseText);
+    };
     request.onerror = () => resolve("It could not be sent; check that it is a file, not a folder, and that mayirun is running.");
     request.send(file);
   });

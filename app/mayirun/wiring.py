@@ -40,6 +40,7 @@ MEMORY_PER_WORKER = 512 * MB  # One that has pandas loaded takes about a quarter
 @dataclass(frozen=True)
 class Services:
     settings: Settings
+    data: DataDir
     chat_service: ChatService
     sessions: Sessions
     executor: LocalExecutor
@@ -86,6 +87,7 @@ def wire(settings: Settings, environ: Mapping[str, str], saved_in: Path | None =
         token = settings.token or data.token()
         sessions, approvals = Sessions(database, token), Approvals(database)
         people = People(database, sessions)
+        servers.is_shared = people.has_guests
         search = stack.enter_context(closing(Search(database)))
         profiles, quota = ModelProfiles(servers.folder, settings), Quota(data, people, settings)
         files = ChatFiles(data, executor, quota, settings)
@@ -98,6 +100,7 @@ def wire(settings: Settings, environ: Mapping[str, str], saved_in: Path | None =
         guests = Guests(people, data, chat_service.stop_everything_of, registry.notify_everyone)
         yield Services(
             settings,
+            data,
             chat_service,
             sessions,
             executor,

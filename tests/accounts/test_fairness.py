@@ -1,10 +1,19 @@
 """One guest cannot starve the rest."""
 
+import struct
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from socket import SO_LINGER, SOL_SOCKET, create_connection
+
+import psutil
+import pytest
 
 from mayirun.models.queue import GUEST_REQUESTS
 from mayirun.web.auth.connections import GUESTS_SOCKETS
 from mayirun.web.auth.rate_limits import MAX_REQUESTS
+from mayirun.web.http_worker import MAX_ANONYMOUS
 from tests.support.model import Pause, fence
 from tests.support.people import Owner, closing_code, hear
 from tests.support.server import wait_for
@@ -94,16 +103,15 @@ def test_disk_is_limited_for_each_guest_and_deleting_frees_it(start, model):
     ada = owner.guest("Ada")
     for member, status in ((ada, 413), (owner, 204)):
         assert member.http.post(f"{member.chat}/files?name=a.bin", content=bytes(2**21)).status_code == status
-    model.say(fence("open('big', 'wb').write(b'x' * 2**21)"), "Written.", fence("print(1)"), "Done.")
+    model.say(fence("print(1)"), fence("open('big', 'wb').write(b'x' * 2**21)"), "Written.", "Done.")
+    ada.ask("Later.", waiting := ada.chat)
+    ada.new_chat()
     ada.send()
     ada.approve()
     ada.sees("Written.")
-    full = ada.chat
-    ada.new_chat()
-    ada.send()
-    assert "guest_disk" in ada.approve().text
-    ada.do(f"{full}/delete")
-    assert ada.approve().status_code == 204
+    assert "guest_disk" in ada.approve(waiting).text
+    ada.do(f"{ada.chat}/delete")
+    assert ada.approve(waiting).status_code == 204
 
 
 def test_a_guest_has_two_runs_at_once(owner, ada, model):
@@ -129,3 +137,88 @@ def test_whoever_has_most_workers_loses_one(start, model):
     bob.send()
     bob.approve()
     assert "1042" in bob.sees("Read.")
+
+
+@pytest.mark.parametrize("first", ["guest", "owner"])
+def test_nobody_holds_every_slot(start, model, first):
+    owner = Owner(start(model_slots=2))
+    ada = owner.guest("Ada")
+    greedy, other = (ada, owner) if first == "guest" else (owner, ada)
+    model.say(["Hm", held := Pause()], "At once.")
+    greedy.send()
+    assert held.reached.wait(30)
+    join_queue(greedy, "And more.", place=1)
+    other.send()
+    other.sees("At once.")
+    limits = [request["options"].get("num_predict", 0) > 0 for request in model.requests]
+    assert limits == [greedy is ada, other is ada]
+
+
+@pytest.mark.parametrize(
+    "start_of_request",
+    [b"", b"GET / HTTP/1.1\r\nHost: localhost\r\n", b"GET /healthz HTTP/1.0\r\nHost: localhost\r\n\r\n"],
+)
+def test_strangers_connections_do_not_lock_the_owner_out(server, owner, start_of_request):
+    listening = owner.socket()
+    with ExitStack() as strangers:
+        for _ in range(900):
+            stranger = strangers.enter_context(create_connection(("127.0.0.1", server.settings["port"])))
+            stranger.sendall(start_of_request)
+        assert Owner(server).get("/").status_code == 200
+        assert psutil.Process(server.process.pid).num_threads() < 2 * MAX_ANONYMOUS
+        owner.do(f"{owner.chat}/options", instructions="Be brief.")
+        hear(listening, "New chat")
+
+
+def test_a_socket_that_is_reset_as_it_opens_leaves_no_traceback(server, owner):
+    headers = {
+        "Host": server.url.removeprefix("http://"),
+        "Origin": server.url,
+        "Cookie": owner.cookie_header,
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Version": "13",
+        "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
+    }
+    request = f"GET {owner.chat}/socket HTTP/1.1\r\n" + "".join(f"{k}: {v}\r\n" for k, v in headers.items())
+    for number in range(200):
+        with create_connection(("127.0.0.1", server.settings["port"])) as client:
+            client.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
+            client.sendall(f"{request}\r\n".encode())
+            time.sleep(number % 20 / 10_000)
+    hear(owner.socket(), "thread")
+    assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "size"), [("messages", "text", 90_000), ("options", "instructions", 8000)]
+)
+def test_text_counts_against_a_guests_disk(start, model, path, field, size):
+    ada = Owner(start(guest_disk=1)).guest("Ada")
+    model.forever = "Done."
+    chats = []
+    while (answer := ada.post(f"{ada.new_chat()}/{path}", **{field: "x" * size})).is_success:
+        chats.append(ada.chat)
+        assert len(chats) * size < 2**20
+    assert "guest_disk" in answer.text and len(chats) * size > 2**19
+    for chat in chats[:3]:
+        ada.do(f"{chat}/delete")
+    ada.do(f"{ada.new_chat()}/{path}", **{field: "x" * size})
+
+
+def test_an_upload_under_way_stays_counted_when_another_ends(start):
+    ada = Owner(start(guest_disk=4)).guest("Ada")
+    large, go_on = b"x" * 2_500_000, threading.Event()
+
+    def slowly():
+        yield large[:10]
+        go_on.wait(15)
+        yield large[10:]
+
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(ada.attach, ada.new_chat(), "slow.bin", large, slowly())
+        ada.sees("take 3 of 4 MB", "/account")
+        assert ada.attach(ada.new_chat(), "small.bin", b"x").is_success
+        assert ada.attach(ada.new_chat(), "large.bin", large).status_code == 413
+        go_on.set()
+        assert slow.result().is_success

@@ -111,7 +111,9 @@ def test_guessing_is_slowed_but_people_who_are_in_are_not(owner, server, guess):
     assert owner.get("/").status_code == 200
 
 
-def test_removing_a_guest_ends_all_that_they_have_going(owner, ada, model, server):
+def test_removing_a_guest_ends_all_that_they_have_going(start, model):
+    owner = Owner(server := start(model_slots=3))
+    ada = owner.guest("Ada")
     replying, asking = Pause(), Pause()
     model.say(
         fence("import time\nprint('begun', flush=True)\ntime.sleep(600)"), ["Well", replying], ["Hm", asking]
@@ -138,7 +140,7 @@ def test_removing_a_guest_ends_all_that_they_have_going(owner, ada, model, serve
         assert asking.reached.wait(30)
         assert workers()
         owner.do(f"/share/guests/{number}/remove")
-        assert call.result().status_code >= 500
+        assert call.result().status_code == 401
     assert workers() == []
     assert replying.hung_up.wait(10) and asking.hung_up.wait(10)
     assert (closing_code(listening), closing_code(watching)) == (4401, 4401)
@@ -152,7 +154,7 @@ def test_removing_a_guest_ends_all_that_they_have_going(owner, ada, model, serve
     owner.do(f"/share/guests/{number}/erase")
     assert not (server.data / "users" / number).exists()
     assert "Ada" not in owner.get("/share").text
-    assert "time.sleep" in re.sub("<[^>]+>", "", owner.get("/log").text)
+    assert "time.sleep" not in re.sub("<[^>]+>", "", owner.get("/log").text)
     assert owner.post("/share/guests/1/remove").status_code == 404
 
 

@@ -58,8 +58,9 @@ def test_owner_and_guest_over_plain_http(start, open_tab, model):
 
     owner.page.goto(invitation.partition("/join")[0] + "/share")
     owner.shows("here now")
+    owner.page.once("dialog", lambda dialog: dialog.accept())
     owner.button("Remove").click()
-    guest.shows("You are not signed in")
+    guest.shows("You have been removed")
     watcher.shows("no longer")
     assert midway.hung_up.wait(10)
 

@@ -5,7 +5,9 @@ import pytest
 from mayirun.chat import branches
 from mayirun.chat.undo import undo_run
 from mayirun.errors import Refusal
-from tests.support.model import fence
+from mayirun.export.json_export import as_json
+from mayirun.export.json_import import import_chat
+from tests.support.model import Status, fence
 
 
 def texts(chat):
@@ -143,3 +145,44 @@ def test_undo_leaves_another_branchs_runs_to_that_branch(chat, model):
     assert [note.kind for note in chat.last.notes] == ["branch_files"]
     branches.restore_files(chat.current, chat.chat_service.files)
     assert [path.name for path in chat.folder.iterdir()] == ["a"]
+
+
+def test_looking_at_another_branch_leaves_a_card_waiting(chat, model):
+    model.say("First.", fence("print(6 * 7)"), "It is 42.")
+    chat.send("a")
+    first = chat.last
+    chat.chat_service.regenerate(chat.current, first.id)
+    chat.settle()
+    card = chat.current.repo.offered()
+    chat.chat_service.switch(chat.current, first.id)
+    assert chat.current.repo.offered() is None
+    chat.restart()
+    chat.chat_service.switch(chat.current, card.message)
+    assert (chat.approve().id, texts(chat)[-1]) == (card.id, "It is 42.")
+    assert "cancelled" not in model.prompt and len(model.requests) == 3
+
+
+def test_a_message_with_no_reply_can_be_retried_after_a_switch_or_an_import(chat, model):
+    model.say("A1", Status(500, {"error": "down"}), "B1", "B2")
+    chat.send("a")
+    first = said(chat, "a")
+    edit(chat, "a", "b")
+    unanswered, exported = said(chat, "b"), as_json(chat.current, chat.chat_service.files)
+    for message in (first, unanswered):
+        chat.chat_service.switch(chat.current, message.id)
+    for expected in ("B1", "B2"):
+        chat.chat_service.retry(chat.current)
+        chat.settle()
+        assert texts(chat) == ["b", expected]
+        chat.current = import_chat(chat.chat_service, chat.current.owner, exported)
+
+
+def test_a_branch_is_told_once_of_anothers_variables(chat, model, run):
+    run("x = 1")
+    model.forever = "Fine."
+    first = said(chat, "Go on.")
+    edit(chat, "Go on.", "Other.")
+    other = said(chat, "Other.")
+    for message in (first, other, first, other):
+        chat.chat_service.switch(chat.current, message.id)
+    assert [note.text for m in chat.current.history() for note in m.notes].count(branches.VARIABLES) == 1

@@ -229,3 +229,21 @@ def test_the_network_is_off_until_it_is_switched_on(chat, model):
     allowed = chat.approve()
     assert (shown(allowed), allowed.policy.endswith("network on")) == ("200", True)
     assert "network is now on" in model.told
+
+
+def test_a_wrong_attachment_can_be_removed_and_replaced(chat, model, run):
+    chat.attach("costs.csv", b"price\n111\n")
+    run("print(len(df))")
+    chat.chat_service.files.remove(chat.current, next(iter(chat.current.repo.files())))
+    assert (
+        run("print('df' in dir(), 'costs' in dir(), os.listdir())").result.outputs[0].text
+        == "False False []\n"
+    )
+    assert "111" not in model.prompt and "has been removed" in model.prompt
+    assert chat.attach("costs.csv", b"price\n5\n").name == "costs.csv"
+    assert run("print(df.price.sum(), df is costs)").result.outputs[0].text == "5 True\n"
+
+
+def test_large_amounts_are_shown_with_all_their_digits(run):
+    call = run("import pandas\npandas.DataFrame({'sum': [2001234567.89, 0.5, 1e-9]})")
+    assert call.result.outputs[0].text.split()[2::2] == ["2001234567.89", "0.5", "1e-09"]

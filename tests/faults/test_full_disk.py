@@ -71,6 +71,7 @@ def test_sending_joining_and_searching(person, chat, disk):
     invitation = person.invite()
     assert person.attach(chat, "unindexed.bin", b"data").is_success
     with httpx.Client(base_url=client.base_url, headers=client.headers, trust_env=False) as guest:
+        (disk.path / "data/reserve").unlink()
         disk.fill(folders_too=True)
         refused(person.send_once("Typed in vain.", chat))
         refused(person.send_once("Typed in vain.", other))
@@ -215,3 +216,33 @@ def test_the_sandbox_is_not_given_up_for_lack_of_room_to_try_it(tmp_path, monkey
         assert "temporary folder" in executor.problem("python")
         (tmp_path / "later").mkdir()
         assert executor.problem("python") == "" and executor.sandbox.confined
+
+
+def test_a_full_disk_can_be_cleared_from_the_app(disk, model, tmp_path):
+    server = Server(tmp_path, model.url, [*disk.enter, *COMMAND], data_dir=disk.inside / "data")
+    try:
+        chat = new_chat()
+        assert Owner(server).attach(chat, "big.bin", b"x" * 9_000_000).is_success
+        server.stop()
+        disk.fill()
+        server.start()
+        disk.fill()
+        person = Owner(server)
+        disk.fill()
+        person.do(f"{chat}/delete")
+        model.say("All is well.")
+        assert "All is well." in person.ask("And now?")
+    finally:
+        server.stop()
+
+
+def test_a_run_that_ended_on_a_full_disk_is_shown_once_there_is_room(person, chat, disk, model):
+    model.say(
+        fence("print(6 * 7, 'rows')\nwith open('big', 'wb', 0) as f:\n    while True: f.write(b'x' * 4096)")
+    )
+    person.ask("Run it.", chat)
+    disk.fill(leave=2048 * KB)
+    assert person.approve(chat).is_success
+    assert CLEAR.search(person.settled(chat))
+    disk.free()
+    assert "Running" not in person.sees('class="card failed"', chat)

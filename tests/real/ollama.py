@@ -9,9 +9,9 @@ from tests.support.server import environment, free_port, wait_for
 
 
 @contextmanager
-def private_ollama(home, modelfiles):
+def private_ollama(home, modelfiles, port=0):
     """Yields its address. `modelfiles` has the text of each model's Modelfile, by name."""
-    url = f"http://127.0.0.1:{free_port()}"
+    url = f"http://127.0.0.1:{port or free_port()}"
     env = environment() | {"OLLAMA_HOST": url, "HOME": str(home), "OLLAMA_NO_CLOUD": "1"}
     env["OLLAMA_KEEP_ALIVE"] = "-1"  # Or it unloads its model while other servers have their turn.
 

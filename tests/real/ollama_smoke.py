@@ -5,11 +5,13 @@ The 135M model cannot follow instructions, so its chat templates hold worked exa
 
 import subprocess
 
+import psutil
 import pytest
 
 from tests.real.ollama import private_ollama
 from tests.real.smol import smol_file
-from tests.support.server import COMMAND, environment
+from tests.support.people import Owner
+from tests.support.server import COMMAND, environment, free_port
 
 FENCE = "```python\nprint({0}+{0})\n```"
 NATIVE = (
@@ -68,3 +70,21 @@ def test_a_missing_model_is_named(ollama, tmp_path):
         "ollama pull absent"
         in subprocess.run([*COMMAND, "ask", "Hi"], env=env, text=True, capture_output=True).stderr
     )
+
+
+def test_a_chat_goes_on_after_ollama_was_down_and_hung(start, tmp_path):
+    port = free_port()
+    owner = Owner(start(f"http://127.0.0.1:{port}", model="fence:latest", model_timeout=3, warm_up=False))
+    assert "<code>ollama serve</code>" in owner.ask("Compute 3+3")
+
+    others = set(psutil.Process().children())
+    with private_ollama(tmp_path, {"fence": modelfile(FENCE, tools=False)}, port):
+        assert "print" in owner.retry(owner.chat) and owner.card()
+        (ollama,) = set(psutil.Process().children()) - others
+        ollama.suspend()
+        try:
+            page = owner.ask("Compute 4+4", owner.new_chat())
+        finally:
+            ollama.resume()
+        assert f"127.0.0.1:{port}" in page and ">Retry<" in page
+        assert "print" in owner.retry(owner.chat) and owner.card()

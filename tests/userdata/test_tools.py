@@ -122,3 +122,16 @@ def test_a_computed_name_is_noticed():
     assert not computes_a_name("getTool('a')(); getTool( \"b\" )")
     assert computes_a_name("getTool('a' + x)")
     assert computes_a_name("getTool(name)")
+
+
+@pytest.mark.parametrize("value", ["1.10", "4,5", "1,200", "1.200,50", "2.0"])
+def test_a_value_that_may_be_a_number_or_text_is_not_guessed(value):
+    with pytest.raises(Refusal, match="number or text"):
+        tool_form.block(Tool("t", "", "(a) => a"), [value])
+    assert tool_form.block(Tool("t", "", "(a) => a"), [f'"{value}"']).endswith(f'("{value}")')
+
+
+def test_each_member_of_an_object_parameter_has_a_field():
+    tool = Tool("t", "", "(id, {route, km = 1, note: text} = {}) => id")
+    assert tool_form.fields(tool.code) == ["id", "route", "km = 1", "note: text"]
+    assert tool_form.block(tool, ["7", "Park", "", "wet"]).endswith('(7, {route: "Park", note: "wet"})')

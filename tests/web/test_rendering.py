@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mayirun.web.render import markdown
-from mayirun.web.render.filters import sanitised
+from mayirun.web.render.filters import sanitised, sentence
 from mayirun.web.render.highlight import for_approval
 from mayirun.web.render.streaming import GrowingMarkdown
 from tests.cases.long_reply import tokens
@@ -91,3 +91,35 @@ def test_a_runs_html_keeps_only_text_and_tables():
 def test_links_lead_outside_or_to_the_chats_files(target, address):
     for text in (f"[a]({target})", f"![a]({target})"):
         assert re.findall(r'<(\w+) \w+="([^"]*)"', markdown.render(text, "/c/x", 1)) == [("a", address)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "|h" * 100 + "|\n" + "|-" * 100 + "|\n" + "|x|\n" * 600,
+        "> h" + "|h" * 100 + "\n> -" + "|-" * 100 + "\n" + "> x\n" * 600,
+        "[a]: https://example.org/" + "x" * 5000 + "\n\n" + "[a] " * 5000,
+        "".join(f"{'  ' * depth}- item\n" for depth in range(40)),
+        "word " * 30_000,
+    ],
+    ids=["short rows", "quoted rows", "references", "nesting", "length"],
+)
+def test_text_that_would_cost_too_much_is_shown_whole_and_plain(text):
+    shown = markdown.render(f"{text}\n\n<b>The end.", "/c/x", 1)
+    assert len(shown) < 3 * len(text) and "&lt;b&gt;The end." in shown and "too intricate" in shown
+    assert len(markdown.render_split(text, "/c/x")[2]) < 3 * len(text)
+
+
+def test_a_deep_list_and_a_full_table_are_formatted():
+    nested = "".join(f"{'  ' * depth}- item\n" for depth in range(12))
+    shown = markdown.render(f"{nested}\n|a|b|\n|-|-|\n" + "|1|2|\n" * 2000 + "\nThe end.", "/c/x", 1)
+    assert (shown.count("<li>"), shown.count("<td>"), "<p>The end." in shown) == (12, 4000, True)
+
+
+def test_a_watcher_gets_no_link_to_a_file():
+    shown = markdown.render("[it](out.csv) [site](https://example.org)", "/w/x", 1, runnable=False)
+    assert re.findall('href="([^"]*)', shown) == ["https://example.org"]
+
+
+def test_a_command_in_a_message_is_code_and_the_rest_is_text():
+    assert sentence("Run `ollama serve` <now>.") == "Run <code>ollama serve</code> &lt;now&gt;."

@@ -1,5 +1,7 @@
 """Letting people in, and putting them out."""
 
+import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +17,7 @@ MAX_NAME = 40
 MAX_CREDENTIALS = {"invitation": 50, "key": 20}  # for one person
 MAX_DAYS = 30
 DEVICE_SECONDS = 600
+REMOVED = "You have been removed from this mayirun; ask its owner."
 SPENT = "This link has expired, been used up or been withdrawn; ask for a new one."
 
 
@@ -42,9 +45,12 @@ class Guests:
         with self.people.transaction():
             if not self.people.is_active(person):
                 raise Conflict("That guest has been removed; let them back in first.")
-            for earlier in self.people.credentials(person, "device"):
-                self.people.revoke(person, earlier.id)
+            self.revoke_device_link(person)
             return self.people.issue(person, "device", uses=1, seconds=DEVICE_SECONDS)
+
+    def revoke_device_link(self, person: int) -> None:
+        for link in self.people.credentials(person, "device"):
+            self.people.revoke(person, link.id)
 
     def new_key(self, person: int, label: str) -> str:
         with self.people.transaction():
@@ -83,10 +89,10 @@ class Guests:
 
     def _free_name(self, name: str, person: int = 0) -> str:
         """The owner knows a guest by name alone, so no two may share one."""
-        if not (name := _name(name, "name", "")):
+        if not _as_it_looks(name := _name(name, "name", "")):
             raise Refusal("Type a name first.")
-        taken = {other.name.casefold() for other in self.people.everyone() if other.id != person}
-        if name.casefold() in taken or (name.casefold() == "owner" and person != OWNER):
+        taken = {_as_it_looks(other.name) for other in self.people.everyone() if other.id != person}
+        if _as_it_looks(name) in taken or (_as_it_looks(name) == "owner" and person != OWNER):
             raise Conflict(
                 f"Someone here is already called {name}; add an initial. If that is you, "
                 "use “Sign in another device” on your Account page."
@@ -113,6 +119,11 @@ class Guests:
     def let_guests_approve(self, allowed: bool) -> None:
         self.people.let_guests_approve(allowed)
         self.rules_changed()
+
+
+def _as_it_looks(name: str) -> str:
+    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", name).casefold())
+    return " ".join(re.sub("[\u200c\u200d\ufe0e\ufe0f]", "", plain).split())
 
 
 def _name(text: str, what: str, default: str) -> str:

@@ -16,6 +16,7 @@ VARIABLES = "Code has run on another branch of this chat, and Python's variables
 RESTARTED = "Python was restarted, so the variables of this branch's earlier runs are gone."
 FILES = "The files are as another branch of this chat left them."
 RESTORED = "The files were put back as this branch had them. Variables, tools and the database were not."
+UNANSWERED = "The last message has no reply yet."
 _LEAD_IN_KINDS = {"branch", "branch_files", "branch_restart", "inventory", "guide"}
 
 
@@ -34,17 +35,16 @@ def go_to(chat: OpenChat, head: int | None) -> list[Note]:
         notes.append(Note(VARIABLES, "branch"))
     elif own_python and not info.worker:
         since = chat.repo.messages([number for number in branch if number > own_python.message])
-        said = (
-            note
-            for message in since
-            if message.id != head or not is_lead_in(message)
-            for note in message.notes
-        )
+        said = (note for message in since for note in message.notes)
         if not any(note.kind in ("variables_lost", "branch_restart") for note in said):
             notes.append(Note(RESTARTED, "branch_restart"))
     if later or restored_elsewhere:
         notes.append(Note(FILES, "branch_files"))
-    return notes
+    # What this branch has been told since anything last changed is not said again.
+    changed = max([info.restored, *(call.message for call in ran)])
+    recent = chat.repo.messages([number for number in branch if number > changed]) if notes else []
+    told = [note for message in recent for note in message.notes]
+    return [note for note in notes if note not in told]
 
 
 def fork_of(chat: OpenChat, message: Message) -> Message:
@@ -78,11 +78,22 @@ def switch(chat: OpenChat, message: int) -> None:
     notes = go_to(chat, tip.id)
     for viewer in chat.viewers:
         viewer.since = message  # The arrows that were just used stay on the page.
-    # To and fro must not pile up notes. No model has read this one yet.
-    if is_lead_in(tip) and chat.repo.info().restored < tip.id:
-        chat.repo.save_parts(tip.id, tuple(notes) or tip.parts)
-    elif notes:
+    if notes:
         chat.repo.append("app", *notes)
+
+
+def take_up(chat: OpenChat) -> None:
+    """Gives the branch in view a turn that fits its end: a card that still waits, or a message to retry."""
+    for message in reversed(chat.history()):
+        if waiting := [call for call in message.calls if call.state == "waiting"]:
+            chat.repo.reopen_turn(waiting[0].turn)
+            return
+        if message.role == "user":
+            chat.repo.set_turn(chat.repo.add_turn(quiet=False, state="stopped"), "stopped", UNANSWERED)
+            return
+        if message.role == "assistant":
+            break
+    chat.repo.add_turn(quiet=True, state="done")
 
 
 def restore_files(chat: OpenChat, files: ChatFiles) -> None:

@@ -95,11 +95,12 @@ class ChatFiles:
         return tuple(_source(file) for file in latest.values() if file.tables and file.name != but)
 
     def delete(self, info: ChatInfo) -> None:
+        """It writes nothing, and leaves room for deleting the chat's rows."""
         if path := self.path(info):
             self._executor.retire(path)
             remove_tree(path)
         remove_tree(self._data.records(info.owner, info.id))
-        self.quota.measure(info.owner)
+        self._data.make_room()
 
     # Python's variables
 
@@ -131,11 +132,8 @@ class ChatFiles:
 
     def attach(self, chat: OpenChat, name: str, stream: BinaryIO, size: int) -> File:
         self.check_size(size)
-        self.quota.reserve(chat.owner, size)
-        try:
+        with self.quota.reserved(chat.owner, size):
             return self._attach(chat, name, stream, size)
-        finally:
-            self.quota.measure(chat.owner)
 
     def _attach(self, chat: OpenChat, name: str, stream: BinaryIO, size: int) -> File:
         with chat.change():
@@ -161,6 +159,20 @@ class ChatFiles:
             with suppress(Refusal):  # Only a head start for the next run, which reports any trouble.
                 self.snapshots(chat).take()
             return file
+
+    def remove(self, chat: OpenChat, message: int) -> None:
+        """The file goes from the folder, and the model is told nothing more of it."""
+        with self.between_runs(chat, alone=True), chat.change():
+            if (file := chat.repo.message(message).file) is None:
+                raise NotFound("That file has been removed already.")
+            chat.repo.remove_file(message, Note(f"{file.name} was attached here, and has been removed."))
+            if chat.repo.info().title == file.name:
+                chat.repo.update(title="")
+                chat.update_sidebar()
+            if all(other.name != file.name for other in chat.repo.files().values()):
+                with suppress(NotFound):
+                    Folder(self.run_env(chat).folder).remove(file.name)
+        self.quota.measure(chat.owner)
 
     def reread(self, chat: OpenChat, message: int, options: ReadOptions) -> None:
         file = chat.repo.message(message).file

@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import astuple, dataclass
 
+from mayirun.accounts.guests import REMOVED
 from mayirun.accounts.quota import Quota
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Busy, Conflict, Forbidden, Refusal
@@ -127,7 +128,7 @@ class Gate:
     def check_active(self, person: int) -> None:
         """A request may have been let in a moment before its sender was removed."""
         if not self._people.is_active(person):
-            raise Forbidden("You have been removed from this mayirun; ask its owner.")
+            raise Forbidden(REMOVED)
 
     def claim(self, chat: OpenChat, call: Call, approver: int, standing: bool = False) -> Policy:
         self.check_active(chat.owner)
@@ -146,6 +147,9 @@ class Gate:
         if not chat.repo.claim_call(call, decision.policy.label, approver, standing):
             raise Conflict("This card has already been answered.")
         return decision.policy
+
+    def log_refusal(self, call: Call, by: int) -> None:
+        self._log.add_refusal(call.id, by)
 
     def _is_at_run_limit(self, person: int) -> bool:
         return person != OWNER and self._log.running(person) >= MAX_GUEST_RUNS

@@ -32,6 +32,7 @@ from mayirun.store.owner import OWNER
 from mayirun.workspace.folder import Folder
 
 MAX_ATTEMPTS = 4
+GUEST_REPLY, MIN_REPLY = 4096, 256  # tokens
 MAX_PICTURE = 10 * MB
 PAUSES = (1, 3)  # seconds, after a 429 that names no time
 MAX_PAUSE = 30
@@ -185,7 +186,9 @@ class ModelRequester:
         fitted = window.fit(history, profile, instructions, picture if profile.vision else None)
         temperature = REGENERATE_TEMPERATURE if again and profile.temperature == 0 else profile.temperature
         temperature = temperature if info.temperature is None else info.temperature
-        options = {} if temperature is None else {"temperature": temperature}
+        options: dict[str, float] = {} if temperature is None else {"temperature": temperature}
+        if info.owner != OWNER:  # A model that loops would otherwise keep its slot for good.
+            options["max_tokens"] = min(GUEST_REPLY, max(profile.window - fitted.tokens, MIN_REPLY))
         # Ollama loads a model afresh for each new size of window, which a guest must not be able to cause.
         is_guests_choice = info.owner != OWNER and info.window_choice
         size = (self.profiles.profile(server, profile.model) if is_guests_choice else profile).window

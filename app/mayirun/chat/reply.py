@@ -92,7 +92,15 @@ class Reply:
                 if self._only_quotes() and self.step.draft().text.strip():
                     self.calls = []
         if cut and not (self.step.ending or self.calls):
-            self.notes.append(Note("The reply was cut off at the model's length limit."))
+            self.notes.append(Note(f"The reply was cut off at {self._limit_reached(request)}."))
+
+    def _limit_reached(self, request: Request) -> str:
+        if self.size > MAX_REPLY:
+            return f"mayirun's limit of {MAX_REPLY:,} characters"
+        most = request.options.get("max_tokens")
+        if most and self.finish and max(self.finish.completion_tokens, self._count) >= most:
+            return f"{most:,} tokens, mayirun's limit for this reply to a guest"
+        return "the model's length limit"
 
     def _receive_chunks(self, backend: Backend, silence: float) -> None:
         received_at = saved_at = time.monotonic()

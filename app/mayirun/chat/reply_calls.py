@@ -7,6 +7,7 @@ from mayirun.chat.gate import MAX_CODE
 from mayirun.messages import TOOL_NAMES, Call, Form, Language, Note, Result, new_id
 from mayirun.prompting.prompt import CODE_SCHEMA
 from mayirun.toolcalls import events
+from mayirun.toolcalls.literals import BadLiteral, read_json
 from mayirun.toolcalls.scanner import Scanner
 
 LANGUAGES: dict[str, Language] = {
@@ -32,8 +33,8 @@ def from_native(name: str, arguments: str) -> Call:
             arguments, "native", "The call could not be read; its arguments must be valid JSON."
         )
     try:
-        values = json.loads(arguments, strict=False)
-    except (ValueError, RecursionError):
+        values = read_json(arguments)
+    except BadLiteral:
         values = None
     return _read(name, values if isinstance(values, dict) else {}, "native", f"{name}({arguments})")
 

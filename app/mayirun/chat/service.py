@@ -15,6 +15,7 @@ from mayirun.chat.turns import TurnRunner
 from mayirun.errors import Conflict, NotFound, Refusal
 from mayirun.messages import TOOL_NAMES, Call, Form, Language, Note, Result, Role, Text, new_id
 from mayirun.prompting import inventory
+from mayirun.store.owner import OWNER
 from mayirun.userdata.user_data import UserData
 
 MAX_MESSAGE = 100_000  # characters
@@ -70,10 +71,11 @@ class ChatService:
             self._begin(chat, model)
 
     def switch(self, chat: OpenChat, message: int) -> None:
-        with self._idle(chat, close_card=True):
+        with self._idle(chat):
+            if chat.repo.offered():
+                chat.set_state("done")  # Its cards wait on their branch.
             branches.switch(chat, message)
-            # The last turn's notice, and its Retry, belong to the branch that was left.
-            chat.repo.add_turn(quiet=True, state="done")
+            branches.take_up(chat)
 
     def _branch_beside(self, chat: OpenChat, number: int, role: Role) -> list[Note]:
         message = chat.repo.message(number)
@@ -161,6 +163,7 @@ class ChatService:
             chat.repo.save_result(
                 call, "cancelled", Result(notes=declined) if by_owner else Result(reason=reason)
             )
+            self.gate.log_refusal(call, OWNER if by_owner else chat.owner)
             if not chat.repo.waiting() and _is_unrun_offer(chat):
                 chat.set_state("done")
             else:
@@ -257,17 +260,19 @@ class ChatService:
 
     def delete(self, chat: OpenChat) -> None:
         with chat.lock:
-            step = chat.step
-            self.stop(chat)
+            if step := chat.step:
+                step.end("stopped")
         if step:
             step.over.wait(STOP_SECONDS)
-        with self._idle(chat):
+        with chat.lock:
+            _check_idle(chat)
             if chat.files_busy:
                 raise Conflict("A file is still being attached; delete the chat when that is done.")
-            info = chat.repo.info()
-            chat.repo.delete()
-            chat.update_sidebar()
-        self.files.delete(info)
+            self.files.delete(chat.repo.info())  # First, since a full disk has no room for the rest.
+            with self._idle(chat, close_card=True):
+                chat.repo.delete()
+                chat.update_sidebar()
+        self.files.quota.measure(chat.owner)
 
     def stop_everything_of(self, person: int) -> None:
         """Their replies, runs, cards and workers end now."""
@@ -298,6 +303,7 @@ class ChatService:
                     self.files.check_variables(chat)
 
     def close(self) -> None:
+        self.turns.closing.set()
         steps = []
         for chat in self.registry.chats():
             with chat.lock:

@@ -38,6 +38,7 @@ from mayirun.workspace import safe_paths
 log = logging.getLogger(__name__)
 S = TypeVar("S", bound=Step)
 
+SAVE_AGAIN_SECONDS = 1
 BROKE_OFF = "The reply broke off here."
 NOTICES = {"stopped": "Stopped.", "interrupted": "This was interrupted when mayirun stopped."}
 
@@ -57,6 +58,7 @@ class TurnRunner:
         self._executor, self._gate, self._files, self._user_data = executor, gate, files, user_data
         # What a step had made when the disk refused it. Being here also keeps the chat open, and so its notice.
         self._unsaved: dict[OpenChat, Callable[[], None]] = {}
+        self.closing = threading.Event()
 
     # Inside `chat.change()`
 
@@ -117,9 +119,11 @@ class TurnRunner:
                     if chat.step is step:
                         chat.step = None
                     step.over.set()
+            while chat in self._unsaved and not self.closing.wait(SAVE_AGAIN_SECONDS):
+                with suppress(Refusal):
+                    self._save_unsaved(chat)
             with suppress(Refusal):  # The end of the next step tries again.
-                if not chat.step:
-                    self._save_unsaved()
+                if not (chat.step or self.closing.is_set()):
                     self._search.index_pending()
 
         def begin() -> None:
@@ -160,14 +164,12 @@ class TurnRunner:
                     self._unsaved[chat] = save_later
                 raise
 
-    def _save_unsaved(self) -> None:
-        """Other chats' too, since a run that seems to go on counts against its owner's limit."""
-        for chat in list(self._unsaved):
-            with chat.change():
-                if not chat.repo.find_info():
-                    self._forget_unsaved(chat)
-                elif chat in self._unsaved and not chat.step:
-                    self.end(chat, "failed", chat.unsaved_failure)
+    def _save_unsaved(self, chat: OpenChat) -> None:
+        with chat.change():
+            if not chat.repo.find_info():
+                self._forget_unsaved(chat)
+            elif chat in self._unsaved and not chat.step:
+                self.end(chat, "failed", chat.unsaved_failure)
 
     def _forget_unsaved(self, chat: OpenChat) -> None:
         self._unsaved.pop(chat, None)
@@ -177,6 +179,7 @@ class TurnRunner:
     def _write(self, chat: OpenChat, step: ReplyStep) -> None:
         self._files.finish_reading(chat)
         reply = self._requester.ask(chat, step)
+        self._files.quota.add(chat.owner, reply.size if reply else 0)
 
         def save_later() -> None:
             if reply:

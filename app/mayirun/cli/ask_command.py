@@ -111,7 +111,7 @@ class Terminal:
         if message.calls and message.text and self._is_new(message.id):
             _tell(message.text)
         for call in message.calls:
-            if call.result and self._is_new(call.id):
+            if call.result and call.state != "running" and self._is_new(call.id):
                 self._print_output(call, call.result.outputs, final=True)
                 changes = [f"{c.kind.capitalize()} {c.path} (not kept)." for c in call.result.changes]
                 notes = [note.text for note in call.result.notes]

@@ -1,18 +1,15 @@
 """`mayirun doctor`: each check tries the real thing."""
 
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache
-from pathlib import Path
 
 import click
 
 from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
-from mayirun.execution.jobs import Job, RunEnvironment
-from mayirun.execution.run_control import RunControl
+from mayirun.execution.trial_runs import try_code
 from mayirun.messages import Language
 from mayirun.models.builtin.llama_server import LlamaServer
 from mayirun.models.profiles import ModelProfiles
@@ -107,13 +104,7 @@ def _runtime(executor: LocalExecutor, language: Language) -> str:
     """Runs one of the fixed lines above; nothing that a model wrote."""
     if problem := executor.problem(language):
         raise Refusal(problem)
-    with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch)
-        run_env = RunEnvironment(executor.new_folder(root / "folders", root / "site"), root / "site")
-        outcome = executor.run(
-            Job(language, PROBES[language], run_env, root / "record"), RunControl(), lambda _: None
-        )
-        executor.retire(run_env.folder)
+    outcome = try_code(executor, language, PROBES[language])
     said = " ".join(
         [*(output.text.strip() for output in outcome.outputs), *(note.text for note in outcome.notes)]
     )

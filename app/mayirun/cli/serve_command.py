@@ -11,7 +11,6 @@ import click
 from mayirun.cli.link_command import sign_in_link
 from mayirun.proxy.request_monitor import MAX_REQUESTS
 from mayirun.settings import Settings
-from mayirun.store.data_dir import DataDir
 from mayirun.web.app import create_app
 from mayirun.web.auth.connections import MAX_SOCKETS
 from mayirun.web.network_addresses import local_url, shared_urls
@@ -23,7 +22,8 @@ def run_server(settings: Settings) -> None:
     tls = load_certificate(settings.certfile, settings.keyfile)
     with wire(settings, os.environ) as services, listen(settings.listen_host, settings.port) as listener:
         port = listener.getsockname()[1]
-        with DataDir(settings.data_dir).announcing(local_url(settings, port), bool(settings.token)):
+        services.data.keep_reserve()
+        with services.data.announcing(local_url(settings, port), bool(settings.token)):
             app = create_app(services)
             serve(
                 app,

@@ -42,6 +42,7 @@ class Run:
     def python(self, slot: WorkerSlot, failed_loads: FailedLoads) -> Outcome:
         self._load_tables(slot, failed_loads)
         worker = self._ready_worker(slot)
+        worker.loaded = {source for source in worker.loaded if source.file in self._files}
         self._reporter.worker_id, worker.has_run_code = worker.id, True
         result = self._run_code(worker, keep=True)
         if not worker.alive:

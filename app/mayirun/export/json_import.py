@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from mayirun.chat import branches
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
 from mayirun.errors import Refusal
@@ -31,19 +32,20 @@ def import_chat(chat_service: ChatService, owner: int, data: bytes) -> OpenChat:
         places[folder] = imported.files
         files.check_size(max(map(len, imported.files.values()), default=0))
         names = [name for contents in places.values() for name in contents]
-        files.quota.reserve(owner, len(data) + BLOCK * sum(1 + name.count("/") for name in names))
-        try:
-            for place, contents in places.items():
-                _write(place, contents)
-            with chat.change():
-                chat.repo.create()
-                chat.repo.update(folder=info.folder, **imported.chat.model_dump(exclude={"head"}))
-                chat.repo.import_messages(imported.messages, imported.chat.head)
-                chat.repo.append("app", Note(IMPORTED + _missing(imported.left_out), "imported"))
-                chat.update_sidebar()
-        except BaseException:
-            files.delete(info)
-            raise
+        with files.quota.reserved(owner, len(data) + BLOCK * sum(1 + name.count("/") for name in names)):
+            try:
+                for place, contents in places.items():
+                    _write(place, contents)
+                with chat.change():
+                    chat.repo.create()
+                    chat.repo.update(folder=info.folder, **imported.chat.model_dump(exclude={"head"}))
+                    chat.repo.import_messages(imported.messages, imported.chat.head)
+                    chat.repo.append("app", Note(IMPORTED + _missing(imported.left_out), "imported"))
+                    branches.take_up(chat)
+                    chat.update_sidebar()
+            except BaseException:
+                files.delete(info)
+                raise
     with suppress(Refusal):  # Only so that the cards' links to the files that their runs wrote work.
         files.snapshots(chat).take()
     files.quota.measure(owner)

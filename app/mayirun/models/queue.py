@@ -23,14 +23,11 @@ class Ticket:
     admitted: bool = False
 
 
-def usual_allowance(person: int) -> int:
-    return OWNER_REQUESTS if person == OWNER else GUEST_REQUESTS
-
-
 class ModelQueue:
-    def __init__(self, slots: Callable[[], int], allowance: Callable[[int], int]) -> None:
-        """`allowance` gives how many requests a person may have, waiting or under way."""
-        self._slots, self._allowance = slots, allowance
+    def __init__(self, slots: Callable[[], int], is_shared: Callable[[], bool]) -> None:
+        """While the server `is_shared`, nobody gets every slot, since a reply cannot be paused for another."""
+        self._slots, self._is_shared = slots, is_shared
+        self._keeps_one_free = False
         self._lock = threading.Lock()
         self._waiting: list[Ticket] = []
         self._active: Counter[int] = Counter()
@@ -45,9 +42,10 @@ class ModelQueue:
     @contextmanager
     def slot(self, ticket: Ticket, report_place: Callable[[int], None] = lambda _: None) -> Iterator[bool]:
         """Waits, reporting each new place in line. Yields False if the ticket was stopped first."""
+        self._keeps_one_free = self._is_shared()
         with self._lock:
             count = self._active[ticket.person] + sum(t.person == ticket.person for t in self._waiting)
-            if count >= self._allowance(ticket.person):
+            if count >= (OWNER_REQUESTS if ticket.person == OWNER else GUEST_REQUESTS):
                 raise Busy(
                     f"You have {count} requests for the model under way, which is the limit; let one end."
                 )
@@ -78,9 +76,10 @@ class ModelQueue:
             return ahead[ticket.person], self._served.get(ticket.person, 0)
 
         self._waiting.sort(key=rank)
-        free = max(0, self._slots() - self._active.total())
-        admitted, self._waiting = self._waiting[:free], self._waiting[free:]
-        for ticket in admitted:
+        slots = self._slots()
+        most = max(1, slots - self._keeps_one_free)
+        while self._waiting and self._active.total() < slots and self._active[self._waiting[0].person] < most:
+            ticket = self._waiting.pop(0)
             self._active[ticket.person] += 1
             self._served[ticket.person] = next(self._clock)
             ticket.admitted = True

@@ -2,13 +2,14 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from mayirun.models.builtin.llama_server import LlamaServer
 from mayirun.models.ollama import OllamaBackend
 from mayirun.models.openai import OpenAIBackend
 from mayirun.models.protocol import CancelHandle, ModelError, ModelInfo
-from mayirun.models.queue import ModelQueue, usual_allowance
+from mayirun.models.queue import ModelQueue
 from mayirun.models.upstream_address import is_nearby, is_openai, normalise
 from mayirun.models.warmup import ModelWarmer
 from mayirun.settings import Settings
@@ -23,11 +24,16 @@ def backend_for(upstream: str, key: str, silence: float, model: str = "") -> Oll
 
 
 class ModelServer:
-    def __init__(self, backend: OllamaBackend | OpenAIBackend | LlamaServer, settings: Settings) -> None:
+    def __init__(
+        self,
+        backend: OllamaBackend | OpenAIBackend | LlamaServer,
+        settings: Settings,
+        is_shared: Callable[[], bool] = lambda: False,
+    ) -> None:
         self.backend, self.is_built_in = backend, isinstance(backend, LlamaServer)
         self.label = "built-in" if self.is_built_in else backend.address.partition("://")[2]
         self.is_nearby = self.is_built_in or is_nearby(backend.address)
-        self.queue = ModelQueue(lambda: settings.model_slots or backend.usual_slots, usual_allowance)
+        self.queue = ModelQueue(lambda: settings.model_slots or backend.usual_slots, is_shared)
         self.warmer = ModelWarmer(backend, self.queue)
         self.names: list[str] = []  # Kept while it is down, so that they never come to mean another's.
         self.failure: ModelError | None = None  # Of the last look-up of its names.

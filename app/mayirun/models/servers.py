@@ -70,13 +70,14 @@ class ModelServers:
     def __init__(self, settings: Settings, environ: Mapping[str, str], folder: Path | None = None) -> None:
         """`folder` holds what the Settings page saved, if that is not the data folder."""
         self._settings, self._environ = settings, environ
+        self.is_shared: Callable[[], bool] = lambda: False  # Whether more than one person may send requests.
         self.folder = folder or settings.data_dir
         self.saved = SavedServers(self.folder)
         self._lock = threading.RLock()
         others = [self._connect(url) for url in [*settings.upstream.split()[1:], *self.saved.addresses()]]
         chosen = choose(settings, environ)
         if isinstance(chosen, ModelFinder):
-            first = ModelServer(LlamaServer(chosen, settings), settings)
+            first = self._server(LlamaServer(chosen, settings))
         else:
             first = self._connect(chosen, is_first=True)
         self.all = _distinct([first, *others])
@@ -241,14 +242,17 @@ class ModelServers:
                 backend.models()
             except ModelError as second:
                 raise (second if second.status in (401, 403) else error) from None
-        return ModelServer(backend, self._settings)
+        return self._server(backend)
+
+    def _server(self, backend: OllamaBackend | OpenAIBackend | LlamaServer) -> ModelServer:
+        return ModelServer(backend, self._settings, lambda: self.is_shared())
 
     def _connect(self, upstream: str, is_first: bool = False) -> ModelServer:
         backend = backend_for(
             upstream, "", self._settings.model_timeout, self._settings.model if is_first else ""
         )
         backend.use_key(self.saved.key(backend.address) or self._given_key(backend.address, is_first))
-        return ModelServer(backend, self._settings)
+        return self._server(backend)
 
     def _given_key(self, address: str, is_first: bool) -> str:
         """It is for one server, and must not be shown to the others."""

@@ -86,8 +86,10 @@ def next_step(call: Call) -> str:
         return say("next", "hinted")
     if call.state == "finished":
         return say("next", "finished" if result.outputs or result.changes else "silent")
-    if call.state in ("failed", "timed_out", "stopped", "interrupted"):
+    if call.state in ("failed", "timed_out"):
         return say("next", "failed")
+    if call.state in ("stopped", "interrupted"):
+        return say("next", "stopped")
     return say("next", call.state) if call.state in _phrases()["next"] else ""
 
 

@@ -117,6 +117,8 @@ class Relay:
                     self.monitored.allow(patience)
                     yield chunk
         except ModelError:
+            if self.monitored.interruption:
+                raise self.monitored.interruption from None
             if not self.monitored.timed_out:
                 raise
             raise ModelError(

@@ -25,6 +25,7 @@ class MonitoredRequest:
         self.cancel_handle = CancelHandle()
         self.deadline = self.sending_since = float("inf")
         self.timed_out = self.abandoned = False
+        self.interruption: ApiError | None = None  # Why mayirun itself ended it.
 
     def allow(self, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds

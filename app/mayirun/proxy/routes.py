@@ -122,7 +122,7 @@ def blueprint(
                         yield piece
                         monitored.sending_since = float("inf")
                 except ModelError as error:
-                    yield f"\n\ndata: {json.dumps(as_api_error(error).body())}\n\n".encode()
+                    yield f"\n\ndata: {json.dumps(as_api_error(monitored.interruption or error).body())}\n\n".encode()
 
             kind = "text/event-stream; charset=utf-8" if body.get("stream", bool) else "application/json"
             response = Response(sent(), headers={"X-Accel-Buffering": "no"}, content_type=kind)

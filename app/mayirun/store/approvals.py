@@ -1,9 +1,10 @@
-"""The log of approvals. Triggers write it as calls change, so no path to a run can leave it out.
+"""The log of approvals and refusals. Triggers write it as calls start and end, so no run can be left out.
 
-A guest's entries outlast their chat; the owner's go with theirs.
+A guest's entries last until the guest is erased; the owner's go with their chat.
 """
 
 import json
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,15 @@ class Approvals:
         query = "SELECT * FROM approvals WHERE id < ? AND owner = coalesce(?, owner) ORDER BY id DESC LIMIT ?"
         rows = self._rows(query, before or 2**62, owner, limit)
         return [codec.build(Approval, row | {"arguments": json.loads(row["arguments"])}) for row in rows]
+
+    def add_refusal(self, call: str, by: int) -> None:
+        self._rows(
+            "INSERT INTO approvals SELECT NULL, calls.id, chats.owner, ?, person.name, refuser.name, 0, tool,"
+            " package, '', 'cancelled', arguments FROM calls JOIN chats ON chats.id = chat"
+            " JOIN users AS person ON person.id = chats.owner JOIN users AS refuser ON refuser.id = ?"
+            " WHERE calls.id = ?",
+            *(time.time(), by, call),
+        )
 
     def running(self, owner: int) -> int:
         query = "SELECT count(*) AS n FROM approvals WHERE outcome = 'running' AND owner = ?"

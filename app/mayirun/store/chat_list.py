@@ -16,8 +16,10 @@ class ChatList:
         return self._chats("owner = ? ORDER BY updated DESC LIMIT ? OFFSET ?", owner, limit, offset)
 
     def with_active_turn(self) -> list[ChatInfo]:
+        """In the order of their newest calls, as their cards stood in the inbox."""
         return self._chats(
             "id IN (SELECT chat FROM turns WHERE state IN ('queued', 'streaming', 'awaiting', 'running'))"
+            " ORDER BY (SELECT max(rowid) FROM calls WHERE chat = chats.id)"
         )
 
     def _chats(self, condition: str, *values: object) -> list[ChatInfo]:

@@ -12,7 +12,19 @@ from dataclasses import fields, replace
 from typing import Any
 
 from mayirun.errors import NotFound
-from mayirun.messages import Call, CallState, ChatInfo, File, Message, Part, Result, Role, Turn, TurnState
+from mayirun.messages import (
+    Call,
+    CallState,
+    ChatInfo,
+    File,
+    Message,
+    Note,
+    Part,
+    Result,
+    Role,
+    Turn,
+    TurnState,
+)
 from mayirun.store import codec
 from mayirun.store.database import Database
 
@@ -164,6 +176,15 @@ class ChatRepository:
         )
         return codec.build(Turn, rows[0]) if rows else None
 
+    def reopen_turn(self, turn: int) -> None:
+        """Its cards wait again, in a new turn, since only the newest can be under way."""
+        (row,) = self._rows(
+            "INSERT INTO turns (chat, state, quiet)"
+            " SELECT chat, 'awaiting', quiet FROM turns WHERE id = ? RETURNING id",
+            turn,
+        )
+        self._rows("UPDATE calls SET turn = ? WHERE turn = ?", row["id"], turn)
+
     def set_turn(self, turn: int, state: TurnState, notice: str) -> None:
         self._rows("UPDATE turns SET state = ?, notice = ? WHERE id = ?", state, notice, turn)
 
@@ -234,6 +255,10 @@ class ChatRepository:
     def save_file(self, message: int, file: File) -> None:
         self._rows("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", message, self._id, codec.dump(file))
         self._changed(message)
+
+    def remove_file(self, message: int, note: Note) -> None:
+        self._rows("DELETE FROM files WHERE message = ? AND chat = ?", message, self._id)
+        self.save_parts(message, (note,))
 
     def files(self) -> dict[int, File]:
         """By the message that attached each, oldest first."""

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mayirun.errors import Refusal
+
+RESERVE, RESERVE_PIECE = 4 << 20, 1 << 19  # bytes
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,24 @@ class DataDir:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.root).close()
 
+    def keep_reserve(self) -> None:
+        """Sets a little disk aside, if there is plenty."""
+        with suppress(OSError):
+            if shutil.disk_usage(self.root).free > 2 * RESERVE:
+                with (self.root / "reserve").open("ab") as reserve:
+                    while reserve.tell() < RESERVE:
+                        reserve.write(os.urandom(RESERVE_PIECE))  # Zeros might take no room.
+
+    def make_room(self) -> None:
+        """On a full disk, gives up a piece of the reserve, so that one can still start, sign in and delete."""
+        with suppress(OSError):
+            if shutil.disk_usage(self.root).free < RESERVE_PIECE // 2:
+                reserve = self.root / "reserve"
+                os.truncate(reserve, max(0, reserve.stat().st_size - RESERVE_PIECE))
+
     @contextmanager
     def locked(self) -> Iterator[None]:
+        self.make_room()
         self.create()
         with self._explained():
             lock = (self.root / "lock").open("a")

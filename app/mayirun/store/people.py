@@ -10,6 +10,8 @@ from mayirun.store.database import Database
 from mayirun.store.owner import OWNER
 from mayirun.store.sessions import Sessions
 
+ROW_BYTES = 200  # Beside a row's text.
+
 # An invitation makes a guest, a device link signs a browser in as its owner, and a key opens /v1.
 Kind = Literal["invitation", "device", "key"]
 
@@ -52,6 +54,9 @@ class People:
     def is_active(self, person: int) -> bool:
         return person == OWNER or bool(self._rows("SELECT 1 FROM users WHERE id = ? AND NOT removed", person))
 
+    def has_guests(self) -> bool:
+        return bool(self._rows("SELECT 1 FROM users WHERE id != ? AND NOT removed LIMIT 1", OWNER))
+
     def everyone(self) -> list[Person]:
         return [codec.build(Person, row) for row in self._rows("SELECT * FROM users ORDER BY id")]
 
@@ -63,28 +68,43 @@ class People:
         self._rows("UPDATE users SET name = ? WHERE id = ?", name, person)
 
     def remove(self, person: int) -> None:
-        """Ends every way in. Their chats are kept."""
+        """Ends every way in. Their chats are kept, and so are their sessions, to tell them why."""
         with self.transaction():
             self._rows("UPDATE users SET removed = 1 WHERE id = ?", person)
-            self._rows("DELETE FROM sessions WHERE owner = ?", person)
             self._rows("DELETE FROM credentials WHERE owner = ?", person)
             self._rows("UPDATE chats SET shared = '', standing_approval = 0 WHERE owner = ?", person)
 
     def readmit(self, person: int) -> None:
-        self._rows("UPDATE users SET removed = 0 WHERE id = ?", person)
+        with self.transaction():
+            if not self.is_active(person):
+                self._rows("DELETE FROM sessions WHERE owner = ?", person)
+                self._rows("UPDATE users SET removed = 0 WHERE id = ?", person)
 
     def erase(self, person: int) -> None:
-        self._rows("DELETE FROM users WHERE id = ?", person)
+        with self.transaction():
+            self._rows("DELETE FROM users WHERE id = ?", person)
+            self._rows("DELETE FROM approvals WHERE owner = ?", person)
+            # Their words would stay in the index until it is next merged, and in the write-ahead log.
+            self._rows("INSERT INTO search (search) VALUES ('optimize')")
+        self._rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def text_size(self, person: int) -> int:
-        """Characters in their messages and calls."""
-        rows = self._rows(
-            "SELECT total((SELECT total(length(parts)) FROM messages WHERE chat = chats.id)"
-            " + (SELECT total(length(arguments)) + total(length(result)) FROM calls WHERE chat = chats.id)) AS size"
-            " FROM chats WHERE owner = ?",
-            person,
+    def stored_size(self, person: int) -> int:
+        """About how many bytes of the database are theirs."""
+        theirs = "chat IN (SELECT id FROM chats WHERE owner = ?1)"
+        tables = {
+            f"messages WHERE {theirs}": "parts",
+            f"calls WHERE {theirs}": "arguments || coalesce(result, '')",
+            f"files WHERE {theirs}": "file",
+            f"turns WHERE {theirs}": "notice",
+            "chats WHERE owner = ?1": "title || instructions",
+            "tools WHERE owner = ?1": "description || code",
+            "approvals WHERE owner = ?1": "arguments",
+        }
+        sums = (
+            f"(SELECT total({ROW_BYTES} + length(CAST({text} AS BLOB))) FROM {rows})"
+            for rows, text in tables.items()
         )
-        return int(rows[0]["size"])
+        return int(self._rows(f"SELECT {' + '.join(sums)} AS size", person)[0]["size"])
 
     def issue(
         self, owner: int, kind: Kind, label: str = "", uses: int | None = None, seconds: float | None = None

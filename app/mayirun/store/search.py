@@ -5,6 +5,7 @@ Triggers only list the messages that changed, since a streaming reply is saved e
 
 import re
 import threading
+import unicodedata
 from dataclasses import dataclass
 
 from mayirun.store.chat_repository import ChatRepository
@@ -77,11 +78,11 @@ class Search:
         phrases = " ".join('"' + _spaced(term).replace('"', '""') + '"*' for term in terms)
         query = f'owner:"{owner}" AND text:({phrases})'
         matches = self._newest_matches(query, limit)
-        folded = [term.casefold() for term in terms]
+        folded = list(map(_folded, terms))
         titles = {
             row["id"]: row["title"]
             for row in self._rows("SELECT id, title FROM chats WHERE owner = ? ORDER BY updated DESC", owner)
-            if all(term in row["title"].casefold() for term in folded)
+            if all(term in _folded(row["title"]) for term in folded)
         }
         hits = []
         for chat in list(titles | matches)[:limit]:
@@ -112,6 +113,11 @@ class Search:
             *(START, END, query, message),
         )
         return str(rows[0]["text"]).replace(_GAP, "") if rows else ""
+
+
+def _folded(text: str) -> str:
+    """Without case and accents, as the index has a message."""
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
 
 
 def _spaced(text: str) -> str:

@@ -3,6 +3,7 @@
 import hmac
 import secrets
 import time
+from typing import Any
 
 from mayirun.store.database import Database
 
@@ -20,8 +21,14 @@ class Sessions:
         return secret
 
     def user(self, secret: str) -> int | None:
-        rows = self._rows("SELECT owner FROM sessions WHERE digest = ?", self.digest(secret))
-        return int(rows[0]["owner"]) if rows else None
+        return next((int(row["owner"]) for row in self._find(secret) if not row["removed"]), None)
+
+    def is_of_removed_guest(self, secret: str) -> bool:
+        return any(row["removed"] for row in self._find(secret))
+
+    def _find(self, secret: str) -> list[dict[str, Any]]:
+        query = "SELECT owner, removed FROM sessions JOIN users ON users.id = owner WHERE digest = ?"
+        return self._rows(query, self.digest(secret))
 
     def end(self, secret: str) -> None:
         self._rows("DELETE FROM sessions WHERE digest = ?", self.digest(secret))

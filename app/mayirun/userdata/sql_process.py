@@ -11,6 +11,7 @@ hold is {"int": digits}, {"float": text} or {"bytes": base64}.
 import base64
 import json
 import math
+import re
 import signal
 import sqlite3
 import sys
@@ -27,6 +28,7 @@ MAX_STATEMENTS = 1_000
 MAX_MEMORY = 256 * 1024 * 1024
 TOO_SLOW = f"The query passed its limit of {SECONDS} s and was rolled back; narrow it, or add an index."
 
+_NOT_SQL = re.compile(r"--[^\n]*|/\*.*?(?:\*/|\Z)|[\s;]", re.DOTALL)
 _TOOLS_VIEW = """
     CREATE TEMP VIEW tools AS
     WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE saved_tool(i, 0) IS NOT NULL)
@@ -121,7 +123,8 @@ class Session:
             self._cursor.execute(query, [_decode(value) for value in params])
         else:
             for statement in list(_statements(query)):
-                self._cursor.execute(statement)
+                if _NOT_SQL.sub("", statement):  # Or it would replace the last statement's rows with none.
+                    self._cursor.execute(statement)
 
     def _fetch(self) -> dict[str, Any]:
         rows: list[list[Any]] = []
@@ -149,9 +152,7 @@ def _statements(script: str) -> Iterator[str]:
                 raise ValueError(f"a query may have {MAX_STATEMENTS:,} statements")
             yield script[start:end]
             start = end
-    # A trailing comment would replace the last statement's rows with none.
-    if any(line.strip() and not line.lstrip().startswith("--") for line in script[start:].splitlines()):
-        yield script[start:]
+    yield script[start:]
 
 
 def _decode(value: Any) -> Any:

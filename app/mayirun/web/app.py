@@ -2,16 +2,17 @@
 
 import logging
 
-from flask import Flask, Response, render_template, request
+from flask import Flask, Response, current_app, render_template, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import BaseConverter
 
 from mayirun.chat.service import MAX_MESSAGE
 from mayirun.errors import BUG, Busy, Conflict, Forbidden, NotFound, Refusal, TooLarge
 from mayirun.proxy import routes as proxy
-from mayirun.web import preloading
-from mayirun.web.auth import access
+from mayirun.web import preloading, repeated_requests
+from mayirun.web.auth import access, guest_disk
 from mayirun.web.auth.connections import OpenConnections
+from mayirun.web.auth.session_cookie import session_secret
 from mayirun.web.render import filters
 from mayirun.web.routes import (
     account,
@@ -73,6 +74,8 @@ def create_app(services: Services) -> Flask:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     filters.install(app.jinja_env)
     access.install(app, services.settings)
+    repeated_requests.install(app)
+    guest_disk.install(app)
     preloading.install(app)
     chat_page = (chats, messages, cards, files, exports, models, socket)
     for module in (
@@ -104,10 +107,14 @@ def _explain(error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         status = error.code or 500
         sentence = "There is no page at this address." if status == 404 else error.description or error.name
+    elif isinstance(error, ConnectionError) and "Upgrade" in request.headers:
+        status, sentence = 400, "The socket was closed as it opened."
     else:
         log.error("%s %s failed", request.method, request.path, exc_info=error)
         status, sentence = 500, BUG
     headers = {"Retry-After": str(wait)} if (wait := getattr(error, "retry_after", None)) else {}
     if "text/html" in request.headers.get("Accept", "") and "HX-Request" not in request.headers:
-        return Response(render_template("error.html", sentence=sentence, status=status), status, headers)
+        is_signed_in = current_app.extensions["mayirun"].sessions.user(session_secret()) is not None
+        page = render_template("error.html", sentence=sentence, is_signed_in=is_signed_in)
+        return Response(page, status, headers)
     return Response(sentence, status, headers, mimetype="text/plain")

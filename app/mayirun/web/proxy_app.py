@@ -9,6 +9,7 @@ from mayirun.models.servers import ModelServers
 from mayirun.proxy import routes
 from mayirun.settings import Settings
 from mayirun.web.auth.request_checks import RequestChecks, matches, trust_proxies
+from mayirun.web.http_worker import recognise_connection
 
 
 def create_proxy_app(settings: Settings, servers: ModelServers) -> Flask:
@@ -25,6 +26,7 @@ def create_proxy_app(settings: Settings, servers: ModelServers) -> Flask:
         key = checks.bearer()
         if settings.token and not checks.look_up(key, lambda offered: matches(offered, settings.token)):
             abort(401, "Use mayirun's token, MAYIRUN_TOKEN, as the API key.")
+        recognise_connection()
 
     @app.get("/healthz")
     def healthz() -> tuple[str, dict[str, str]]:

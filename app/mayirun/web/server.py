@@ -18,9 +18,9 @@ from types import FrameType, SimpleNamespace
 from flask import Flask
 from gunicorn.config import Config
 from gunicorn.glogging import Logger
-from gunicorn.workers.gthread import ThreadWorker
 
 from mayirun.errors import Refusal
+from mayirun.web.http_worker import MAX_ANONYMOUS, HttpWorker
 
 QUICK_THREADS = 100  # Beside those that sockets and streams hold. All start only as they are needed.
 OPEN_FILES = 8192
@@ -71,7 +71,7 @@ def serve(
     tls: ssl.SSLContext | None = None,
 ) -> None:
     """Returns after SIGINT, SIGTERM or SIGHUP. `long_requests` is how many may keep a thread for long."""
-    threads = long_requests + QUICK_THREADS
+    threads = long_requests + QUICK_THREADS + MAX_ANONYMOUS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(
@@ -82,7 +82,7 @@ def serve(
         on_stop()
         worker.handle_exit(number, frame)
 
-    def started(_: ThreadWorker) -> None:
+    def started(_: HttpWorker) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, stop)
         on_ready()
@@ -101,8 +101,7 @@ def serve(
         options |= {"certfile": "loaded", "ssl_context": lambda _config, _default: tls}
     for name, value in options.items():
         config.set(name, value)
-    worker = ThreadWorker(
+    worker = HttpWorker(
         0, os.getppid(), [listener], SimpleNamespace(wsgi=lambda: app), 0, config, Logger(config)
     )
-    worker.is_parent_alive = lambda: True  # The parent is a shell, not a master.
     worker.init_process()

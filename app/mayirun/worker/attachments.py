@@ -33,12 +33,7 @@ class Attachments:
         return [name for tables in self._tables.values() for name in tables if name in self._namespace]
 
     def load(self, file: str, variable: str, options: dict[str, Any]) -> dict[str, Any]:
-        if self._files.pop(file, None):
-            self._mark_outdated(file)
-        # A reading that is being corrected must not stay in use if the new one fails.
-        for name, frame in self._tables.pop(file, {}).items():
-            if self._namespace.get(name) is frame:
-                del self._namespace[name]
+        self._unload(file)  # A reading that is being corrected must not stay in use if the new one fails.
         try:
             from .tables import Unreadable, read_tables
         except ImportError as error:
@@ -52,6 +47,17 @@ class Attachments:
         self._namespace.update(self._tables[file])
         self._files[file] = AttachedFile(path, variable, options, descriptions, version_of(path))
         return {"ok": True, "tables": descriptions}
+
+    def keep_only(self, files: list[str]) -> None:
+        for file in self._files.keys() - set(files):
+            self._unload(file)
+
+    def _unload(self, file: str) -> None:
+        if self._files.pop(file, None):
+            self._mark_outdated(file)
+        for name, frame in self._tables.pop(file, {}).items():
+            if self._namespace.get(name) is frame:
+                del self._namespace[name]
 
     def bind_df(self, files: list[str]) -> None:
         tables = [item for file in dict.fromkeys(files) for item in self._tables.get(file, {}).items()]
@@ -71,7 +77,8 @@ class Attachments:
         self.hint = ""
         self._reads.seen.clear()
         for name, (value, file) in self._outdated.items():
-            if name in self._namespace and self._namespace[name] is value() and _uses(code, name):
+            is_same = name in self._namespace and self._namespace[name] is value()
+            if is_same and file in self._files and _uses(code, name):
                 self._note(
                     f"`{name}` was made before {file} was read again, so it may hold the old reading. "
                     f"The new one is in {self._variables_of(file)}."

@@ -94,11 +94,17 @@ def install(display: Any) -> None:
 def configure_pandas(pandas: Any) -> None:
     # It takes this for a terminal of 80 columns and would hide most of a table from the model.
     pandas.set_option("display.width", 200, "display.max_columns", TEXT_COLUMNS)
+    pandas.set_option("display.float_format", _float_text)
     if importlib.util.find_spec(
         "python_calamine"
     ):  # Or it asks for another package for each kind of workbook.
         for kind in ("xlsx", "xlsm", "xls", "ods"):
             pandas.set_option(f"io.excel.{kind}.reader", "calamine")
+
+
+def _float_text(value: float) -> str:
+    """pandas would show 2001234567.89 as 2.001235e+09."""
+    return str(round(value, 6)) if 0.001 <= abs(value) < 1e16 or not value else f"{value:.6g}"
 
 
 def _rich_repr(value: Any, form: str) -> Any:

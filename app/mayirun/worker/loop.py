@@ -89,6 +89,7 @@ class RequestLoop:
 
     def _run(self, request: dict[str, Any]) -> Result:
         shell, earlier = self._shell, set(threading.enumerate())
+        shell.attachments.keep_only(request["files"])
         shell.attachments.bind_df(request["files"])
         # Last on the path, and only now, so that a file in the folder cannot pose as a library.
         if request["local_imports"]:

@@ -10,6 +10,7 @@ import builtins
 import io
 import json
 import os
+import re
 import shutil
 import sqlite3
 import sys
@@ -114,15 +115,15 @@ class NotebookRuntime:
             values = {name.lstrip(":@$"): decode_value(value) for name, value in given.items()}
         else:
             values = list(map(decode_value, given))
-        cursor, statement = self._database.cursor(), ""
-        for piece in query.rstrip("; \n").split(";"):
-            statement += f"{piece};"
-            if sqlite3.complete_statement(statement):
+        cursor, statements = self._database.cursor(), [""]
+        for piece in query.split(";"):
+            statements[-1] += f"{piece};"
+            if sqlite3.complete_statement(statements[-1]):
+                statements.append("")
+        for statement in statements:
+            # One of only comments would replace the last statement's rows with none.
+            if re.sub(r"(?s)--[^\n]*|/\*.*?(?:\*/|\Z)|[\s;]", "", statement):
                 cursor.execute(statement, values)
-                statement = ""
-        # What is left ends in a comment. Alone, that would replace the last statement's rows with none.
-        if any(line.strip() and not line.lstrip().startswith("--") for line in statement.splitlines()):
-            cursor.execute(statement, values)
         rows = [list(map(encode_value, row)) for row in cursor]
         return {"columns": [column[0] for column in cursor.description or ()], "rows": rows}
 

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from flask import Flask, abort, current_app, g, request
 from werkzeug.wrappers import Response
 
-from mayirun.accounts.guests import SPENT
+from mayirun.accounts.guests import REMOVED, SPENT
 from mayirun.errors import NotFound
 from mayirun.settings import Settings
 from mayirun.store.owner import OWNER
@@ -27,6 +27,7 @@ from mayirun.web.auth.request_checks import RequestChecks, matches, trust_proxie
 from mayirun.web.auth.security_headers import add_security_headers
 from mayirun.web.auth.session_cookie import send_cookie, session_secret, sign_in
 from mayirun.web.context import services
+from mayirun.web.http_worker import recognise_connection
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -81,6 +82,8 @@ def install(app: Flask, settings: Settings) -> None:
             return answer
         if rule == "owner" and g.user != OWNER:
             abort(403, "Only the owner of this mayirun can do that; ask them.")
+        if rule != "invited":
+            recognise_connection()
         if g.user not in (None, OWNER) or rule == "watcher":
             who, factor = ((rule, g.watched.owner), WATCHERS_FACTOR) if rule == "watcher" else (g.user, 1)
             limiter.begin(who, factor)
@@ -105,7 +108,7 @@ def _check_session(checks: RequestChecks) -> Response | None:
             abort(401, "This sign-in link is not valid; `mayirun link` prints the right one.")
         return sign_in(OWNER)
     if g.user is None:
-        abort(401, SIGN_IN)
+        abort(401, REMOVED if sessions.is_of_removed_guest(secret) else SIGN_IN)
     if request.path == "/":
         g.cookie = secret
     return None

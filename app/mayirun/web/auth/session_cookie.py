@@ -15,6 +15,7 @@ def session_secret() -> str:
 
 
 def sign_in(person: int) -> BaseResponse:
+    services().data.make_room()
     g.cookie = session_secret() if g.user == person else services().sessions.start(person)
     return redirect("/", 303)
 

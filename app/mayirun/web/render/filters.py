@@ -41,7 +41,7 @@ def sanitised(html: str) -> Markup:
 
 def sentence(text: str) -> Markup:
     """The app's own messages put commands in backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def excerpt(text: str) -> Markup:

@@ -1,4 +1,7 @@
-"""A model's Markdown as HTML. Raw HTML stays text, and no image is ever loaded."""
+"""A model's Markdown as HTML. Raw HTML stays text, and no image is ever loaded.
+
+The work and the HTML are in proportion to the text. A text for which they would not be is shown as it is.
+"""
 
 import functools
 import re
@@ -19,6 +22,10 @@ from mayirun.web.render.figure_marks import FigureMarker
 from mayirun.web.render.highlight import highlight
 from mayirun.web.render.mathml import mathml
 
+MAX_FORMATTED = 100_000  # characters
+MAX_NESTING = 50  # A list takes two levels.
+SLACK = 500
+
 Env = MutableMapping[str, Any]
 _LINE_END = re.compile(r"\r\n?|\n")
 _OUTSIDE = re.compile(r"https?:|mailto:", re.IGNORECASE)
@@ -37,7 +44,8 @@ def render(
     parser, env = _parser(), {"chat": chat_url}
     if runnable:
         env["run"] = f"{chat_url}/messages/{message}/blocks"
-    tokens = parser.parse(text, env)
+    if (tokens := _parse(text, env)) is None:
+        return _plain(text) + Markup('<p class="note">This text is too long or too intricate to format.</p>')
     if (marker := FigureMarker(slips, sources)).figures:
         _mark(tokens, marker)
     return Markup(parser.renderer.render(tokens, parser.options, env))
@@ -46,7 +54,8 @@ def render(
 def render_split(text: str, chat_url: str) -> tuple[int, str, str]:
     """For text that is still growing: how many characters are finished blocks, their HTML, and the rest's."""
     parser, env = _parser(), {"chat": chat_url, "growing": True}
-    tokens = parser.parse(text, env)
+    if (tokens := _parse(text, env)) is None:
+        return 0, "", _plain(text)
     line_starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
     split = offset = 0
     for index, token in enumerate(tokens):
@@ -61,7 +70,37 @@ def render_split(text: str, chat_url: str) -> tuple[int, str, str]:
 
 def runnable_blocks(text: str) -> list[tuple[Language, str]]:
     """In the order of their Run buttons."""
-    return [(language, token.content) for token in _parser().parse(text) if (language := _language(token))]
+    return [(language, token.content) for token in _parse(text, {}) or () if (language := _language(token))]
+
+
+def _parse(text: str, env: Env) -> list[Token] | None:
+    allowance = len(text) + SLACK
+    if len(text) > MAX_FORMATTED or _table_cells(text) > allowance:
+        return None
+    tokens = _parser().parse(text, env)
+    # One long address can be referred to many times.
+    linked = sum(
+        len(str(value)) for token in tokens for each in token.children or () for value in each.attrs.values()
+    )
+    # The parser drops all that follows its deepest level.
+    is_whole = all(token.level < MAX_NESTING - 1 for token in tokens)
+    return tokens if is_whole and linked <= 10 * allowance else None
+
+
+def _table_cells(text: str) -> int:
+    """At most this many, since each short row is filled up to the width of the line of dashes."""
+    cells = width = 0
+    for line in _LINE_END.split(text):
+        if "-" in line and not line.strip("|-:> \t"):
+            width = max(width, line.strip("|> \t").count("|") + 1)
+        elif not line.strip(" \t"):
+            width = 0
+        cells += width
+    return cells
+
+
+def _plain(text: str) -> Markup:
+    return Markup('<div class="unformatted">{}</div>').format(text)
 
 
 def _mark(blocks: Sequence[Token], marker: FigureMarker) -> None:
@@ -114,6 +153,8 @@ def _address(address: str, env: Env) -> str:
 
 
 def _link(address: object, env: Env) -> str:
+    if env["chat"].startswith("/w/") and not _OUTSIDE.match(str(address)):
+        return "<a>"  # A watcher gets no files.
     return f'<a href="{escape(_address(str(address), env))}" target="_blank" rel="noopener noreferrer">'
 
 
@@ -134,7 +175,9 @@ def _cell_open(_: RendererHTML, tokens: Sequence[Token], index: int, __: Options
 
 @functools.cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True, "maxNesting": MAX_NESTING}).enable(
+        ["table", "strikethrough"]
+    )
     maths.install(parser)
     rules = {
         "formula": _formula,

@@ -1,5 +1,7 @@
 """Routes for joining, and for a person's name, devices and API keys."""
 
+from secrets import token_urlsafe
+
 from flask import Blueprint, Response, g, redirect, render_template, request
 from werkzeug.wrappers import Response as BaseResponse
 
@@ -28,6 +30,7 @@ def join_page(secret: str, problem: str = "") -> BaseResponse:
         holder=people.person(found.owner),
         me=people.person(g.user) if g.user else None,
         problem=problem,
+        action=token_urlsafe(),
     )
     return Response(page, 400 if problem else 200)
 
@@ -37,6 +40,7 @@ def join_page(secret: str, problem: str = "") -> BaseResponse:
 def join(secret: str) -> BaseResponse:
     if g.user:
         raise Conflict("This browser is signed in already; sign out on the Account page first.")
+    services().data.make_room()
     try:
         return sign_in(services().guests.enter(secret, request.form.get("name", "")))
     except NotFound:
@@ -96,6 +100,7 @@ def revoke_key(key: int) -> str:
 def sign_out() -> Response:
     if "others" in request.args:
         services().sessions.end_others(g.user, session_secret())
+        services().guests.revoke_device_link(g.user)
     else:
         services().sessions.end(session_secret())
         g.cookie = ""

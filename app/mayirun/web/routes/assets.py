@@ -11,12 +11,13 @@ from mayirun.web.auth.access import public
 
 routes = Blueprint("assets", __name__)
 
-_SCRIPTS = ("vendor/htmx.min.js", "vendor/hx-ws.min.js", "page.js", "copy.js")
+_SCRIPTS = ("vendor/htmx.min.js", "vendor/hx-ws.min.js", "page.js", "presses.js", "copy.js")
+_SIDEBAR = ("sidebar.js", "inbox.js")
 _THREAD = ("thread.js", "growing.js")
 BUNDLES = {
-    "chat.js": (*_SCRIPTS, "sidebar.js", *_THREAD, "composer.js", "cards.js", "edits.js", "uploads.js"),
+    "chat.js": (*_SCRIPTS, *_SIDEBAR, *_THREAD, "composer.js", "cards.js", "edits.js", "uploads.js"),
     "watch.js": (*_SCRIPTS, *_THREAD),
-    "form_page.js": (*_SCRIPTS, "sidebar.js", "inbox.js"),
+    "form_page.js": (*_SCRIPTS, *_SIDEBAR),
     "chat.css": ("page.css", "thread.css", "card.css", "composer.css"),
     "form_page.css": ("page.css", "card.css", "form_page.css"),
 }

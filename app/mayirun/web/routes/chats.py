@@ -81,7 +81,7 @@ def older_chats(offset: int) -> str:
 def search() -> str:
     words = options.checked(request.args.get("q", ""), "search", MAX_QUERY, "shorten it").strip()
     hits = services().search.find(g.user, words, MAX_HITS)
-    return str(macros("sidebar.html").results(hits, len(hits) == MAX_HITS)) if words else " "
+    return str(macros("sidebar.html").results(hits, len(hits) == MAX_HITS, words)) if words else " "
 
 
 @routes.get("/c/<id:chat_id>/earlier/<number:message>")
@@ -168,5 +168,6 @@ def rename(chat_id: str) -> Response:
 @signed_in
 def delete(chat_id: str) -> Response:
     chat_service().delete(own_chat(chat_id))
+    services().data.keep_reserve()
     connections().recheck(g.user)
     return accepted()

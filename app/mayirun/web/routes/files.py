@@ -110,6 +110,13 @@ def reread(chat_id: str, message: int) -> Response:
     return accepted()
 
 
+@routes.post("/messages/<number:message>/remove")
+@signed_in
+def remove(chat_id: str, message: int) -> Response:
+    chat_service().files.remove(own_chat(chat_id), message)
+    return accepted()
+
+
 @routes.get("/files/<path:path>")
 @signed_in
 def current(chat_id: str, path: str) -> Response:

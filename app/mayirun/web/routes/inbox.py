@@ -23,20 +23,24 @@ LOG_PAGE = 50
 class InboxUpdater:
     """Cards are only added at the end or taken away, so one never changes while it is being read."""
 
-    def __init__(self) -> None:
+    def __init__(self, shows_cards: bool = True) -> None:
+        self._shows_cards = shows_cards
         self._shown: list[str] | None = None
 
     def whole(self) -> Markup:
         return Markup("".join(_card(*card) for card in _oldest()))
 
     def update(self) -> list[str]:
+        count = partial("waiting-cards", "innerHTML", inbox_count())
+        if not self._shows_cards:
+            return [count]
         cards = _oldest()
         wanted = [fingerprint for _, fingerprint in cards]
         gone = [partial(f"ask-{old}", "delete", "") for old in self._shown or () if old not in wanted]
         new = {card[1]: _card(*card) for card in cards if card[1] not in (self._shown or ())}
         added = partial("asks", "innerMorph" if self._shown is None else "beforeend", "".join(new.values()))
         self._shown = [fingerprint for fingerprint in wanted if new.get(fingerprint) != ""]
-        return ["".join([*gone, added, partial("waiting-cards", "innerHTML", inbox_count())])]
+        return ["".join([*gone, added, count])]
 
 
 def _oldest() -> list[tuple[OpenChat, str]]:

@@ -19,15 +19,20 @@ def queued(client_request: MonitoredRequest, server: ModelServer) -> Iterator[No
     ticket = Ticket(person, lambda: client_request.abandoned)
 
     def interrupt() -> None:
+        client_request.interruption = (
+            ApiError(401, "This API key has been revoked; make a new one.", code="invalid_api_key")
+            if connection.revoked
+            else ApiError(503, "mayirun is stopping; try again when it is back.")
+        )
         client_request.abandoned = True
         client_request.cancel_handle.cancel()
         ticket.wake.set()
 
-    with (
-        connections().admitted(OpenConnection(person, "api", g.is_allowed, interrupt)),
-        server.queue.slot(ticket) as admitted,
-    ):
+    connection = OpenConnection(person, "api", g.is_allowed, interrupt)
+    with connections().admitted(connection), server.queue.slot(ticket) as admitted:
         if not admitted:
-            raise ApiError(503, "The request ended while it waited for the model.")
+            raise client_request.interruption or ApiError(
+                503, "The request ended while it waited for the model."
+            )
         server.warmer.used(person)
         yield

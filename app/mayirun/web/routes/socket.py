@@ -66,7 +66,8 @@ def _updater(ws: Server, updater: PageUpdater) -> Iterator[FrameSource]:
 
 @contextmanager
 def _inbox_frames(ws: Server) -> Iterator[FrameSource]:
-    updater = InboxUpdater()
+    """Other pages ask only for the `count`."""
+    updater = InboxUpdater(shows_cards="count" not in request.args)
 
     def frames() -> tuple[list[str], None]:
         ws.event.clear()
@@ -79,12 +80,12 @@ def _inbox_frames(ws: Server) -> Iterator[FrameSource]:
 def _serve(
     ws: Server, person: int, kind: Literal["page", "watcher"], source: AbstractContextManager[FrameSource]
 ) -> None:
-    ws.sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", STALL_SECONDS, 0))
-    if hasattr(socket, "TCP_USER_TIMEOUT"):  # TLS would retry a send that timed out.
-        ws.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
     # The socket's own event also wakes this thread when the browser leaves.
     connection = OpenConnection(person, kind, g.is_allowed, ws.event.set)
     with suppress(OSError, ConnectionClosed):
+        ws.sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", STALL_SECONDS, 0))
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # TLS would retry a send that timed out.
+            ws.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
         try:
             with connections().admitted(connection), source as frames:
                 _relay(ws, connection, frames)

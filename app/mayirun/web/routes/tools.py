@@ -4,11 +4,12 @@ from flask import Blueprint, Response, g, redirect, render_template, request
 from werkzeug.wrappers import Response as BaseResponse
 
 from mayirun.errors import Conflict, NotFound
+from mayirun.execution.trial_runs import check_tool_compiles
 from mayirun.messages import Tool
 from mayirun.userdata import tool_export, tool_form
 from mayirun.userdata.tools import ToolLibrary, checked
 from mayirun.web.auth.access import signed_in
-from mayirun.web.context import chat_service, own_chat
+from mayirun.web.context import chat_service, own_chat, services
 from mayirun.web.render.sidebar import sidebar_values
 
 routes = Blueprint("tools", __name__, url_prefix="/tools")
@@ -51,7 +52,7 @@ def page(name: str, offset: int) -> str:
     return render_template(
         "tool.html",
         tool=newest[0],
-        parameters=tool_form.parameters(newest[0].code),
+        parameters=tool_form.fields(newest[0].code),
         versions=versions[:VERSIONS_PER_PAGE],
         older=offset + VERSIONS_PER_PAGE if len(versions) > VERSIONS_PER_PAGE else 0,
         **sidebar_values("tools"),
@@ -71,6 +72,7 @@ def save() -> BaseResponse:
             if "version" in form
             else f"There is already a tool called {tool.name}; edit that one, or choose another name."
         )
+    check_tool_compiles(services().executor, tool.code)
     _library().save(g.user, [tool])
     return _go_to(f"/tools/named/{tool.name}")
 
