@@ -15,7 +15,7 @@ from mayirun.web.auth.connections import GUESTS_SOCKETS
 from mayirun.web.auth.rate_limits import MAX_REQUESTS
 from mayirun.web.http_worker import MAX_ANONYMOUS
 from tests.support.model import Pause, fence
-from tests.support.people import Owner, closing_code, hear
+from tests.support.people import Owner, closing_code, hear, link_in
 from tests.support.server import wait_for
 
 
@@ -156,18 +156,24 @@ def test_nobody_holds_every_slot(start, model, first):
 
 @pytest.mark.parametrize(
     "start_of_request",
-    [b"", b"GET / HTTP/1.1\r\nHost: localhost\r\n", b"GET /healthz HTTP/1.0\r\nHost: localhost\r\n\r\n"],
+    [
+        b"",
+        b"GET / HTTP/1.1\r\nHost: localhost\r\n",
+        b"GET /healthz HTTP/1.0\r\nHost: localhost\r\n\r\n",
+        b"HEAD WATCHED/files/none HTTP/1.1\r\nHost: localhost\r\n\r\nGET / HT",
+    ],
 )
 def test_strangers_connections_do_not_lock_the_owner_out(server, owner, start_of_request):
-    listening = owner.socket()
+    owner.do(f"{owner.chat}/options")
+    watched, listening = link_in(owner.do(f"{owner.chat}/share?on=true").text), owner.socket()
     with ExitStack() as strangers:
         for _ in range(900):
             stranger = strangers.enter_context(create_connection(("127.0.0.1", server.settings["port"])))
-            stranger.sendall(start_of_request)
+            stranger.sendall(start_of_request.replace(b"WATCHED", watched.encode()))
         assert Owner(server).get("/").status_code == 200
         assert psutil.Process(server.process.pid).num_threads() < 2 * MAX_ANONYMOUS
-        owner.do(f"{owner.chat}/options", instructions="Be brief.")
-        hear(listening, "New chat")
+        owner.do(f"{owner.chat}/rename", title="Still here")
+        hear(listening, "Still here")
 
 
 def test_a_socket_that_is_reset_as_it_opens_leaves_no_traceback(server, owner):

@@ -186,3 +186,18 @@ def test_a_branch_is_told_once_of_anothers_variables(chat, model, run):
     for message in (first, other, first, other):
         chat.chat_service.switch(chat.current, message.id)
     assert [note.text for m in chat.current.history() for note in m.notes].count(branches.VARIABLES) == 1
+
+
+def test_a_card_that_waited_across_a_restore_still_marks_the_other_branchs_files(chat, model, run):
+    write = "open('f.txt', 'w').write({!r})".format
+    first = run(write("A")).message
+    model.say(fence(write("B1")), fence(write("B2")), "Done.")
+    chat.chat_service.regenerate(chat.current, first)
+    chat.settle()
+    second = chat.approve().message
+    chat.chat_service.switch(chat.current, first)
+    branches.restore_files(chat.current, chat.chat_service.files)
+    chat.chat_service.switch(chat.current, second)
+    chat.approve()
+    chat.chat_service.switch(chat.current, first)
+    assert branches.FILES in [note.text for note in chat.last.notes]

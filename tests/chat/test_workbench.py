@@ -247,3 +247,7 @@ def test_a_wrong_attachment_can_be_removed_and_replaced(chat, model, run):
 def test_large_amounts_are_shown_with_all_their_digits(run):
     call = run("import pandas\npandas.DataFrame({'sum': [2001234567.89, 0.5, 1e-9]})")
     assert call.result.outputs[0].text.split()[2::2] == ["2001234567.89", "0.5", "1e-09"]
+    call = run(
+        "pandas.set_option('display.precision', 2)\nprint(*pandas.Series([1.234, 2j]).to_string().split())"
+    )
+    assert call.state == "finished" and "1.234" not in call.result.outputs[0].text

@@ -87,3 +87,14 @@ def test_a_table_from_before_a_correction_is_pointed_out(chat):
     assert "`df` was made before n.csv was read again" in notes(chat.run("df.v.sum()", tables=tables))
     outcome = chat.run("df = n.dropna()\ndf.v.sum()", tables=tables)
     assert (text(outcome), notes(outcome)) == ("13.859", "")
+
+
+def test_a_correction_outlasts_added_rows_and_types_of_the_codes_own(attach):
+    run = attach("day,n\n03/04/2025,1\n05/06/2025,2\n", date_order="dmy")
+    run("with open(F, 'a') as file: file.write('07/08/2025,3')")
+    assert text(run("pd.read_csv(F, dtype={'n': float})['day'].dt.month.tolist()")) == "[4, 6, 8]"
+
+
+def test_a_table_from_a_removed_file_is_pointed_out(chat, attach):
+    attach("v\n1\n")("df = t.dropna()")
+    assert "was removed, so it may hold the old data" in notes(attach("v\n100\n")("df.v.sum()"))

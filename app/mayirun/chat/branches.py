@@ -26,9 +26,9 @@ def go_to(chat: OpenChat, head: int | None) -> list[Note]:
     info, branch = chat.repo.info(), set(chat.repo.branch())
     ran = chat.repo.calls_that_ran()
     own, later = _split([call for call in ran if _snapshots(call)], branch)
-    restored_elsewhere = own is not None and info.restored > own.message and info.restored not in branch
+    restored_elsewhere = own is not None and info.restored > _ran_after(own) and info.restored not in branch
     if info.restored in branch:
-        later = [call for call in later if call.message > info.restored]
+        later = [call for call in later if _ran_after(call) >= info.restored]
     notes = []
     own_python, later_python = _split([call for call in ran if call.language == "python"], branch)
     if info.worker and later_python:
@@ -41,7 +41,7 @@ def go_to(chat: OpenChat, head: int | None) -> list[Note]:
     if later or restored_elsewhere:
         notes.append(Note(FILES, "branch_files"))
     # What this branch has been told since anything last changed is not said again.
-    changed = max([info.restored, *(call.message for call in ran)])
+    changed = max([info.restored, *map(_ran_after, ran)])
     recent = chat.repo.messages([number for number in branch if number > changed]) if notes else []
     told = [note for message in recent for note in message.notes]
     return [note for note in notes if note not in told]
@@ -88,7 +88,7 @@ def take_up(chat: OpenChat) -> None:
         if waiting := [call for call in message.calls if call.state == "waiting"]:
             chat.repo.reopen_turn(waiting[0].turn)
             return
-        if message.role == "user":
+        if message.role == "user" or (message.role == "assistant" and any(c.approved for c in message.calls)):
             chat.repo.set_turn(chat.repo.add_turn(quiet=False, state="stopped"), "stopped", UNANSWERED)
             return
         if message.role == "assistant":
@@ -115,6 +115,11 @@ def restore_files(chat: OpenChat, files: ChatFiles) -> None:
         with chat.change():
             chat.repo.update(restored=chat.repo.append("app", Note(RESTORED + renamed(moved))))
             chat.viewers.mark_changed(None)  # Earlier notes no longer offer it.
+
+
+def _ran_after(call: Call) -> int:
+    """The newest message when it ran, which is not its own if its card waited."""
+    return max(call.message, call.result.head if call.result else 0)
 
 
 def _snapshots(call: Call) -> Result | None:

@@ -1,7 +1,7 @@
 """gunicorn's threaded worker, changed so that strangers cannot starve those who are signed in.
 
-A connection holds a thread while its request trickles in. So only so many are kept that have never carried a request
-which the app recognised, and the oldest of them makes way for a new one.
+A connection holds a thread while its request trickles in. So only so many are kept whose latest request the
+app has not recognised, and the oldest of them makes way for a new one.
 """
 
 import os
@@ -47,8 +47,8 @@ class HttpWorker(ThreadWorker):  # type: ignore[misc]
         super().accept(listener)
 
     def enqueue_req(self, conn: Any) -> None:
-        if not conn.initialized:
-            self.anonymous.setdefault(conn, time.monotonic())
+        self.anonymous.pop(conn, None)
+        self.anonymous[conn] = time.monotonic()
         super().enqueue_req(conn)
 
     def handle(self, conn: Any) -> Any:

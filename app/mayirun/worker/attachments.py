@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from .display import is_a
-from .file_reads import AttachedFile, FileReads, version_of
+from .file_reads import AttachedFile, FileReads, start_of
 from .import_hooks import after_import
 from .tracebacks import is_called_by_the_code
 
@@ -45,7 +45,7 @@ class Attachments:
         descriptions = [description for _, description in tables]
         self._tables[file] = {description["variable"]: frame for frame, description in tables}
         self._namespace.update(self._tables[file])
-        self._files[file] = AttachedFile(path, variable, options, descriptions, version_of(path))
+        self._files[file] = AttachedFile(path, variable, options, descriptions, start_of(path))
         return {"ok": True, "tables": descriptions}
 
     def keep_only(self, files: list[str]) -> None:
@@ -77,11 +77,12 @@ class Attachments:
         self.hint = ""
         self._reads.seen.clear()
         for name, (value, file) in self._outdated.items():
-            is_same = name in self._namespace and self._namespace[name] is value()
-            if is_same and file in self._files and _uses(code, name):
+            if name in self._namespace and self._namespace[name] is value() and _uses(code, name):
+                fate = "read again" if file in self._files else "removed"
+                current = ", ".join(f"`{variable}`" for variable in self.variables()[:5]) or "none"
                 self._note(
-                    f"`{name}` was made before {file} was read again, so it may hold the old reading. "
-                    f"The new one is in {self._variables_of(file)}."
+                    f"`{name}` was made before {file} was {fate}, so it may hold the old data. "
+                    f"The attached tables are now: {current}."
                 )
 
     def after_run(self, code: ast.Module) -> None:
@@ -90,7 +91,8 @@ class Attachments:
             if file.corrections and file.name not in self._reads.seen and any(file.name in t for t in texts):
                 self._note(
                     f"The settings for reading {file.name} hold for {self._variables_of(file.name)} and for "
-                    "pandas' read_csv and read_excel. Any other reader gets the file as it is."
+                    "pandas' read_csv and read_excel, until the file is rewritten. "
+                    "Any other reader gets the file as it is."
                 )
 
     def _variables_of(self, file: str) -> str:

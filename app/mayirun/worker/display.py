@@ -10,6 +10,7 @@ import io
 import numbers
 import re
 import sys
+from contextlib import suppress
 from html import unescape
 from typing import Any
 
@@ -94,17 +95,20 @@ def install(display: Any) -> None:
 def configure_pandas(pandas: Any) -> None:
     # It takes this for a terminal of 80 columns and would hide most of a table from the model.
     pandas.set_option("display.width", 200, "display.max_columns", TEXT_COLUMNS)
-    pandas.set_option("display.float_format", _float_text)
-    if importlib.util.find_spec(
-        "python_calamine"
-    ):  # Or it asks for another package for each kind of workbook.
-        for kind in ("xlsx", "xlsm", "xls", "ods"):
-            pandas.set_option(f"io.excel.{kind}.reader", "calamine")
+    pandas.set_option(
+        "display.float_format", lambda value: _float_text(value, pandas.options.display.precision)
+    )
+    # With calamine installed, it would warn of a change of default, and still ask for odfpy.
+    pandas.set_option("io.excel.xlsx.reader", "openpyxl", "io.excel.xlsm.reader", "openpyxl")
+    if importlib.util.find_spec("python_calamine"):
+        with suppress(ValueError):  # pandas knows it from 2.2.
+            pandas.set_option("io.excel.xls.reader", "calamine", "io.excel.ods.reader", "calamine")
 
 
-def _float_text(value: float) -> str:
+def _float_text(value: Any, decimals: int) -> str:
     """pandas would show 2001234567.89 as 2.001235e+09."""
-    return str(round(value, 6)) if 0.001 <= abs(value) < 1e16 or not value else f"{value:.6g}"
+    is_plain = isinstance(value, numbers.Real) and (0.001 <= abs(float(value)) < 1e16 or not value)
+    return str(round(value, decimals)) if is_plain else f"{value:.{decimals}g}"
 
 
 def _rich_repr(value: Any, form: str) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import codecs
 import functools
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from .tracebacks import is_called_by_the_code
 # These help pandas through a file. They say nothing that the table reader does not find out.
 _NEEDLESS = {"engine", "low_memory", "on_bad_lines", "encoding_errors", "skipinitialspace", "quotechar"}
 _SPELLING = {"sep", "delimiter", "encoding", "decimal", "thousands", "dayfirst"}
-_SELECTION = {"sheet_name", "usecols", "nrows", "index_col", "parse_dates"}
+_SELECTION = {"sheet_name", "usecols", "nrows", "index_col", "parse_dates", "dtype"}
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -29,7 +30,7 @@ class AttachedFile:
     variable: str
     options: dict[str, Any]
     descriptions: list[dict[str, Any]]
-    version: tuple[int, int]
+    start: bytes  # While the file still starts so, it is spelled as it was.
 
     @property
     def name(self) -> str:
@@ -50,9 +51,9 @@ class AttachedFile:
         )
 
 
-def version_of(path: str) -> tuple[int, int]:
-    found = os.stat(path)  # noqa: PTH116
-    return found.st_size, found.st_mtime_ns
+def start_of(path: str) -> bytes:
+    with open(path, "rb") as file:  # noqa: PTH123
+        return file.read(65536)
 
 
 class FileReads:
@@ -92,12 +93,12 @@ class FileReads:
         return read
 
     def _attached(self, source: Any) -> AttachedFile | None:
-        """The messy file that a path or an unread stream stands for, unless it has changed."""
+        """The messy file that a path or an unread stream stands for, unless it was rewritten."""
         with suppress(OSError, ValueError, TypeError, AttributeError):
             path = source if isinstance(source, (str, os.PathLike)) or source.tell() else source.name
             for file in self._files.values():
                 if os.path.abspath(path) == file.path and file.is_messy:  # noqa: PTH100
-                    return file if file.version == version_of(file.path) else None
+                    return file if start_of(file.path).startswith(file.start) else None
         return None
 
     def _compare(self, file: AttachedFile, frame: Any, given: dict[str, Any]) -> None:
@@ -119,7 +120,7 @@ def _as_attached(file: AttachedFile, given: dict[str, Any], by_sheet: bool) -> A
     if asked - _NEEDLESS - _SPELLING - _SELECTION:
         return None
     with suppress(Unreadable, LookupError, TypeError, ValueError):
-        options = {**file.options, **_as_options(given, file.descriptions[0]["encoding"]), **file.corrections}
+        options = {**file.options, **_as_options(given, file.descriptions[0]), **file.corrections}
         # Afresh, since the code may have changed the loaded table.
         frames = {table["sheet"]: frame for frame, table in read_tables(file.path, file.variable, options)}
         if not by_sheet or "" in frames:
@@ -127,7 +128,7 @@ def _as_attached(file: AttachedFile, given: dict[str, Any], by_sheet: bool) -> A
             return _selected(frame, given)
         import pandas
 
-        with pandas.ExcelFile(file.path) as book:
+        with pandas.ExcelFile(file.path, "calamine" if "python_calamine" in sys.modules else None) as book:
             names = book.sheet_names
 
         def sheet(key: Any) -> Any:
@@ -140,13 +141,14 @@ def _as_attached(file: AttachedFile, given: dict[str, Any], by_sheet: bool) -> A
     return None
 
 
-def _as_options(given: dict[str, Any], found_encoding: str) -> dict[str, Any]:
+def _as_options(given: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
     options = {
         "separator": given.get("sep") or given.get("delimiter"),
         "decimal": given.get("decimal") or _OTHER_MARK.get(given.get("thousands") or ""),
         "date_order": "dmy" if given.get("dayfirst") else "",
+        "header_row": int(given.get("header") == 0 and table["columns"][-1]["name"].startswith("column_")),
     }
-    if given.get("encoding") and not found_encoding.startswith("utf"):
+    if given.get("encoding") and not table["encoding"].startswith("utf"):
         # Whoever writes latin-1 means Windows' version of it, which has the euro sign.
         name = codecs.lookup(given["encoding"]).name
         options["encoding"] = "cp1252" if name == "iso8859-1" else name
@@ -157,6 +159,10 @@ def _selected(frame: Any, given: dict[str, Any]) -> Any:
     dates = given.get("parse_dates")
     if isinstance(dates, list) and any(frame[name].dtype.kind != "M" for name in dates):
         raise ValueError("Only pandas takes that column for dates.")
+    for name, kind in dict(given.get("dtype") or {}).items():
+        if kind in (str, object, "str", "string", "object") and frame[name].dtype.kind != "O":
+            raise ValueError("Only pandas has that column as it is spelled.")
+        frame[name] = frame[name].astype(kind)
     if (columns := given.get("usecols")) is not None:
         frame = frame[sorted(columns, key=list(frame).index)]
     index = given.get("index_col")

@@ -11,8 +11,12 @@ from contextlib import suppress
 from importlib import machinery
 from typing import Any
 
-from .file_reads import version_of
 from .tracebacks import is_called_by_the_code
+
+
+def version_of(path: str) -> tuple[int, int]:
+    found = os.stat(path)  # noqa: PTH116
+    return found.st_size, found.st_mtime_ns
 
 
 class OwnModules:

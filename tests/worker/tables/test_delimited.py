@@ -271,7 +271,7 @@ def test_last_rows_that_only_open_like_remarks_are_data(read):
 
 @pytest.mark.parametrize("ending", ["All regions,35\n", "Total,35\nVAT,7\nAmount due,42\n"])
 def test_a_total_under_another_name_is_a_doubt(read, ending):
-    assert "is the sum of the rows above" in read(f"region,sales\nN,10\nS,20\nE,5\n{ending}").doubted
+    assert "is the sum of other rows" in read(f"region,sales\nN,10\nS,20\nE,5\n{ending}").doubted
     assert not read("region,rank\nN,1\nS,2\nE,3\n").doubts
 
 

@@ -81,3 +81,43 @@ def test_a_subtotal_in_any_language_is_a_doubt(read, label):
     table = read(f"Posten;Menge;Betrag\nStuhl;2;100,00\nTisch;1;50,50\n{label};;150,50\nMwSt;;28,60\n")
     assert f'Row 4 ("{label}, 150,50") is the sum' in table.doubted
     assert not read("n,price\n1,100\n2,200\n3,300\n4,400\n5,70\n").doubts
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Artikel;Preis, netto\nA;1,5\nB;2,5\nC;3,5\nQuelle: Shop, 2024\n",
+        "Umsatz Nord, Mai\nName;Menge;Preis, EUR\nAnn;1;1,5\nBob;5;2,5\nCy;2;3,5\n",
+        "2024-01-01; 1,5\n2024-01-02; 2,5\n2024-01-03; 3,5\n",
+        "Name; Betrag,EUR\nA; 1,5\nB; 2,5\nC; 3,5\n",
+    ],
+)
+def test_decimal_commas_are_not_taken_for_the_separator(read, text):
+    assert list(read(text).cells.values())[-1] == [1.5, 2.5, 3.5]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,age,notes\nAnn,unknown\nBob,30\nCy,40\n",
+        "name,lead,zinc\nAnn,<0.5,<0.1\nBob,<0.2,ND\nCy,2.2,5.0\n",
+        "name,mg/l,mg/l\nAnn,<0.5,<0.1\nBob,1.2,3.4\nCy,2.2,5.0\n",
+        "name,users,storage\nAnn,Unlimited,Custom\nBob,50,100\nCy,1,5\n",
+        "name,Q1-2024,Q2-2024\nAnn,1-0,2-2\nBob,3-1,0-0\nCy,2-1,1-1\n",
+        "name,amount\nAnn,10,x\nBob,20,y\nCy,30,z\n",
+    ],
+)
+def test_odd_first_rows_stay_data_under_their_header(read, text):
+    assert read(text).cells["name"] == ["Ann", "Bob", "Cy"]
+
+
+@pytest.mark.parametrize(
+    "amounts", ["100 200 300 57 357", "4 5.5 9.5 1.8 11.3", "80 80 15 95", "600 150 200 250"]
+)
+def test_sums_among_round_or_small_amounts_are_a_doubt(read, amounts):
+    assert "sum of other rows" in read("text,amount\n" + "".join(f"x,{n}\n" for n in amounts.split())).doubted
+
+
+def test_utf_16_is_told_from_stray_nuls(read):
+    assert read("имя\tцена\r\nАня\t1\r\nБоря\t2\r\n".encode("utf-16-be")).cells["цена"] == [1, 2]
+    assert read(b"k,v,w\na,1,x\nb,2,\0\n\0,3,y\n").cells["v"] == [1, 2, 3]

@@ -137,7 +137,7 @@ def test_times_zones_and_truth(column):
 @pytest.mark.parametrize(
     "cells",
     [
-        ("1'200.–", "-5.–", "99.95"),
+        ("1'200. –", "-5.–", "99.95"),
         ("Fr. 1’200.--", "Fr. -5.-", "Fr. 99.95"),
         ("1.200,-", "-5,-", "99,95"),
         ("1.200,- €", "(5,— €)", "99,95 €"),
@@ -163,4 +163,5 @@ def test_dates_that_may_start_with_a_short_year_are_not_guessed(column):
     cells = ("25/03/14", "25/03/15", "25/04/02")
     assert (column(*cells).type, "start with the year" in column(*cells).doubted) == ("text", True)
     assert column(*cells, date_order="dmy").values[0] == pd.Timestamp("2014-03-25")
+    assert column("31/12/19", "31/12/20", "31/12/21").type == "date"
     assert column("14/03/25", "15/03/25", "22/04/24").type == "date"

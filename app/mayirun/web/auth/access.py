@@ -82,8 +82,6 @@ def install(app: Flask, settings: Settings) -> None:
             return answer
         if rule == "owner" and g.user != OWNER:
             abort(403, "Only the owner of this mayirun can do that; ask them.")
-        if rule != "invited":
-            recognise_connection()
         if g.user not in (None, OWNER) or rule == "watcher":
             who, factor = ((rule, g.watched.owner), WATCHERS_FACTOR) if rule == "watcher" else (g.user, 1)
             limiter.begin(who, factor)
@@ -91,6 +89,8 @@ def install(app: Flask, settings: Settings) -> None:
                 limiter.end(who)  # Open sockets have a limit of their own.
             else:
                 g.counted = who
+        if rule != "invited":
+            recognise_connection()
         return None
 
     @app.teardown_request

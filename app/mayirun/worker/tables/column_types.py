@@ -33,7 +33,8 @@ _BOOLEANS.update(dict.fromkeys(("false", "falsch", "faux", "falso"), False))
 _PHONE_OR_IP_NAME = re.compile(r"phone|telefon|\b(?:tel|fax|mobile|ip)\b", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(?<![a-z])(?:date|day|when|datum|fecha)(?![a-z])", re.IGNORECASE)
 _AMOUNT = re.compile(
-    r"[-(]?(?:9+(?:[.,'’\s]999)*(?:[.,]9+)?\s?[^9]{1,6}|9+|[^9]{0,4}9{1,3}(?:[.,'’\s]999)*[.,]9{2,3}\)?)"
+    r"[-(]?(?:9+(?:[.,'’\s]999)*(?:[.,]9+)?\s?[^9]{1,6}|9+"  # 5 kg
+    r"|[^9]{0,4}9+(?:[.,'’\s]999)*(?:[.,]99|[.,'’\s]999|/-)\)?)"  # RM 1,200
 )
 _ORDERS = {"dmy": "day first", "mdy": "month first"}
 _READ_AS_MISSING = "marks such as {value} were read as missing."
@@ -206,11 +207,11 @@ class _Converter:
                 profile.note("codes such as {value} were kept as text.", row)
                 raise _KeepAsText
         self._check_units(profile)
-        if any(each.format.no_cents for each in profile.numbers):
-            for each in profile.numbers:
-                if each.format.negative and not each.body.startswith("9"):
-                    template = "left as text: the dash in {value} may be a minus or a zero. Fix the file."
-                    raise profile.reject(template, each.shape.first)
+        has_dashes = any(each.format.no_cents or "–." in each.shape.text for each in profile.numbers)
+        for each in profile.numbers if has_dashes else ():
+            if each.format.negative and not each.body.startswith("9"):
+                template = "left as text: the dash in {value} may be a minus or a zero. Fix the file."
+                raise profile.reject(template, each.shape.first)
         mark = self._mark(profile)
         parts = [each.values(mark) for each in profile.numbers]
         whole = all(part.dtype.kind == "i" for part in parts)

@@ -186,9 +186,9 @@ def _without_totals(names: list[str], body: _Rows, options: Options, report: Rep
         trial = Report(in_workbook=report.in_workbook, separator=report.separator)
         columns = convert_columns(names, body.without(dropped).columns, options, trial)
     kept = np.delete(np.arange(len(body)), dropped)
-    if sums := [row for row in kept[_sums_of_rows_above(columns)].tolist() if row not in labels]:
+    if sums := [row for row in kept[_sums_of_other_rows(columns)].tolist() if row not in labels]:
         report.doubts.add(
-            f"Row {body.numbers[sums[0]]} ({body.quoted_row(sums[0])}) is the sum of the rows above it but was "
+            f"Row {body.numbers[sums[0]]} ({body.quoted_row(sums[0])}) is the sum of other rows but was "
             "kept. Check before summing."
         )
     report.notes.extend(trial.notes)
@@ -197,28 +197,37 @@ def _without_totals(names: list[str], body: _Rows, options: Options, report: Rep
     return columns
 
 
-def _sums_of_rows_above(columns: list[TypedColumn]) -> Array:
+def _sums_of_other_rows(columns: list[TypedColumn]) -> Array:
     """Which of the first rows and the last are totals under another name, such as "All regions" or "Net"."""
     length = len(columns[0].values) if columns else 0
     rows = np.unique(np.append(np.arange(min(length, _MAX_TOTAL_ROWS)), np.arange(length)[-1:]))
+    at_an_end = (rows == 0) | (rows == length - 1)
     stated, adding_up = np.zeros((2, len(rows)), int)
     for column in columns:
         if column.numeric and length > 2:
             every = _finite(column.values)
-            values = every[rows]
+            values, total = every[rows], every.sum()
             above, terms = values.cumsum() - values, (values != 0).cumsum() - 1
-            above[-1], terms[-1] = every[:-1].sum(), np.count_nonzero(every[:-1])
-            # 1 + 2 = 3 and 100 + 200 = 300 are often chance.
-            rising_evenly = (terms == 2) & (np.roll(values, 1) * 3 == values * 2)
-            unlikely = ((abs(values) >= 20) & (terms >= 2) & ~rising_evenly) | (
-                (rows == length - 1) & (terms > 2)
-            )
+            others = np.where(at_an_end, total - values, above)
+            terms[at_an_end] = np.count_nonzero(every) - 1
+            # 1 + 2 = 3 and 100 + 200 = 300 are often chance, unless the last row goes on from that sum.
+            rising_evenly = (terms == 2) & ((np.roll(values, 1) * 3 == values * 2) | (rows == 0))
+            is_carried_on = _equal(total - above, 2 * every[-1]) & (rows < length - 2)
+            is_large = (abs(values) >= 20) & (terms >= 2) & ~rising_evenly
             stated += values != 0
-            adding_up += (values != 0) & unlikely & (abs(above - values) <= abs(values) * 1e-9)
+            adding_up += (
+                (values != 0)
+                & _equal(others, values)
+                & (is_large | is_carried_on | (at_an_end & (terms > 2)))
+            )
     found: Array = rows[
         np.where(rows == length - 1, adding_up * 3 >= np.maximum(stated, 1), adding_up * 2 > stated)
     ]
     return found
+
+
+def _equal(one: Array, other: Any) -> Array:
+    return np.asarray(np.isclose(one, other, rtol=1e-9, atol=0))
 
 
 def _ends_without_label(body: _Rows) -> bool:

@@ -87,10 +87,9 @@ class DateCells:
 
     def may_start_with_year(self) -> bool:
         """As in 25/03/14, 25/03/15 and 25/04/02, where what stands last varies most."""
-        last = self._field("year")
-        return (
-            self._one.min() > 12 and last.max() <= 31 and len(np.unique(last)) > len(np.unique(self._one)) + 1
-        )
+        last, is_midmonth = self._field("year"), self._one.min() > 12 and self._one.max() < 28
+        varies = len(np.unique(last)) > len(np.unique(self._one)) + 1
+        return bool(is_midmonth and varies and last.max() <= 31 and self.parts["gap"] != ".")
 
     def row_depending_on_order(self) -> int | None:
         return self.shape.row_where(self._one != self._two)

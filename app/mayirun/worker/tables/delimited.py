@@ -17,6 +17,7 @@ _HEAD_BYTES = 1 << 20
 _SEPARATORS = "\t;|,"  # Commas are also found inside values, so they lose ties.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _NAMES = {separator: name for name, separator in _SEPARATOR_NAMES.items() if name.isalpha()}
+_PUNCTUATION = re.compile(r"[,;] [^\W\d]")
 _DECLARATION = re.compile(rb'"?sep=([^\n"])"?[,;\t ]*\n', re.IGNORECASE)
 _WRAPPED = re.compile(rb'(?m)^"([^"\n]*(?:""[^"\n]*)*)"$')
 
@@ -46,19 +47,21 @@ class _FirstRows:
         filled = [row for row in self.rows if "".join(row).strip()]
         self.filled = [row for row in filled if not COMMENT.match(row[0])] or filled
         text = "".join(lines[: self.lines_before[-1]])
-        # As in prose.
-        self._spaced = text.count(f"{dialect.separator} ") / max(text.count(dialect.separator), 1)
+        in_prose = sum(mark[0] == dialect.separator for mark in _PUNCTUATION.findall(text))
+        self._punctuation = in_prose / max(text.count(dialect.separator), 1)
+        self._opens_cleanly = not re.search(r"[\t;|].*,|,.*[\t;|]|, ", "".join(lines[:1]))
         widths = Counter(len(row) for row in self.filled if len(row) > 1)
         self.width, agreeing = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
         self.agreement = agreeing / max(len(self.filled), 1)
 
     def score(self) -> float:
         cells = [cell for row in self.filled[:50] for cell in row[:50] if cell] or [""]
-        unsplit = sum(bool(re.search(r'[\t|]|;(?! )|"$', cell)) for cell in cells) / len(cells)
+        unsplit = sum(bool(re.search(r'[\t|;]|"$', _PUNCTUATION.sub("", cell))) for cell in cells) / len(
+            cells
+        )
         split = sum(len(row) > 1 for row in self.filled) / max(len(self.filled), 1)
-        regular = self.agreement + split + (self.agreement == 1) / 2
-        punctuation = self._spaced * (self.dialect.separator in ",;")
-        return regular * (1 - unsplit / 2) * (1 - punctuation / 4) * (1 + min(self.width, 5) / 100)
+        regular = self.agreement + split + (self.agreement == 1 and self._opens_cleanly) / 2
+        return regular * (1 - unsplit / 2) * (1 - self._punctuation / 4) * (1 + min(self.width, 5) / 100)
 
 
 def read_delimited(data: bytes, options: Options, report: Report, only_if_regular: bool) -> Grid | None:
@@ -79,6 +82,9 @@ def read_delimited(data: bytes, options: Options, report: Report, only_if_regula
         return None
     report.separator = dialect.separator if any(len(row) > 1 for row in head.rows) else separator
     header, start = find_header(head.rows, options.header_row, report)
+    if header and _has_row_names(head, lines, len(header), start):
+        header.insert(0, "")
+        report.doubts.add("The header is one name short. The first column was taken for unnamed row labels.")
     offset = len("".join(lines[: head.lines_before[start]]).encode())
     width = max(map(len, [header, [""], *head.rows[start:]]))
     check_width(width)
@@ -86,6 +92,13 @@ def read_delimited(data: bytes, options: Options, report: Report, only_if_regula
     columns = CsvParser(dialect, samples, start + 1, report).split(data, offset, options.decimal)
     _note_short_rows(head, start, report)
     return Grid(header, columns, start + 1, report)
+
+
+def _has_row_names(head: _FirstRows, lines: list[str], names: int, start: int) -> bool:
+    """As R writes a table: each row opens with a label in quotes, which the header does not name."""
+    rows = [(row, lines[before]) for row, before in zip(head.rows[start:], head.lines_before[start:]) if row]
+    labelled = all(len(row) == names + 1 and line.startswith('"') for row, line in rows)
+    return labelled and len({row[0] for row, _ in rows}) == len(rows) > 1 and any(row[-1] for row, _ in rows)
 
 
 def _first_lines(data: bytes) -> list[str]:
@@ -149,7 +162,9 @@ def _dialect(lines: list[str], separator: str, report: Report) -> Dialect:
 def _fits_too(other: _FirstRows, best: _FirstRows) -> bool:
     texts = [cell for row in best.filled[:50] for cell in row if other.dialect.separator in cell]
     in_numbers = sum(cell_kind(cell) != "text" for cell in texts) * 2 > len(texts)
-    return other.width > 1 and other.agreement >= best.agreement - 0.01 and bool(texts) and not in_numbers
+    # Commas are often part of the text, so they need a clearer lead over another separator than it over them.
+    lead = 0.4 if best.dialect.separator == "," else 0.01
+    return other.width > 1 and other.agreement >= best.agreement - lead and bool(texts) and not in_numbers
 
 
 def _is_one_column(head: _FirstRows) -> bool:

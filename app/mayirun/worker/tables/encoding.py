@@ -11,7 +11,6 @@ from typing import Any
 from .report import Options, Report, Unreadable, quoted
 
 _PADDING = "\0\x1a"  # Some programs end a file with it.
-_WIDE = re.compile(rb"\A(?:\xff\xfe|\xfe\xff)|(?:\w\0{1,3}){2}[^\0]\0|\0\r?\0?\n\0")
 _BINARY = re.compile(r"[\x01-\x08\x0e-\x1a]")
 
 
@@ -55,8 +54,15 @@ def as_utf8(data: bytes, options: Options, report: Report) -> bytes:
     return data
 
 
+def _is_wide(start: bytes) -> bool:
+    """Whether NULs come with the line ends and separators, and not only in the odd cell."""
+    lines, beside = start.count(b"\n"), max(start.count(b"\0\n"), start.count(b"\n\0"))
+    has_bom = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return has_bom or (start.count(b"\0") > lines and beside >= 0.8 * lines)
+
+
 def _guess(data: bytes, stored: str) -> str:
-    if b"\0" not in data or not _WIDE.search(data):  # UTF-16 and UTF-32 cannot be cut into lines.
+    if not _is_wide(data[:65536]):  # UTF-16 and UTF-32 cannot be cut into lines.
         data = data.replace(b"\0", b"")
         with suppress(UnicodeDecodeError):  # A person's own Python reads UTF-8 without chardet.
             data.decode()

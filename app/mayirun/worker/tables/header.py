@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, starmap, takewhile
 
-from .cells import Array, Cells, cell_text, shape_of
+from .cells import Array, Cells, cell_text
 from .column_types import cell_kind
 from .report import Report, Unreadable, listed, quoted, row_list
 
@@ -17,6 +17,7 @@ _MAX_TITLE_ROWS = 40
 _MAX_HEADER_ROWS = 5
 _VALUES = {"number", "date", "time", "boolean"}
 COMMENT = re.compile(r"(?:#+ |##|//)\s*\S")
+_BOUND = re.compile(r"[<>≤≥~] ?[0-9]")
 _RULE = re.compile(r":?[-=+]{3,}:?")
 
 
@@ -116,23 +117,13 @@ def find_header(head: Sequence[Sequence[str]], chosen: int, report: Report) -> t
             )
     if len(levels) > 1:
         report.notes.add(f"Joined {row_list([row.index + 1 for row in levels])} into one header.")
-    header = _joined(levels, width)
-    if _lacks_first_name(header, [row for row in below if row.index > first.index]):
-        header.insert(0, "")
-        report.doubts.add("The header is one name short. The first column was taken for unnamed row labels.")
-    return header, first.index + 1
-
-
-def _lacks_first_name(header: list[str], data: list[_Row]) -> bool:
-    """As R writes a table."""
-    longer = all(row.length == len(header) + 1 for row in data)
-    filled = sum(len(header) in row.cells for row in data) * 2 > len(data)
-    return longer and filled and len({row.cells.get(0) for row in data}) == len(data)
+    return _joined(levels, width), first.index + 1
 
 
 def _more_header_rows(below: list[_Row]) -> list[_Row]:
     """The rows of units or further names that stand between the header and the first values."""
-    start = next((at for at, row in enumerate(below[: _MAX_HEADER_ROWS + 1]) if row.values), 0)
+    has_values = (row.values or any(map(_BOUND.match, row.cells.values())) for row in below)
+    start = next((at for at, found in zip(range(_MAX_HEADER_ROWS + 1), has_values) if found), 0)
     rows, data = below[:start], below[start:]
     return list(takewhile(lambda row: _holds_units(row, data) or _holds_names(row, data), rows))
 
@@ -141,7 +132,9 @@ def _holds_names(row: _Row, data: list[_Row]) -> bool:
     """Whether a row has words over most columns of values, and not a remark such as "absent" in each."""
     columns = [at for at in data[0].cells if all(each.kinds.get(at) != "text" for each in data)]
     words = [row.cells[at] for at in columns if row.kinds.get(at) == "text"]
-    return len(set(words)) > 1 and len(words) * 2 >= len(columns)
+    # A row with a label of its own is data, such as "Enterprise, Unlimited, Custom", unless it has phrases.
+    may_be_data = len(row.cells) > len(words) and not all(" " in cell for cell in words)
+    return len(set(words)) > 1 and len(words) * 2 >= len(columns) and not may_be_data
 
 
 def _holds_units(row: _Row, below: list[_Row]) -> bool:
@@ -172,7 +165,7 @@ def _like_data(first: _Row, below: list[_Row]) -> bool:
 
 
 def _signs(cell: str) -> set[str]:
-    return set(re.findall(r"[^\w\s()]|9", shape_of(cell)))
+    return set(re.findall(r"[^\w\s()]", cell))
 
 
 def _shared_signs(rows: list[_Row], at: int) -> set[str]:
@@ -189,7 +182,7 @@ def _may_be_data(first: _Row, below: list[_Row]) -> bool:
     def stands_out(at: int, cell: str) -> bool:
         column = columns[at]
         return bool(column) and (
-            len(set(column)) * 2 <= len(column)
+            max(len(set(column)) * 2, 10) <= len(column)
             or not _shared_signs(others, at) <= _signs(cell)
             or (cell.islower(), cell.isupper()) not in {(text.islower(), text.isupper()) for text in column}
         )
@@ -235,8 +228,9 @@ def _is_title(row: _Row, below: list[_Row], full: int) -> bool:
         rest = [each for each in below if not COMMENT.match(next(iter(each.cells.values())))]
         if len(row.cells) != full or (rest and rest[0].only_names and rest[0].is_header_of(rest[1:])):
             return True
-    if len(row.cells) > below[0].length == below[-1].length > 1 and len(below) > 1:
-        return below[0].only_names and below[0].is_header_of(below[1:])  # A sentence with separators in it.
+    is_sentence = row.values or any(len(cell.split()) > 3 for cell in row.cells.values())
+    if is_sentence and len(row.cells) > below[0].length == below[-1].length > 1 and len(below) > 1:
+        return below[0].only_names and below[0].is_header_of(below[1:])
     if len(row.cells) > 1 or full == 1:
         return len(row.cells) == 1 and below[0].only_names and below[0].is_header_of(below[1:])
     # A lone name over the second of two columns is the header of a table whose first holds its labels.

@@ -17,7 +17,7 @@ CURRENCY = (
     r"|PLN|CZK|HUF|RON|BRL|MXN|RUB|UAH|TRY|ZAR|ILS|KRW|SGD|HKD|kr\.?|zł|Kč|Ft|lei|S?Fr\.|Rs\.?|Rp|руб\.?"
 )
 _MINUS = "-−–‐‑"
-_NO_CENTS = rf"[{_MINUS}—=]{{1,2}}"  # After the decimal mark, as in 5.- and 5,-, a dash is no minus.
+_NO_CENTS = rf" ?[{_MINUS}—=]{{1,2}}"  # After the decimal mark, as in 5.- and 5,-, a dash is no minus.
 _GAP = r"[\s\u200e\u200f]*"  # With the marks that set the direction of writing.
 _NUMBER = re.compile(
     rf"{_GAP}(?:(?P<open>\(){_GAP})?(?:(?P<sign>[{_MINUS}+]){_GAP})?"

@@ -62,7 +62,10 @@ def _read(data: bytes) -> list[Sheet]:
         except (Unreadable, MemoryError):
             raise
         except Exception:
-            return _read_with_calamine(data)
+            sheets = _read_with_calamine(data)
+            for _, report in sheets:
+                report.notes.add("The workbook's formats could not be read, so only its values were.")
+            return sheets
 
 
 def _read_with_calamine(data: bytes) -> list[Sheet]:
