@@ -24,7 +24,7 @@ from mayirun.web.render.mathml import mathml
 
 MAX_FORMATTED = 100_000  # characters
 MAX_NESTING = 50  # A list takes two levels.
-SLACK = 500
+SPARE_CELLS = 500
 
 Env = MutableMapping[str, Any]
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -74,8 +74,7 @@ def runnable_blocks(text: str) -> list[tuple[Language, str]]:
 
 
 def _parse(text: str, env: Env) -> list[Token] | None:
-    allowance = len(text) + SLACK
-    if len(text) > MAX_FORMATTED or _table_cells(text) > allowance:
+    if len(text) > MAX_FORMATTED or _table_cells(text) > len(text) // 3 + SPARE_CELLS:
         return None
     tokens = _parser().parse(text, env)
     # One long address can be referred to many times.
@@ -84,7 +83,7 @@ def _parse(text: str, env: Env) -> list[Token] | None:
     )
     # The parser drops all that follows its deepest level.
     is_whole = all(token.level < MAX_NESTING - 1 for token in tokens)
-    return tokens if is_whole and linked <= 10 * allowance else None
+    return tokens if is_whole and linked <= 10 * len(text) else None
 
 
 def _table_cells(text: str) -> int:
