@@ -94,3 +94,9 @@ function pageChanged() {
 
 pageChanged();
 document.addEventListener("htmx:ws:after:message:incoming", pageChanged);
+
+// An Undo or Redo that cannot be whole is answered with a question.
+const undoQuestion = $("#undo-question");
+
+new MutationObserver(() => undoQuestion.open || openDialog(undoQuestion)).observe(undoQuestion, { childList: true });
+on("accepted", "#undo-question form", () => undoQuestion.close());

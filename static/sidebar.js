@@ -5,6 +5,7 @@ function toggleDrawer(name, open) {
   if (drawer.classList.contains("opened") === open) return;
   const opener = $(`header [data-toggle=${name}]`);
   const isOpen = drawer.classList.toggle("opened", open);
+  if (isOpen && drawer.matches("#panel, #variables")) toggleDrawer(name === "panel" ? "variables" : "panel", false);
   opener.setAttribute("aria-expanded", isOpen);
   (isOpen ? $("[data-toggle]", drawer) : opener).focus();
 }

@@ -87,6 +87,16 @@ def run(chat, model):
     return run
 
 
+@pytest.fixture
+def wheels(tmp_path, monkeypatch):
+    """The only place from which pip installs."""
+    (folder := tmp_path / "wheels").mkdir()
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+    return folder
+
+
 def pytest_sessionfinish(session):
     """In CI a skipped test is a failure."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")

@@ -15,7 +15,8 @@ OutputKind = Literal["stdout", "stderr", "input", "password", "value", "display"
 NoteKind = Literal[
     "plain",
     # In a message.
-    "variables_lost",
+    "variables_lost",  # All of them. Also in a result, for a loss that came before its run.
+    "variables_missing",  # Some of them, likewise.
     "inventory",  # The saved tools and tables, for the model.
     "guide",  # How to make tools, for the model.
     "too_long",
@@ -23,9 +24,9 @@ NoteKind = Literal[
     "invented_output",
     "undo",
     "imported",
-    "branch",  # The variables are another branch's.
-    "branch_files",  # And so are the files.
-    "branch_restart",  # This branch's variables are gone.
+    "branch",  # What could not be put back as this branch had it.
+    "branch_files",  # Only in older data: the files are another branch's.
+    "branch_restart",  # Only in older data: this branch's variables are gone.
     # In a call's result.
     "hint",  # How to correct the code.
     "sent_back",  # It was plainly faulty, so the person was not asked.
@@ -33,6 +34,9 @@ NoteKind = Literal[
 ]
 
 TOOL_NAMES: dict[Language, str] = {"python": "code_interpreter", "javascript": "run_js"}
+IMPORTED_POLICY = (
+    "imported"  # What an export says that a run was allowed to touch cannot be known to be true.
+)
 IMAGE_TYPES = {
     "png": "image/png",
     "jpg": "image/jpeg",
@@ -111,6 +115,63 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """What a run did to a variable, a database table or a saved tool, in words."""
+
+    text: str
+    kind: Literal["loss", "change", "new"] = "change"
+
+
+@dataclass(frozen=True)
+class TableChange:
+    """The digests of a database table's image before and after a run; empty where it did not exist."""
+
+    name: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class ToolChange:
+    """A saved tool's versions before and after a run; 0 where it did not exist."""
+
+    name: str
+    before: int
+    after: int
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A Python variable as a worker has saved it. Every field comes from that worker, so it is untrusted."""
+
+    name: str
+    type: str
+    digest: str  # Differs once its value does.
+    shape: tuple[int, ...] = ()
+    unit: str = ""  # Of the first dimension.
+    preview: str = ""
+    columns: dict[str, str] = field(default_factory=dict, hash=False)  # A digest of each, in a table.
+    volatile: bool = False  # Its digest may differ although it was only read.
+    plain: bool = False  # It is data, which can come along when the network is switched on.
+    group: str = ""  # The blob that holds it, and the variables with which it shares objects.
+    parts: tuple[str, ...] = ()  # The blobs that this one refers to.
+    problem: str = ""  # Why it could not be saved.
+
+    @property
+    def is_shown(self) -> bool:
+        """The others hold the worker's own state."""
+        return self.name.isidentifier()
+
+
+@dataclass(frozen=True)
+class SavedVariables:
+    variables: tuple[Variable, ...] = ()
+    sealed: bool = False  # They were saved in a sandbox without the network.
+    worker: str = ""  # The one that holds those which could not be saved.
+    id: str = ""  # Of their snapshot.
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     type: str  # text, integer, number, date, datetime, time or boolean; in an imported chat, anything.
@@ -155,6 +216,9 @@ class File:
     options: ReadOptions = field(default_factory=ReadOptions)
     tables: tuple[Table, ...] = ()
     problem: str = ""  # Why no table could be read from it.
+    reading: str = (
+        ""  # Differs each time that it is read, so that saved variables cannot pass for a newer table.
+    )
 
     @property
     def guessed(self) -> dict[str, Any]:
@@ -185,8 +249,24 @@ class Result:
     snapshot: str = ""  # The folder before the run, if the run changed it.
     after: str = ""  # And the folder after it.
     head: int = 0  # The newest message when the run began. Undo keeps the files attached after it.
-    undone: bool = False
+    effects: tuple[Effect, ...] = ()
+    variables_before: str = ""  # A snapshot, like the next two.
+    variables: str = ""
+    table_images: str = ""
+    tables: tuple[TableChange, ...] = ()
+    tools: tuple[ToolChange, ...] = ()
+    lasting: tuple[str, ...] = ()  # A sentence for each thing that Undo cannot take back.
+    undo_notes: tuple[
+        int, ...
+    ] = ()  # The messages that undid and redid it. A branch with an odd number lacks it.
+    undone: bool = False  # On the last of its branches to be in view.
+    reverted: bool = False  # It is not in effect now: it is undone, or on another branch.
+    follows: str | None = None  # The run that Redo must bring back first. Known once it has been undone.
     wanted_network: bool = False
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.snapshot or self.changes or self.effects)
 
     def has_note(self, kind: NoteKind) -> bool:
         return any(note.kind == kind for note in self.notes)
@@ -228,7 +308,7 @@ class Call(ToolUse):
     form: Form
     state: CallState = "waiting"
     complete: bool = True  # False when the reply ended in the middle of it.
-    package: str = ""  # To install before the code runs.
+    package: str = ""  # To install before the code runs; several have spaces between them.
     approved: bool = False
     policy: str = ""  # For display: what it was allowed to touch.
     result: Result | None = None
@@ -300,7 +380,7 @@ class ChatInfo:
     model: str = ""
     head: int | None = None  # The newest message of the branch in view.
     folder: str = ""  # Empty until a file or a run needs one.
-    worker: str = ""  # The Python worker that holds the variables which the model knows of.
+    variables: str = ""  # The snapshot of the Python variables that the model knows of.
     network: bool = False
     standing_approval: bool = False
     window: int = 0  # Tokens, as of the last reply.
@@ -312,4 +392,4 @@ class ChatInfo:
     window_choice: int = 0  # Tokens; 0 leaves it to the settings.
     thinking: bool | None = None  # None leaves it to the model's profile.
     shared: str = ""  # The secret of the link at which others may watch.
-    restored: int = 0  # The message that tells of the last time the files were put back for a branch.
+    restoring: bool = False  # Its files, tables and tools are being put back, or that was cut off.

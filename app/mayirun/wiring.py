@@ -9,14 +9,17 @@ from pathlib import Path
 
 from mayirun.accounts.guests import Guests
 from mayirun.accounts.quota import Quota
+from mayirun.chat.checkpoints import Checkpoints
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
 from mayirun.chat.model_requests import ModelRequester
 from mayirun.chat.model_test import ModelTester
 from mayirun.chat.owner_inbox import OwnerInbox
 from mayirun.chat.registry import ChatRegistry
+from mayirun.chat.runs import Runner
 from mayirun.chat.service import ChatService
 from mayirun.chat.turns import TurnRunner
+from mayirun.chat.variables import ChatVariables
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits
 from mayirun.models.profiles import ModelProfiles
@@ -93,8 +96,10 @@ def wire(settings: Settings, environ: Mapping[str, str], saved_in: Path | None =
         files = ChatFiles(data, executor, quota, settings)
         gate = Gate(executor, user_data.library, people, approvals, quota)
         requester = ModelRequester(settings, servers, profiles, files)
-        turns = TurnRunner(settings, requester, executor, gate, files, user_data, search)
-        chat_service = stack.enter_context(closing(ChatService(registry, gate, files, turns, user_data)))
+        checkpoints, variables = Checkpoints(files, user_data), ChatVariables(files, executor)
+        turns = TurnRunner(settings, requester, Runner(executor, checkpoints, variables), gate, files, search)
+        chat_service = ChatService(registry, gate, files, turns, user_data, checkpoints, variables)
+        stack.enter_context(closing(chat_service))
         inbox = OwnerInbox(registry, gate)
         chat_service.recover()
         guests = Guests(people, data, chat_service.stop_everything_of, registry.notify_everyone)

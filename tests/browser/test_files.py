@@ -1,11 +1,10 @@
 """Attachments, plots, input, installs and undo, in Chromium."""
 
-import zipfile
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.model import fence
+from tests.support.wheels import make_wheel
 
 MESSY = "Ausgaben 2025\r\n\r\nPosten;Preis\r\nKäse;1.203,75\r\nTee;3,50\r\n".encode("cp1252")
 BAR = 'import matplotlib.pyplot as plt; plt.bar(["oak","elm"],[3,8])'
@@ -126,18 +125,8 @@ def test_an_endless_flood_can_be_stopped_and_its_log_downloaded(tab, model):
     assert download.value.path().read_text().startswith("".join(f"row {n}\n" for n in range(2000)))
 
 
-def test_a_missing_package_is_offered_installed_and_the_code_run_again(
-    start, open_tab, model, tmp_path, monkeypatch
-):
-    with zipfile.ZipFile(tmp_path / "crates-1.0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("crates.py", "COUNT = 6 * 7")
-        wheel.writestr("crates-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: crates\nVersion: 1.0\n")
-        wheel.writestr(
-            "crates-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-        )
-        wheel.writestr("crates-1.0.dist-info/RECORD", "")
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+def test_a_missing_package_is_offered_installed_and_the_code_run_again(start, open_tab, model, wheels):
+    make_wheel(wheels, "crates", "1.0", files={"crates.py": "COUNT = 6 * 7"})
     tab = open_tab(start())
     model.say(fence("import crates; crates.COUNT"), "Done.")
     tab.send()

@@ -3,7 +3,7 @@
 import pytest
 
 from mayirun.chat import branches
-from mayirun.chat.undo import undo_run
+from mayirun.chat.checkpoints import FILES_STAY
 from mayirun.errors import Refusal
 from mayirun.export.json_export import as_json
 from mayirun.export.json_import import import_chat
@@ -60,54 +60,48 @@ def test_no_branch_runs_code_unasked_or_leaves_a_card_open(chat, model):
     assert not (chat.folder / "mark.txt").exists()
 
 
-def test_both_are_told_and_the_files_go_to_and_fro(chat, model):
-    def files():
-        return {path.name: path.read_text() for path in chat.folder.iterdir()}
-
-    def kinds():
-        return [note.kind for note in chat.last.notes]
+def test_each_branch_has_its_own_files_variables_and_tables(chat, model, run):
+    def state():
+        call = run("print(round(x, 2), sorted(os.listdir()), sql('SELECT sum(n) AS n FROM t')[0]['n'])")
+        return call.result.outputs[0].text.strip()
 
     chat.attach("given.md", b"given")
-    model.say(fence("import os\nos.remove('given.md')\nprint(open('a', 'w').write('1'))"), "Did a.", "Hm.")
-    chat.send("a")
-    first = said(chat, "a")
+    run("import os\nx = 100\nsql('CREATE TABLE t (n); INSERT INTO t VALUES (1)')")
+    first = run("x *= 1.1\nos.remove('given.md')\nsql('INSERT INTO t VALUES (10)')")
+    model.say(fence("x *= 1.1\nopen('b', 'w').close()\nsql('INSERT INTO t VALUES (100)')"), "Done.")
+    chat.chat_service.regenerate(chat.current, first.message)
+    chat.settle()
+    second = chat.approve()
+    for _ in range(2):
+        assert state() == "110.0 ['b', 'given.md'] 101"
+        chat.chat_service.switch(chat.current, first.message)
+        assert state() == "110.0 [] 11"
+        chat.restart()
+        chat.chat_service.switch(chat.current, second.message)
+    assert not any(note.kind == "branch" for message in chat.current.history() for note in message.notes)
+
+
+def test_an_edit_starts_from_the_state_at_its_message(chat, model, run):
+    run("items = [1]")
+    model.say(fence("items.append(2)"), "Added.", fence("print(items)"), "Shown.")
+    chat.send("add")
     chat.approve()
-    edit(chat, "a", "b")
-    assert branches.VARIABLES in model.prompt and branches.FILES in model.prompt
-    second = said(chat, "b")
-    assert branches.alternatives(chat.current, second) == [first.id, second.id]
-    branches.restore_files(chat.current, chat.chat_service.files)
-    assert files() == {"given.md": "given"}
-
-    model.say(fence("print(open('b', 'w').write('2'))"), "Did b.")
-    chat.send("more")
-    assert branches.RESTORED in model.prompt
-    chat.approve()
-    chat.chat_service.switch(chat.current, first.id)
-    assert kinds() == ["branch", "branch_files"]
-    chat.chat_service.switch(chat.current, second.id)
-    assert kinds() == []
-    chat.chat_service.switch(chat.current, first.id)
-    assert sum(bool(message.notes) for message in chat.current.history()) == 1
-    branches.restore_files(chat.current, chat.chat_service.files)
-    assert files() == {"a": "1"}
-
-    chat.chat_service.switch(chat.current, second.id)
-    assert kinds() == ["branch_files"]
-    branches.restore_files(chat.current, chat.chat_service.files)
-    assert files() == {"given.md": "given", "b": "2"}
-    chat.chat_service.offer_replay(chat.current)
-    assert "'b'" in chat.current.repo.offered().code and "remove" not in chat.current.repo.offered().code
+    edit(chat, "add", "show")
+    assert chat.approve().result.outputs[0].text == "[1]\n"
 
 
-def test_a_new_branch_hears_that_python_was_restarted(chat, model):
-    model.say(fence("print(rate := 17)"), "Set.", "Yes.", "No.")
-    chat.send("a")
-    chat.approve()
-    chat.send("b")
-    chat.chat_service.files.retire_worker(chat.current)
-    edit(chat, "b", "c")
-    assert model.prompt.count("Python was restarted") == 1
+def test_a_branch_whose_files_were_dropped_says_so_and_deletes_nothing(open_chat, model):
+    chat = open_chat(disk_limit=1)
+    first = write(chat, model, "a")
+    for _ in range(4):
+        model.say(fence("import os; print(open('big', 'wb').write(os.urandom(800_000)))"), "Written.")
+        chat.send()
+        chat.approve()
+    model.say("Hm.")
+    chat.chat_service.regenerate(chat.current, first.message)
+    chat.settle()
+    assert FILES_STAY in model.prompt
+    assert sorted(path.name for path in chat.folder.iterdir()) == ["a", "big"]
 
 
 def write(chat, model, name):
@@ -120,31 +114,24 @@ def test_restoring_never_overwrites_an_attachment(chat, model):
     run = write(chat, model, "out.md")
     model.say("Hm.")
     edit(chat, "write out.md", "b")
-    branches.restore_files(chat.current, chat.chat_service.files)
     chat.attach("out.md", b"my own")
     for message in (run.message, chat.last.id, run.message):
         chat.chat_service.switch(chat.current, message)
-        branches.restore_files(chat.current, chat.chat_service.files)
         assert "my own" in {path.read_text() for path in chat.folder.iterdir()}
 
 
-def test_undo_leaves_another_branchs_runs_to_that_branch(chat, model):
-    model.say("A.", "B.")
-    chat.send("start")
-    first = chat.last.id
-    chat.chat_service.regenerate(chat.current, first)
+def test_an_undo_holds_only_on_its_own_branch(chat, model):
+    shared = write(chat, model, "shared")
+    first = write(chat, model, "a")
+    model.say("Hm.")
+    chat.chat_service.regenerate(chat.current, first.message)
     chat.settle()
-    second = write(chat, model, "b")
-    chat.chat_service.switch(chat.current, first)
-    branches.restore_files(chat.current, chat.chat_service.files)
-    write(chat, model, "a")
-    chat.chat_service.switch(chat.current, second.message)
-    undo_run(chat.current, chat.chat_service.files, second.id)
-    assert list(chat.folder.iterdir()) == []
-    chat.chat_service.switch(chat.current, first)
-    assert [note.kind for note in chat.last.notes] == ["branch_files"]
-    branches.restore_files(chat.current, chat.chat_service.files)
-    assert [path.name for path in chat.folder.iterdir()] == ["a"]
+    second = chat.last.id
+    chat.undo(shared.id)
+    for message, names in ((first.message, ["a", "shared"]), (second, [])):
+        chat.chat_service.switch(chat.current, message)
+        assert sorted(path.name for path in chat.folder.iterdir()) == names
+        assert chat.current.repo.call(shared.id).result.undone == (not names)
 
 
 def test_looking_at_another_branch_leaves_a_card_waiting(chat, model):
@@ -175,29 +162,3 @@ def test_a_message_with_no_reply_can_be_retried_after_a_switch_or_an_import(chat
         chat.settle()
         assert texts(chat) == ["b", expected]
         chat.current = import_chat(chat.chat_service, chat.current.owner, exported)
-
-
-def test_a_branch_is_told_once_of_anothers_variables(chat, model, run):
-    run("x = 1")
-    model.forever = "Fine."
-    first = said(chat, "Go on.")
-    edit(chat, "Go on.", "Other.")
-    other = said(chat, "Other.")
-    for message in (first, other, first, other):
-        chat.chat_service.switch(chat.current, message.id)
-    assert [note.text for m in chat.current.history() for note in m.notes].count(branches.VARIABLES) == 1
-
-
-def test_a_card_that_waited_across_a_restore_still_marks_the_other_branchs_files(chat, model, run):
-    write = "open('f.txt', 'w').write({!r})".format
-    first = run(write("A")).message
-    model.say(fence(write("B1")), fence(write("B2")), "Done.")
-    chat.chat_service.regenerate(chat.current, first)
-    chat.settle()
-    second = chat.approve().message
-    chat.chat_service.switch(chat.current, first)
-    branches.restore_files(chat.current, chat.chat_service.files)
-    chat.chat_service.switch(chat.current, second)
-    chat.approve()
-    chat.chat_service.switch(chat.current, first)
-    assert branches.FILES in [note.text for note in chat.last.notes]

@@ -53,7 +53,7 @@ def test_a_tool_works_in_another_chat_after_a_restart(chat, model, run):
     assert result(run(WALKS)) == [
         {"name": "addWalk", "description": "Records a walk. Example: addWalk('river', 4.2)"}
     ]
-    assert "Tools: saved addWalk." in model.told
+    assert "tool `addWalk`: saved" in model.told
     chat.restart()
     chat.switch("chat000000000002")
     shown = run(

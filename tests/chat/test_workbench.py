@@ -1,4 +1,4 @@
-"""Variables, files, tables, installs and undo, as the person and the model meet them."""
+"""Files, tables, installs and the network, as the person and the model meet them."""
 
 import io
 import re
@@ -8,7 +8,6 @@ import openpyxl
 import pytest
 
 from mayirun.chat.files import variable_for
-from mayirun.chat.undo import undo_run
 from mayirun.errors import Conflict, Refusal, TooLarge
 from mayirun.messages import ReadOptions
 from tests.support.model import fence
@@ -23,28 +22,6 @@ def run(chat, model, code):
 
 def shown(call):
     return "".join(output.text for output in call.result.outputs).strip()
-
-
-def test_lost_variables_are_announced_and_one_approval_brings_them_back(chat, model):
-    run(chat, model, "rate = 17")
-    run(chat, model, "1 / 0")
-    assert shown(run(chat, model, "rate * 3")) == "51"
-    chat.restart()
-    model.say(fence("rate * 3"), "Done.")
-    chat.send()
-    assert "variables from earlier runs are gone" in model.told
-    assert [note.kind for m in chat.current.history() for note in m.notes].count("variables_lost") == 1
-
-    chat.chat_service.offer_replay(chat.current)
-    assert chat.approve().code == "# Step 1\nrate = 17\n\n# Step 2\nrate * 3"
-    assert shown(chat.approve()) == "51"
-    assert chat.last.text == "Done."
-
-
-def test_a_crashed_worker_is_announced(chat, model):
-    run(chat, model, "rate = 17")
-    assert run(chat, model, "import os; os._exit(3)").state == "failed"
-    assert "variables from earlier runs are gone" in model.told
 
 
 def test_chats_share_neither_variables_nor_files(chat, model):
@@ -165,41 +142,6 @@ def test_uploads_past_a_limit_or_cut_short_leave_nothing(open_chat):
     with pytest.raises(Refusal, match="whole"):
         chat.chat_service.files.attach(chat.current, "a.bin", io.BytesIO(b"half"), 8)
     assert list(chat.folder.iterdir()) == []
-
-
-def test_undo_restores_the_folder_keeps_later_uploads_and_tells_the_model(chat, model):
-    chat.attach("a.md", b"one\n")
-    chat.attach("b.md", b"two\n")
-    call = run(chat, model, "import os\nos.remove('a.md')\nprint('more', file=open('b.md', 'a'), flush=True)")
-    assert [(change.kind, change.path) for change in call.result.changes] == [
-        ("deleted", "a.md"),
-        ("changed", "b.md"),
-    ]
-    assert "+more" in call.result.changes[1].diff
-    assert "deleted a.md" in model.told
-    later = run(chat, model, "open('c.md', 'w').close()")
-    chat.attach("d.md", b"mine\n")
-    run(chat, model, "os.remove('d.md')")
-
-    undo_run(chat.current, chat.chat_service.files, call.id)
-    assert {p.name: p.read_text() for p in chat.folder.iterdir()} == {
-        "a.md": "one\n",
-        "b.md": "two\n",
-        "d.md": "mine\n",
-    }
-    assert chat.current.repo.call(later.id).result.undone
-    with pytest.raises(Conflict):
-        undo_run(chat.current, chat.chat_service.files, call.id)
-    assert shown(run(chat, model, "open('a.md').read()")) == "'one\\n'"
-    assert "Undo put the files back" in model.prompt
-
-
-def test_undo_keeps_a_file_that_was_attached_again_under_the_same_name(chat, model):
-    chat.attach("a.md", b"first\n")
-    call = run(chat, model, "import os; os.remove('a.md')")
-    chat.attach("a.md", b"second\n")
-    undo_run(chat.current, chat.chat_service.files, call.id)
-    assert sorted(path.read_text() for path in chat.folder.iterdir()) == ["first\n", "second\n"]
 
 
 def test_files_cannot_change_under_a_run(chat, model):

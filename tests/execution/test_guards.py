@@ -12,6 +12,7 @@ import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import cloudpickle
 import psutil
 import pytest
 
@@ -54,7 +55,7 @@ class Machine:
         """Root's interpreter and checkout may be private, so use the system's Python and a copy of the code."""
         nobody = pwd.getpwnam("nobody")
         self.identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        for package in (mayirun, psutil):
+        for package in (cloudpickle, mayirun, psutil):
             shutil.copytree(Path(package.__file__).parent, self.root / "code" / package.__name__)
         check = "import sys; sys.exit(sys.version_info < (3, 11))"
         for self.python in (os.path.realpath(sys.executable), "/usr/bin/python3"):

@@ -1,9 +1,7 @@
 """Installs come from a folder of wheels made here; no index is contacted."""
 
-import os
 import socket
 import tarfile
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -12,30 +10,7 @@ import pytest
 from mayirun.execution import installer
 from mayirun.execution.run_control import RunControl
 from tests.execution.harness import make_environment, notes
-
-
-def make_wheel(folder, name, version, requires=(), files=None):
-    record = f"{name}-{version}.dist-info"
-    contents = {
-        f"{name}.py": f"version = {version!r}",
-        f"{record}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        + "".join(f"Requires-Dist: {requirement}\n" for requirement in requires),
-        f"{record}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        f"{record}/RECORD": "",
-        **(files or {}),
-    }
-    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        for path, content in contents.items():
-            wheel.writestr(path, content)
-
-
-@pytest.fixture
-def wheels(tmp_path, monkeypatch):
-    (folder := tmp_path / "wheels").mkdir()
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
-    return folder
+from tests.support.wheels import make_wheel
 
 
 def install(chat, package, control=None):
@@ -87,7 +62,7 @@ def test_a_source_package_is_never_built(new_chat, wheels, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["", "-e.", "a b", "./a", "a.whl", "a.tar.gz", "a==1", "a\n", "a@file:x", "é"]
+    "name", ["", "-e.", "a -r", "./a", "a.whl", "a.tar.gz", "a==1", "a\n", "a@file:x", "é"]
 )
 def test_only_a_bare_name_is_taken(chat, wheels, name):
     outcome = install(chat, name)

@@ -141,7 +141,7 @@ def test_names_and_certificates_work_once_the_network_is_on(new_chat, https_serv
 
     outcome = chat.run(python, network=True)
     assert (text(outcome), outcome.wanted_network) == ("b'hello'", False)
-    assert outcome.worker != offline_worker and "variables are gone" in notes(outcome)
+    assert outcome.worker != offline_worker
     assert text(chat.js(script, network=True)) == 'Result: "hello"'
 
     # What real names and the usual authorities depend on is as it is outside.

@@ -76,13 +76,16 @@ def test_imported_code_needs_an_approval_whatever_the_file_claims(chat, model, s
     chat.switch(imported)
 
     stored, (call,) = chat.current.repo.info(), chat.calls
-    assert (stored.network, stored.standing_approval, stored.shared, stored.worker) == (False, False, "", "")
+    assert (stored.network, stored.standing_approval, stored.shared, stored.variables) == (
+        False,
+        False,
+        "",
+        "",
+    )
     assert (call.state, call.policy) == (("finished", "imported") if state == "finished" else ("skipped", ""))
     assert (call.result.snapshot, call.result.wanted_network) == ("", False)
     with pytest.raises(Refusal, match="already been answered"):
         chat.chat_service.approve(chat.current, call.id, chat.fingerprint(call))
-    with pytest.raises(Refusal, match="nothing to run again"):
-        chat.chat_service.offer_replay(chat.current)
     model.say("Hello.", "Done.")
     chat.send()
     chat.chat_service.offer_again(chat.current, call.id)

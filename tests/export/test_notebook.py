@@ -7,7 +7,6 @@ import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from mayirun.chat.undo import undo_run
 from mayirun.export import notebook
 from tests.support.model import fence
 from tests.support.server import wait_for
@@ -99,7 +98,7 @@ def test_only_what_completed_is_run_again(chat, model, run, execute, tmp_path):
     chat.chat_service.answer_input(chat.current, call.id, "7")
     chat.settle()
     run("print('leaving')\nexit()")
-    undo_run(chat.current, chat.chat_service.files, run("open('js.txt', 'w').write('spoilt')").id)
+    chat.undo(run("open('js.txt', 'w').write('spoilt')").id)
     run("!pip install pandas\nprint(a, b, n * 6, open('js.txt').read())")
     model.say(fence("print('still waiting')"))
     chat.send()
@@ -115,8 +114,7 @@ def test_sql_and_restarts_are_repeated(chat, run, execute):
     chat.switch("chat000000000002")
     chat.attach("stock.csv", MESSY)
     run("sql('CREATE TABLE log (n); INSERT INTO log VALUES (1)')\nstock['Stück'] = 0\ngone = 1")
-    chat.restart()
-    chat.switch("chat000000000002")
+    chat.chat_service.variables.restart(chat.current)
     run("print(sql('SELECT * FROM trees, log'), stock['Stück'].sum(), 'gone' in globals())")
 
     book = exported(chat)

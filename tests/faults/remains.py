@@ -14,9 +14,9 @@ FORMAT_1 = Path(__file__).parents[1] / "cases" / "format-1"
 OLD_CHAT = "chat000000000001"
 _OLD_ROWS = (
     "id, owner, title, folder FROM chats",
-    # Starting adds that note.
-    "id, chat, parent, role, json({parts}), model, created FROM messages WHERE parts NOT LIKE '%variables_lost%'",
-    "id, message, {code}, state, {result} FROM calls",
+    "id, chat, parent, role, json({parts}), model, created FROM messages",
+    # Format 5 adds those two.
+    "id, message, {code}, state, json_remove({result}, '$.variables', '$.reverted') FROM calls",
     "* FROM files",
     "* FROM tools",
 )

@@ -3,13 +3,13 @@
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from mayirun import settings
 from mayirun.backup.restore import restore_backup
-from mayirun.chat.undo import undo_run
 from mayirun.export.json_import import import_chat
 from mayirun.messages import Output
 from mayirun.models.protocol import ModelInfo
@@ -41,7 +41,7 @@ def test_format_1(open_chat, model, tmp_path):
     edit = chat.calls[1]
     (image,) = (output.image for output in edit.result.outputs if output.image)
     assert (chat.chat_service.files.record(chat.current, edit.id) / image).read_bytes().startswith(b"\x89PNG")
-    undo_run(chat.current, chat.chat_service.files, edit.id)
+    chat.undo(edit.id)
     assert (chat.folder / "preise.csv").read_bytes() == "Stück;Preis\r\n2;3,75\r\n".encode("cp1252")
 
     model.say("Done.")
@@ -100,6 +100,37 @@ def test_format_4_keeps_settings_profiles_and_the_thinking_switch(open_chat, tmp
     assert (profile.style, profile.window) == ("fence", 2048)
 
 
+@pytest.mark.parametrize("source", ["data", "backup.zip"])
+def test_format_5_keeps_variables_and_what_redo_needs(open_chat, model, tmp_path, source):
+    if source == "data":
+        shutil.copytree(CASES / "format-5" / source, tmp_path / "data")
+    else:
+        restore_backup(DataDir(tmp_path / "data"), CASES / "format-5" / source)
+    chat = open_chat()
+
+    def printed(code):
+        chat.chat_service.offer(chat.current, "python", code, quiet=True)
+        return chat.approve().result.outputs[0].text
+
+    look = (
+        "print(stock.n.sum(), len(sql('SELECT * FROM log')), np.shares_memory(row, grid), len(os.listdir()))"
+    )
+    assert printed(look) == "60 2 True 1\n"
+    assert chat.redo(chat.calls[1].id) == []
+    assert printed(look) == "10 0 True 2\n"
+    assert list(chat.chat_service.user_data.library.tools(OWNER)) == ["one"]
+    # A function is compiled for one version of Python.
+    assert printed("print('twice' in dir() and twice(4))") == (
+        "8\n" if sys.version_info < (3, 12) else "False\n"
+    )
+
+
+def test_an_export_keeps_what_each_run_changed(chat):
+    imported = import_chat(chat.chat_service, OWNER, (CASES / "format-5/chat.json").read_bytes())
+    result = [call for message in imported.history() for call in message.calls][1].result
+    assert (result.undone, result.effects[0].text) == (True, "`stock` went from 3 to 1 row")
+
+
 def test_format_2(start, model, tmp_path):
     shutil.copytree(CASES / "format-2", tmp_path / "data")
     secrets = json.loads((CASES / "format-2.json").read_text())
@@ -122,5 +153,4 @@ def test_format_2(start, model, tmp_path):
     first = re.search(r"at=(\d+)", ada.get("/search?q=first").text)[1]
     wait_for(lambda: ada.post(f"{ada.chat}/messages/{first}/switch").is_success)
     ada.sees("the run printed 617000")
-    ada.do(f"{ada.chat}/restore")
     assert ada.get(f"{ada.chat}/files/note.txt").text == "kept"

@@ -4,6 +4,7 @@ import io
 from contextlib import ExitStack
 
 from mayirun.chat import states
+from mayirun.chat.undo import undo_run
 from mayirun.chat.updates import read_state
 from mayirun.store.owner import OWNER
 from mayirun.wiring import wire
@@ -54,6 +55,12 @@ class Driver:
     def cancel(self, reason=""):
         self.chat_service.cancel(self.current, self.current.repo.offered().id, reason)
         return self.settle()
+
+    def undo(self, call_id, **options):
+        return undo_run(self.current, self.chat_service.checkpoints, call_id, **options)
+
+    def redo(self, call_id, **options):
+        return self.undo(call_id, redo=True, **options)
 
     def attach(self, name, data):
         return self.chat_service.files.attach(self.current, name, io.BytesIO(data), len(data))

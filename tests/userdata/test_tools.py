@@ -58,9 +58,8 @@ def test_bad_tools_are_refused(tool):
 
 
 def test_a_run_is_refused_a_result_that_would_be_cut_and_requests_of_the_wrong_shape(library, tmp_path):
-    with closing(
-        UserData(library, DataDir(tmp_path), lambda _: 1 << 20).run_requests(1, 0, lambda: False)
-    ) as run_requests:
+    run_requests = UserData(library, DataDir(tmp_path), lambda _: 1 << 20).run_requests(1, 0, lambda: False)
+    with closing(run_requests.database):
         many = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n"
         with pytest.raises(Refusal, match="10,000 rows"):
             run_requests.serve("sql", {"query": many})

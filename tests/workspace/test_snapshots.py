@@ -202,16 +202,16 @@ def test_restore_changes_nothing_unless_it_can_finish(snapshots, root, store, mo
     assert state(root) == expected
 
 
-def test_prune_drops_the_longest_unused_and_keeps_the_newest_two(snapshots, root, store):
+def test_prune_drops_the_longest_unused_and_keeps_what_it_is_told_to(snapshots, root, store):
     taken = []
     for letter in "abcda":
         (root / "data").write_text(letter * 100_000)
         taken.append(snapshots.take())
-    snapshots.prune(10**9)
+    snapshots.prune(10**9, ())
     assert all(map(snapshots.has, taken))
-    snapshots.prune(350_000)
+    snapshots.prune(350_000, ())
     assert [snapshots.has(snapshot) for snapshot in taken[:4]] == [True, False, True, True]
-    snapshots.prune(0)
+    snapshots.prune(0, taken[3:])
     assert len(list((store / "blobs").iterdir())) == 2
     with pytest.raises(Refusal, match="no longer kept"):
         snapshots.restore(taken[2])

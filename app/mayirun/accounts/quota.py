@@ -37,6 +37,10 @@ class Quota:
             self.measure(owner)
         return self._measured.get(owner, 0) + self._added[owner] + self._reserved[owner]
 
+    def free(self, owner: int) -> int | None:
+        """None for the owner, who has no quota."""
+        return None if owner == OWNER else self._settings.guest_disk * MB - self.used(owner)
+
     def has_space(self, owner: int, size: int = 0) -> bool:
         return owner == OWNER or self.used(owner) + size <= self._settings.guest_disk * MB
 

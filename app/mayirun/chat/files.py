@@ -18,7 +18,7 @@ from mayirun.chat.steps import RunStep
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import RunEnvironment, TableSource
-from mayirun.messages import ChatInfo, File, Note, ReadOptions
+from mayirun.messages import ChatInfo, File, Note, ReadOptions, new_id
 from mayirun.prompting.code_checks import assigned_names
 from mayirun.settings import MB, Settings
 from mayirun.store.data_dir import DataDir
@@ -85,10 +85,21 @@ class ChatFiles:
         return self._data.records(chat.owner, chat.id) / "runs" / call
 
     def snapshots(self, chat: OpenChat) -> Snapshots:
-        return Snapshots(self.run_env(chat).folder, self._data.records(chat.owner, chat.id) / "snapshots")
+        folder = self.path(chat.repo.info()) or self.run_env(chat).folder
+        return Snapshots(folder, self._data.records(chat.owner, chat.id) / "snapshots")
 
-    def prune(self, chat: OpenChat) -> None:
-        self.snapshots(chat).prune(2 * self._settings.disk_limit * MB)
+    def undo_limit(self, chat: OpenChat) -> int:
+        """Bytes for a chat's snapshots. A guest's leave half of the room that the guest would otherwise have."""
+        limit = 2 * self._settings.disk_limit * MB
+        if (free := self.quota.free(chat.owner)) is None:
+            return limit
+        return min(limit, (free + self.snapshots(chat).size()) // 2)
+
+    def prune(self, chat: OpenChat, keep: Collection[str]) -> None:
+        self.quota.measure(chat.owner)
+        if self.snapshots(chat).prune(self.undo_limit(chat), keep):
+            with chat.lock:
+                chat.viewers.mark_changed(None)  # Some cards can no longer be undone.
 
     def tables(self, chat: OpenChat, but: str = "") -> tuple[TableSource, ...]:
         latest = {file.name: file for file in chat.repo.files().values()}
@@ -102,7 +113,7 @@ class ChatFiles:
         remove_tree(self._data.records(info.owner, info.id))
         self._data.make_room()
 
-    # Python's variables
+    # Python's worker
 
     def retire_worker(self, chat: OpenChat) -> None:
         if path := self.path(chat.repo.info()):
@@ -110,16 +121,6 @@ class ChatFiles:
 
     def retire_workers(self, owner: int) -> None:
         self._executor.retire_all(self._data.folders(owner))
-
-    def check_variables(self, chat: OpenChat) -> None:
-        """Tell person and model, once, if the worker that ran the earlier steps is gone."""
-        with chat.change():
-            info = chat.repo.info()
-            path = self.path(info)
-            if path and info.worker and self._executor.worker_id(path) != info.worker:
-                chat.repo.update(worker="")
-                text = "Python was restarted, so variables from earlier runs are gone. Files are kept."
-                chat.repo.append("app", Note(text, "variables_lost"))
 
     # The person's actions
 
@@ -201,6 +202,7 @@ class ChatFiles:
     def _read(self, chat: OpenChat, message: int, file: File) -> File:
         if not file.variable:
             return file
+        file = replace(file, reading=new_id())
         try:
             env = self.run_env(chat)
             tables = self._executor.load_table(env, _source(file), self.tables(chat, but=file.name))
@@ -242,4 +244,4 @@ def _announce(chat: OpenChat, entry: Entry) -> tuple[int, File]:
 
 
 def _source(file: File) -> TableSource:
-    return TableSource(file.name, file.variable, file.options, file.guessed)
+    return TableSource(file.name, file.variable, file.options, file.guessed, file.reading)

@@ -1,10 +1,11 @@
 """What a person can do in a chat. The web app and the terminal both come through here."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from mayirun.chat import answer_check, branches, runs, states
+from mayirun.chat import answer_check, branches, replay, runs, states, undo
+from mayirun.chat.checkpoints import Checkpoints
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import MAX_CODE, Gate
 from mayirun.chat.open_chat import OpenChat
@@ -12,6 +13,7 @@ from mayirun.chat.options import MAX_NAME, checked
 from mayirun.chat.registry import ChatRegistry
 from mayirun.chat.steps import RunStep
 from mayirun.chat.turns import TurnRunner
+from mayirun.chat.variables import ChatVariables
 from mayirun.errors import Conflict, NotFound, Refusal
 from mayirun.messages import TOOL_NAMES, Call, Form, Language, Note, Result, Role, Text, new_id
 from mayirun.prompting import inventory
@@ -32,6 +34,8 @@ class ChatService:
     files: ChatFiles
     turns: TurnRunner
     user_data: UserData
+    checkpoints: Checkpoints
+    variables: ChatVariables
 
     # Talking
 
@@ -43,9 +47,13 @@ class ChatService:
         saved = inventory.inventory(self.user_data, chat.owner)
         with chat.change():
             chat.repo.create()
-        with self._idle(chat, close_card=True):
-            self.files.check_variables(chat)
-            notices = self._branch_beside(chat, instead_of, "user") if instead_of else []
+        with (
+            self._beside(chat, instead_of, "user")
+            if instead_of
+            else self._idle(chat, close_card=True) as said
+        ):
+            notices = [*said, *self.variables.take_losses(chat)]
+            saved = inventory.inventory(self.user_data, chat.owner) if instead_of else saved
             if _is_untitled(chat):
                 chat.repo.update(title=_title(text))
             if notes := [*notices, *inventory.notes_for(chat.history(), saved, text)]:
@@ -55,10 +63,9 @@ class ChatService:
             self._begin(chat, model)
 
     def regenerate(self, chat: OpenChat, message: int, model: str = "") -> None:
-        with self._idle(chat, close_card=True):
-            if notes := self._branch_beside(chat, message, "assistant"):
+        with self._beside(chat, message, "assistant") as said:
+            if notes := [*said, *self.variables.take_losses(chat)]:
                 chat.repo.append("app", *notes)
-            self.files.check_variables(chat)
             self._begin(chat, model, again=True)
 
     def check_answer(self, chat: OpenChat, message: int, model: str = "") -> None:
@@ -66,22 +73,46 @@ class ChatService:
             last = chat.repo.message(message)
             if chat.repo.info().head != message or last.role != "assistant" or last.calls:
                 raise Conflict("Only the latest answer can be checked; ask the question again.")
-            self.files.check_variables(chat)
+            self.variables.announce_losses(chat)
             chat.repo.append("user", *answer_check.REQUEST)
             self._begin(chat, model)
 
     def switch(self, chat: OpenChat, message: int) -> None:
-        with self._idle(chat):
+        """To the newest reply below a message."""
+        with self._on_branch(chat, chat.repo.newest_below(chat.repo.message(message).id)) as said:
             if chat.repo.offered():
                 chat.set_state("done")  # Its cards wait on their branch.
-            branches.switch(chat, message)
+            for viewer in chat.viewers:
+                viewer.since = message  # The arrows that were just used stay on the page.
+            if said and chat.history()[-1].notes != tuple(said):
+                chat.repo.append("app", *said)
             branches.take_up(chat)
 
-    def _branch_beside(self, chat: OpenChat, number: int, role: Role) -> list[Note]:
+    def _beside(self, chat: OpenChat, number: int, role: Role) -> AbstractContextManager[list[Note]]:
         message = chat.repo.message(number)
         if message.role != role:
             raise Refusal("Only your own messages can be edited, and only replies can be regenerated.")
-        return branches.go_to(chat, branches.fork_of(chat, message).parent)
+        return self._on_branch(chat, branches.fork_of(chat, message).parent, close_card=True)
+
+    @contextmanager
+    def _on_branch(self, chat: OpenChat, head: int | None, close_card: bool = False) -> Iterator[list[Note]]:
+        """A change that starts at `head`, with everything as it was there. Yields what must be said of that."""
+        with ExitStack() as held:
+            with self.files.between_runs(chat, alone=True):
+                _check_idle(chat)
+                held.push(lambda failed, *_: self._stay(chat) if failed else None)
+                said = self.checkpoints.restore(chat, head)
+                chat.lock.acquire()  # Before the files are free, so that no run starts in between.
+                held.callback(chat.lock.release)
+            with self._idle(chat, close_card):
+                chat.repo.update(head=head, window_start=0, restoring=False)
+                yield [Note(" ".join(said), "branch")] if said else []
+
+    def _stay(self, chat: OpenChat) -> None:
+        with suppress(Refusal), self.files.between_runs(chat, alone=True):
+            self.checkpoints.restore(chat, chat.repo.info().head)
+            with chat.change():
+                chat.repo.update(restoring=False)
 
     def retry(self, chat: OpenChat, model: str = "") -> None:
         with self._idle(chat):
@@ -96,7 +127,6 @@ class ChatService:
             if came_to_nothing or any(note.kind == "too_long" for note in last.notes):
                 # It stays in the store, on a branch of its own.
                 chat.repo.update(head=last.parent)
-            self.files.check_variables(chat)
             self._begin(chat, model)
 
     def stop(self, chat: OpenChat) -> None:
@@ -115,8 +145,8 @@ class ChatService:
         self.turns.advance(chat, again)
 
     @contextmanager
-    def _idle(self, chat: OpenChat, close_card: bool = False) -> Iterator[None]:
-        """A change that needs the model and the worker to be at rest."""
+    def _idle(self, chat: OpenChat, close_card: bool = False) -> Iterator[list[Note]]:
+        """A change that needs the model and the worker to be at rest. It has nothing to say."""
         with chat.change():
             chat.repo.info()
             _check_idle(chat)
@@ -124,7 +154,7 @@ class ChatService:
                 self.turns.end(chat, "failed", chat.unsaved_failure)
             if close_card and chat.repo.offered():  # Going on with the chat is an answer to the card too.
                 self.turns.end(chat, "stopped")
-            yield
+            yield []
 
     # Answering a card
 
@@ -219,26 +249,9 @@ class ChatService:
             self.offer(chat, call.language, call.code, quiet=not chat.repo.info().model)
 
     def offer_replay(self, chat: OpenChat) -> None:
-        """One card that holds every Python step that succeeded, to bring their variables back."""
-        branch = set(chat.repo.branch())
-        steps = [
-            call.code
-            for call in chat.repo.calls_that_ran()
-            if call.language == "python"
-            and call.message in branch
-            and call.state == "finished"
-            and not (call.result and call.result.undone)
-            and chat.repo.message(call.message).calls[0].form != "replay"
-        ]
-        if not steps:
-            raise Refusal("No earlier Python step succeeded, so there is nothing to run again.")
-        self.offer(
-            chat,
-            "python",
-            "\n\n".join(f"# Step {n}\n{code}" for n, code in enumerate(steps, 1)),
-            "replay",
-            quiet=True,
-        )
+        """One card that holds every earlier Python step, to bring their variables back."""
+        code = replay.script(chat.history(), [call.id for call in chat.repo.calls_that_ran()])
+        self.offer(chat, "python", code, "replay", quiet=True)
 
     # The chat itself
 
@@ -256,7 +269,7 @@ class ChatService:
                 chat.update_sidebar()
             # A sandbox is built with or without the network.
             self.files.retire_worker(chat)
-            self.files.check_variables(chat)
+            chat.registry.notify(chat)
 
     def delete(self, chat: OpenChat) -> None:
         with chat.lock:
@@ -295,12 +308,16 @@ class ChatService:
         for chat in self.registry.with_active_turn():
             for call in chat.repo.calls_of_turn():
                 if call.state == "running" and call.result:
-                    chat.repo.save_result(call, "running", runs.with_changes(chat, self.files, call.result))
+                    result = runs.noted(call.result, "Variables are as they were before this run.")
+                    chat.repo.save_result(call, "running", runs.with_changes(chat, self.files, result))
             with chat.change():
                 if states.is_busy(chat.repo.turn()):
                     self.turns.halt(chat, "interrupted")
-                else:
-                    self.files.check_variables(chat)
+        for info in self.registry.chat_list.restoring():
+            chat = self.registry.open(info.owner, info.id)
+            notes = undo.finish(chat, self.checkpoints)
+            with chat.change():
+                chat.repo.append("app", *notes)
 
     def close(self) -> None:
         self.turns.closing.set()

@@ -28,11 +28,9 @@ from mayirun.chat.reply import Reply
 from mayirun.chat.steps import Ending, ReplyStep, RunStep, Step
 from mayirun.chat.updates import read_state
 from mayirun.errors import BUG, Refusal
-from mayirun.execution.executor import LocalExecutor
 from mayirun.messages import Call, Note, Part, Result, Text, TurnState, new_id
 from mayirun.settings import Settings
 from mayirun.store.search import Search
-from mayirun.userdata.user_data import UserData
 from mayirun.workspace import safe_paths
 
 log = logging.getLogger(__name__)
@@ -48,14 +46,13 @@ class TurnRunner:
         self,
         settings: Settings,
         requester: ModelRequester,
-        executor: LocalExecutor,
+        runner: runs.Runner,
         gate: Gate,
         files: ChatFiles,
-        user_data: UserData,
         search: Search,
     ) -> None:
         self._settings, self._requester, self._search = settings, requester, search
-        self._executor, self._gate, self._files, self._user_data = executor, gate, files, user_data
+        self._runner, self._gate, self._files = runner, gate, files
         # What a step had made when the disk refused it. Being here also keeps the chat open, and so its notice.
         self._unsaved: dict[OpenChat, Callable[[], None]] = {}
         self.closing = threading.Event()
@@ -74,13 +71,12 @@ class TurnRunner:
         else:
             self._gate.check_active(chat.owner)
             chat.set_state("queued")
+            self._runner.variables.announce_losses(chat)
             self._start(chat, ReplyStep(again, chat.viewers.wake), self._write)
 
     def start_run(self, chat: OpenChat, call: Call, approver: int, standing: bool = False) -> None:
         policy = self._gate.claim(chat, call, approver, standing)
         chat.set_state("running")
-        if call.language == "python":
-            self._files.check_variables(chat)
         self._start(chat, RunStep(call, policy), self._run)
 
     def end(self, chat: OpenChat, state: TurnState, notice: str = "") -> None:
@@ -236,16 +232,15 @@ class TurnRunner:
 
     def _run(self, chat: OpenChat, step: RunStep) -> None:
         call = step.call
-        outcome, result = runs.run(chat, step, self._executor, self._files, self._user_data)
+        outcome, result = self._runner.run(chat, step)
         with suppress(Refusal):
             self._files.quota.measure(chat.owner)
 
         def settle() -> None:
             interrupted = step.ending == "interrupted" and outcome.state == "stopped"
             chat.repo.save_result(call, "interrupted" if interrupted else outcome.state, result)
-            if outcome.worker:
-                chat.repo.update(worker=outcome.worker)
-                self._files.check_variables(chat)
+            if outcome.variables is not None:
+                chat.repo.update(variables=outcome.variables)
 
         with self._saving(chat, step, settle):
             chat.step = None

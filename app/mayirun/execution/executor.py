@@ -149,6 +149,10 @@ class LocalExecutor:
         worker = self._pool.worker(folder)
         return worker.id if worker and worker.alive else ""
 
+    def variables_held(self, folder: Path) -> str:
+        worker = self._pool.worker(folder)
+        return worker.variables if worker and worker.alive else ""
+
     def retire(self, folder: Path) -> None:
         """End the folder's Python worker, and with it any run that it is doing."""
         self._pool.retire(folder)

@@ -51,6 +51,7 @@ _NOT_PACKAGES = """
     ConfigParser HTMLParser Queue StringIO Tkinter annotationlib asynchat asyncore audioop azure cPickle
     cStringIO cgi compression distutils google httplib imghdr imp telnetlib test urllib2 urlparse
 """
+MAX_PACKAGES = 20  # on one card
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,98}[A-Za-z0-9])?")
 _FILE = re.compile(r"\.(?:whl|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|lz|lzma)$", re.IGNORECASE)
 _NO_NETWORK = re.compile(
@@ -68,6 +69,13 @@ SHARED_MEMORY = (
 def is_package_name(name: str) -> bool:
     """A bare name, which pip cannot take for an option, an address or a file."""
     return bool(_NAME.fullmatch(name)) and not _FILE.search(name)
+
+
+def packages_for(modules: str) -> str:
+    """Both with spaces between them."""
+    names = modules.split()[:MAX_PACKAGES]
+    packages = dict.fromkeys(filter(None, map(package_for, names)))
+    return " ".join(packages) if all(map(is_package_name, names)) else ""
 
 
 def package_for(module: str) -> str:

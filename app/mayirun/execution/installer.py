@@ -43,14 +43,14 @@ class Installation:
         self._run_env, self._control, self._reporter = run_env, control, reporter
 
     def install(self, package: str, python: PythonInstallation) -> Outcome:
-        """To be called for one site folder at a time."""
-        if not failure_causes.is_package_name(package):
+        """Several packages have spaces between them. To be called for one site folder at a time."""
+        if not all(map(failure_causes.is_package_name, package.split(" "))):
             raise Refusal(f"{package[:100]!r} is not a package name. Use letters, digits, '.', '-' and '_'.")
         site = self._run_env.site
         site.mkdir(parents=True, exist_ok=True)
         with _work_folder(site.parent) as work:
             present = _versions([*python.packages, site])
-            if _canonical(package) in present:
+            if all(_canonical(name) in present for name in package.split()):
                 note = f"{package} is installed already. Code cannot see it if that is an editable install."
                 return self._reporter.finish("finished", note)
             wanted = self._resolve(package, python, present, work)
@@ -66,7 +66,7 @@ class Installation:
         pins, plan = work / "pins.txt", work / "plan.json"
         pins.write_text("".join(f"{n}=={v}\n" for n, v in present.items() if _VERSION.fullmatch(v)))
         options = ("--quiet", "--dry-run", "--report", str(plan), "--constraint", str(pins))
-        if not self._pip(python, work, *options, package):
+        if not self._pip(python, work, *options, *package.split()):
             raise Refusal(
                 f"{package} was not installed. Check the name and the connection; it also needs a wheel for "
                 "this Python that fits the installed versions. Otherwise install it in an environment of "

@@ -7,9 +7,12 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import cloudpickle
+
 from mayirun.errors import Refusal
 
 WORKER_CODE = Path(__file__).resolve().parents[1] / "worker"
+CLOUDPICKLE = Path(cloudpickle.__file__).resolve().parent
 OLDEST_PYTHON = (3, 9)
 
 # Simple enough for a Python that is too old to answer with its version.

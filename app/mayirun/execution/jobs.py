@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from mayirun.messages import Language, Note, Output, ReadOptions
+from mayirun.messages import Language, Note, Output, ReadOptions, SavedVariables
 
 State = Literal["finished", "failed", "timed_out", "stopped"]
 
@@ -41,6 +41,22 @@ class TableSource:
     variable: str  # A workbook with several sheets gives `variable_sheet` for each.
     options: ReadOptions = field(default_factory=ReadOptions)
     guessed: dict[str, Any] = field(default_factory=dict, compare=False)  # As in `File.guessed`.
+    reading: str = ""  # As in `File.reading`.
+
+    @property
+    def reading_id(self) -> str:
+        return f"{self.file}/{self.reading}"
+
+
+class VariableStore(Protocol):
+    """Keeps a chat's variables outside its worker. Content travels through the worker's scratch folder."""
+
+    wanted: SavedVariables  # What the run starts with.
+
+    def serve(self, scratch: Path, name: str, arguments: dict[str, Any]) -> Any: ...
+
+    def commit(self, scratch: Path, worker: str) -> str:
+        """Returns the snapshot of what the worker has saved; empty if there can be none."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +69,8 @@ class Job:
     # Answers a worker's request, (name, JSON arguments) -> JSON. A Refusal is raised inside the code.
     serve: Callable[[str, dict[str, Any]], Any] | None = None
     local_imports: bool = True  # Whether Python files in the folder can be imported.
+    # Without it, variables last as long as the worker, and a missing module is found only where it is imported.
+    variables: VariableStore | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +90,9 @@ class Outcome:
     notes: tuple[Note, ...] = ()  # Such as that a limit was hit, or that input was awaited.
     worker: str = ""  # The id of the Python worker that ran it, whether or not it is still alive.
     log_size: int = 0  # Bytes in `record / "log.txt"`; 0 when `outputs` holds everything.
-    missing_package: str = ""  # The name to install, when the run failed on an import.
+    missing_package: str = ""  # The names to install, with spaces between, when the run failed on an import.
+    variables_before: str = ""  # Their snapshot when the code began, with the attached tables loaded.
+    variables: str | None = None  # And when it had ended. None if no Python code began.
+    used_unsaved: tuple[str, ...] = ()  # Variables that the code used, and that are in no snapshot.
     wanted_network: bool = False
     shown_files: tuple[str, ...] = ()  # Saved figures that are among `outputs` too.

@@ -1,8 +1,9 @@
 """The wire format: one JSON object a line.
 
-A worker says `ready` once. The app sends `run` or `load` with a number, which each message of the worker
-repeats until `done`. Meanwhile the worker may send `display`, `input`, `request` and `sync`, each with an `id`
-that the app's `reply` repeats. The app writes to the worker's standard input and reads its descriptor 3.
+A worker says `ready` once. The app sends `run`, `load` or a request of `variable_tasks.py` with a number, which
+each message of the worker repeats until `done`. Meanwhile the worker may send `display`, `input`, `request` and
+`sync`, each with an `id` that the app's `reply` repeats. The app writes to the worker's standard input and reads its
+descriptor 3.
 
 Whatever a worker sends is untrusted. Its size, depth and number of values are checked before it is
 parsed, and every string that leaves here can be encoded as UTF-8.

@@ -15,9 +15,10 @@ from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
 from mayirun.execution.run_control import RunControl, Stopped
 from mayirun.execution.starter import WorkerStarter
+from mayirun.execution.variable_tasks import VariableTasks
 from mayirun.execution.worker_connection import WorkerConnection
 from mayirun.execution.worker_task import TaskResult, WorkerTask
-from mayirun.messages import Output, Table
+from mayirun.messages import Output, SavedVariables, Table
 
 MAX_NOTES, MAX_NOTE = 6, 600  # from the worker, and characters in each
 MIN_LOAD_TIME = 60.0  # seconds; a short `run_timeout` should not make files unreadable
@@ -38,20 +39,32 @@ class Run:
         self._job, self._control, self._starter, self._limits = job, control, starter, limits
         self._reporter, self._output = reporter, reporter.output
         self._files = [source.file for source in job.tables]
+        self._tasks = VariableTasks(job, job.variables, limits) if job.variables else None
+        self._wanted = job.variables.wanted if job.variables else SavedVariables()
 
     def python(self, slot: WorkerSlot, failed_loads: FailedLoads) -> Outcome:
-        self._load_tables(slot, failed_loads)
-        worker = self._ready_worker(slot)
-        worker.loaded = {source for source in worker.loaded if source.file in self._files}
+        worker = self._prepared_worker(slot, failed_loads)
+        if self._tasks and worker.loaded != worker.saved_tables:
+            self._tasks.save(worker, "")
+            if not worker.alive:
+                worker = self._prepared_worker(slot, failed_loads)
+        before = worker.variables
         self._reporter.worker_id, worker.has_run_code = worker.id, True
         result = self._run_code(worker, keep=True)
+        used_unsaved = self._tasks.save(worker, self._job.code) if self._tasks and worker.alive else ()
         if not worker.alive:
-            self._output.note("The Python worker is gone, and its variables with it. Files are kept.")
+            fate = (
+                "Variables are as they were before this run" if self._tasks else "Its variables are gone too"
+            )
+            self._output.note(f"The Python worker is gone. {fate}. Files are kept.")
             if failure_causes.lacked_shared_memory(self._output.outputs()):
                 self._output.note(failure_causes.SHARED_MEMORY)
         elif result.left_running or result.done.get("threads") is True:
             self._output.note("Threads or processes that the code left running are paused between runs.")
-        return self._outcome(result)
+        after = worker.variables if worker.alive else before
+        return replace(
+            self._outcome(result), variables_before=before, variables=after, used_unsaved=used_unsaved
+        )
 
     def javascript(self) -> Outcome:
         with closing(self._starter.start_javascript(self._job.run_env)) as worker:
@@ -69,10 +82,8 @@ class Run:
         limits = replace(self._limits, run_timeout=max(self._limits.run_timeout, MIN_LOAD_TIME))
         options = asdict(source.options) | {"guessed": source.guessed}
         request = {"type": "load", "file": source.file, "variable": source.variable, "options": options}
-        request["files"] = self._files
+        request |= {"files": self._files, "reading": source.reading_id}
         result = WorkerTask(worker, limits, self._control, ProgressReporter(load_output)).run(request)
-        if worker.has_run_code and not worker.alive:
-            self._output.note(f"Python restarted while reading {source.file}, so its variables are gone.")
         if result.state == "stopped":
             raise Stopped
         if result.state != "finished":
@@ -85,12 +96,41 @@ class Run:
         worker.loaded.add(source)
         return tables
 
+    def _prepared_worker(self, slot: WorkerSlot, failed_loads: FailedLoads) -> WorkerConnection:
+        self._load_tables(slot, failed_loads)
+        worker = self._ready_worker(slot)
+        worker.loaded = {source for source in worker.loaded if source.file in self._files}
+        return worker
+
     def _ready_worker(self, slot: WorkerSlot) -> WorkerConnection:
-        run_env = self._job.run_env
+        """With the variables that the run starts from."""
+        worker = self._started_worker(slot, self._job.run_env)
+        if not self._tasks or worker.variables == self._wanted.id:
+            return worker
+        if self._wanted.sealed and self._job.run_env.network:
+            lost = self._carry_plain_data(slot, self._tasks)
+        else:
+            lost = self._tasks.restore(worker, self._control, self._wanted)
+        if lost is None:
+            self._wanted = SavedVariables()
+            self._output.note("The variables of earlier runs could not be brought back.", "variables_lost")
+        elif lost:
+            names = ", ".join(f"`{name}`" for name in lost)
+            self._output.note(f"These variables could not be brought back: {names}.", "variables_missing")
+        return self._started_worker(slot, self._job.run_env)
+
+    def _carry_plain_data(self, slot: WorkerSlot, tasks: VariableTasks) -> tuple[str, ...] | None:
+        """Loading what was saved can run code, so that happens without the network, as the saving did."""
+        offline = self._started_worker(slot, replace(self._job.run_env, network=False))
+        if tasks.restore(offline, self._control, self._wanted) is None:
+            return None
+        plain = tasks.export_plain(offline, self._control)
+        return tasks.restore(
+            self._started_worker(slot, self._job.run_env), self._control, self._wanted, plain
+        )
+
+    def _started_worker(self, slot: WorkerSlot, run_env: RunEnvironment) -> WorkerConnection:
         if (old := slot.worker) and (old.run_env != run_env or not old.alive):
-            if old.has_run_code and old.run_env.network != run_env.network:
-                switch = "on" if run_env.network else "off"
-                self._output.note(f"Python restarted with the network {switch}, so its variables are gone.")
             slot.close_worker()
         worker = slot.worker = slot.worker or self._starter.start_python(run_env)
         worker.await_ready(self._control)
@@ -108,7 +148,7 @@ class Run:
             failed_version, reason = failed_loads.get(key, (None, ""))
             if failed_version != version:
                 try:
-                    self.load(slot, source)
+                    self._note_if_changed(source, self.load(slot, source))
                     continue
                 except Refusal as refusal:
                     reason = str(refusal)
@@ -116,9 +156,18 @@ class Run:
             wanted.remove(source)
             self._output.note(f"{source.file} is not loaded as `{source.variable}`: {reason}")
 
+    def _note_if_changed(self, source: TableSource, tables: tuple[Table, ...]) -> None:
+        """The model was told of the file as it was attached."""
+        if source.guessed and _file_version(self._job.run_env, source)[1:2] != (source.guessed["size"],):
+            sizes = ", ".join(f"`{table.variable}` has {table.rows:,} rows" for table in tables[:5])
+            self._output.note(
+                f"{source.file} has changed since it was attached, and was read again: {sizes}."
+            )
+
     def _run_code(self, worker: WorkerConnection, *, keep: bool) -> TaskResult:
         job = self._job
         request = {"type": "run", "code": job.code, "files": self._files, "local_imports": job.local_imports}
+        request["check_imports"] = bool(job.variables)
         return WorkerTask(worker, self._limits, self._control, self._reporter, job.serve, keep=keep).run(
             request
         )
@@ -140,7 +189,7 @@ class Run:
         saved = done["saved"][: 4 * MAX_DISPLAYS] if isinstance(done.get("saved"), list) else []
         return replace(
             outcome,
-            missing_package=failure_causes.package_for(_text(done, "missing")) if failed else "",
+            missing_package=failure_causes.packages_for(_text(done, "missing")) if failed else "",
             wanted_network=offline and failure_causes.needed_network(outcome.outputs, failed=failed),
             shown_files=tuple(name for name in saved if _is_inside(name)),
         )

@@ -9,7 +9,13 @@ from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.execution import supervisor
-from mayirun.execution.interpreters import WORKER_CODE, PythonInstallation, find_deno, inspect_python
+from mayirun.execution.interpreters import (
+    CLOUDPICKLE,
+    WORKER_CODE,
+    PythonInstallation,
+    find_deno,
+    inspect_python,
+)
 from mayirun.execution.jobs import Limits, RunEnvironment
 from mayirun.execution.limits import MB
 from mayirun.execution.sandboxes.access import allow
@@ -124,9 +130,9 @@ class WorkerStarter:
             "OMP_NUM_THREADS": threads,
             **({"PYTHONUSERBASE": python.user_base} if python.user_base else {"PYTHONNOUSERSITE": "1"}),
         }
-        arguments = [str(python.executable), str(WORKER_CODE / "__main__.py"), str(site)]
+        arguments = [str(python.executable), str(WORKER_CODE / "__main__.py"), str(site), str(CLOUDPICKLE)]
         arguments += ["--preload"] if preload else []
-        libraries = [*python.libraries, site]
+        libraries = [*python.libraries, site, CLOUDPICKLE]
         return self._start(
             run_env, confine, scratch, arguments, libraries, environment, self._limits.memory_limit
         )

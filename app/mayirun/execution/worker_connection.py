@@ -39,6 +39,8 @@ class WorkerConnection:
         self.process, self.run_env = process, run_env
         self.tree: ProcessTree | None = None  # Set once the worker is ready.
         self.loaded: set[TableSource] = set()
+        self.variables = ""  # The snapshot that it last saved or restored.
+        self.saved_tables: set[TableSource] | None = set()  # `loaded` at the last save; None after a restore.
         self.has_run_code = False
         self._closed = False
         self._reader = protocol.MessageReader()

@@ -12,7 +12,15 @@ from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import TooLarge
 from mayirun.export import json_format
 from mayirun.export.files import ExportFiles
-from mayirun.export.json_format import MAX_DATA, MAX_FILES, JsonCall, JsonChat, JsonOutput, JsonResult
+from mayirun.export.json_format import (
+    MAX_DATA,
+    MAX_FILES,
+    JsonCall,
+    JsonChat,
+    JsonFile,
+    JsonOutput,
+    JsonResult,
+)
 from mayirun.messages import Call, Message, Note, Result
 
 
@@ -51,6 +59,7 @@ def _message(message: Message, export_files: ExportFiles) -> dict[str, Any]:
     return vars(message) | {
         "parts": [_with_first_kind(asdict(part)) for part in message.parts],
         "note_kinds": [note.kind for note in message.notes],
+        "file": message.file and _fields(JsonFile, message.file),
         "calls": [_call(settled(call), export_files) for call in message.calls],
     }
 

@@ -8,7 +8,17 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from mayirun.chat import options
-from mayirun.messages import CallState, Change, Form, Language, NoteKind, OutputKind, ReadOptions, Role
+from mayirun.messages import (
+    CallState,
+    Change,
+    Effect,
+    Form,
+    Language,
+    NoteKind,
+    OutputKind,
+    ReadOptions,
+    Role,
+)
 from mayirun.settings import MAX_INSTRUCTIONS, MB
 
 KEY, VERSION = "mayirun_chat", 1
@@ -25,6 +35,7 @@ FIRST_KINDS = {
     "imported": "plain",
     "unseen_image": "plain",
     "invented_output": "plain",
+    "variables_missing": "plain",
     "branch_restart": "branch",
     "password": "input",
 }
@@ -61,6 +72,7 @@ class JsonResult(_Strict):
     reason: str = ""
     seconds: float = 0
     changes: Items[Change] = []
+    effects: Items[Effect] = []
     shown_files: Items[str] = []
     undone: bool = False
 

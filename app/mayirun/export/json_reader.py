@@ -22,13 +22,12 @@ from mayirun.export.json_format import (
     JsonMessage,
     JsonResult,
 )
-from mayirun.messages import TOOL_NAMES, Call, File, Message, RunState, new_id
+from mayirun.messages import IMPORTED_POLICY, TOOL_NAMES, Call, File, Message, RunState, new_id
 from mayirun.settings import MB
 from mayirun.store import codec, format_3_migration
 from mayirun.workspace import safe_paths
 from mayirun.workspace.folder import MAX_DEPTH, MAX_NAME_BYTES
 
-POLICY = "imported"  # What the file says a run was allowed to touch cannot be known to be true.
 _IMAGE_NAME = re.compile(r"image-[0-9]{1,6}\.(png|jpg|gif|webp)")
 
 
@@ -158,7 +157,7 @@ def _call(given: JsonCall, imported: ImportedChat, digests: set[str]) -> Call:
     if call.state not in get_args(RunState):
         return settled(call)
     imported.images[call.id] = {each.image: given.images[each.image] for each in stated.outputs if each.image}
-    return replace(call, approved=True, policy=POLICY)
+    return replace(call, approved=True, policy=IMPORTED_POLICY)
 
 
 def _attachment(file: File, where: str, imported: ImportedChat) -> File:

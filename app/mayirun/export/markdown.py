@@ -85,15 +85,18 @@ def quoted(call: Call, export_files: ExportFiles) -> Iterator[str]:
 def remarks(call: Call, *more: str) -> str:
     result = call.result or Result()
     changes = ", ".join(f"{change.kind} {change.path}" for change in result.changes)
+    effects = "; ".join(effect.text for effect in result.effects if effect.kind != "new")
     sentences = [
         ENDINGS.get(call.state, ""),
         call.package and f"It needs the package {call.package}.",
         result.reason and f"Reason: {result.reason}",
         *(note.text for note in result.notes),
-        changes and f"Files: {changes}{' (undone later)' * result.undone}.",
+        changes and f"Files: {changes}.",
+        effects and f"Changes: {effects}.",
+        "It was undone later." * result.undone,
         *more,
     ]
-    text = literal(" ".join(sentences))
+    text = literal(" ".join(filter(None, sentences)))
     return text and f"> {text}"
 
 

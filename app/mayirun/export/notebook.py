@@ -53,7 +53,8 @@ class _Writer:
         self._plans = {call.id: cell_for(call) for call in self._calls}
         self._export_files, self._bundle = ExportFiles(chat, chat_service.files, MAX_DATA), NotebookBundle()
         self._cells: list[Json] = []
-        self._undone: list[Result] = []  # Runs whose files are yet to be put back.
+        replays = [call for call in self._calls if call.form == "replay" and call.state == "finished"]
+        self._last_replay = max((call.message for call in replays), default=0)
         self._own_df = False
 
     def cells(self) -> list[Json]:
@@ -85,8 +86,7 @@ class _Writer:
         for call in map(settled, message.calls):
             self._call(call, self._plans[call.id])
         self._say(*markdown.notes(message))
-        for note in message.notes:
-            self._follow(note)
+        self._restart_if_told(message.id, message.notes)
 
     def _attachment(self, message: int, file: File) -> None:
         lines = [self._as_found(file.name, [call for call in self._calls if call.message > message])]
@@ -100,6 +100,7 @@ class _Writer:
 
     def _call(self, call: Call, plan: Cell) -> None:
         result = call.result or Result()
+        self._restart_if_told(call.message, result.notes)
         if plan.source:
             lines = [self._output(call, output) for output in result.outputs]
             # IPython takes even a clean exit for an error.
@@ -109,21 +110,14 @@ class _Writer:
             self._say(markdown.remarks(call, plan.remark))
         else:
             self._say(*markdown.quoted(call, self._export_files), markdown.remarks(call, plan.remark))
-        if not plan.whole:
+        if not (plan.whole or result.undone):
             self._apply(result.changes)
-        if result.undone:
-            self._undone.append(result)
 
-    def _follow(self, note: Note) -> None:
-        if note.kind in ("variables_lost", "imported"):
+    def _restart_if_told(self, message: int, notes: Iterable[Note]) -> None:
+        """Not where running the earlier steps again has brought the variables back."""
+        if message > self._last_replay and any(note.kind in ("variables_lost", "imported") for note in notes):
             self._own_df = False
             self._do(["_chat.restart()"])
-        elif note.kind == "undo":
-            while self._undone:
-                result = self._undone.pop()
-                if not (changes := self._reversal(result)):
-                    self._say("> This notebook cannot repeat that: the earlier files are no longer kept.")
-                self._apply(changes)
 
     # Files
 

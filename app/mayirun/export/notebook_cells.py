@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import get_args
 
 from mayirun.chat.gate import MAX_CODE
-from mayirun.messages import Call, Output, Result, RunState
+from mayirun.chat.replay import first_unfinished_line
+from mayirun.messages import Call, Result, RunState
 
 # mayirun passes over these, where IPython would install a package or load an extension.
 _IGNORED = re.compile(r"^([ \t]*)((?:%|!?[ \t]*(?:python3? -m )?pip3? +install ).*)$", re.MULTILINE)
 _SHELL = re.compile(r"^([ \t]*)!.*$", re.MULTILINE)
-_STOPPED_AT = re.compile(r'^Traceback .*\n  File "<run \d+>", line (\d{1,9})$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,10 @@ class Cell:
 
 def cell_for(call: Call) -> Cell:
     outputs = (call.result or Result()).outputs
-    if call.state not in get_args(RunState):
+    if call.state not in get_args(RunState) or (call.result and call.result.undone):
         return Cell()
+    if call.form == "replay":
+        return Cell(remark="It is not run again: the cells above have made its variables.")
     if call.language != "python":
         return Cell(remark="JavaScript is not run again in this notebook.")
     typed = [output.text for output in outputs if output.kind == "input"]
@@ -43,7 +45,7 @@ def cell_for(call: Call) -> Cell:
 
     statements, remark = tree.body, ""
     if call.state != "finished":
-        cut = _first_unfinished_line(tree, outputs)
+        cut = first_unfinished_line(tree, outputs)
         statements = [statement for statement in statements if (statement.end_lineno or cut) < cut]
         if not statements:
             return Cell(remark="It is not run again, so whatever it did to variables is missing here.")
@@ -69,15 +71,3 @@ def _parsed(code: str) -> ast.Module | None:
         return ast.parse(code) if len(code) <= MAX_CODE else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
-
-
-def _first_unfinished_line(tree: ast.Module, outputs: tuple[Output, ...]) -> int:
-    errors = "\n".join(output.text for output in outputs if output.kind == "error")
-    stopped = int(next(reversed(_STOPPED_AT.findall(errors)), 1))
-    cut = stopped
-    # Backwards, since statements can share a line.
-    for statement in reversed(tree.body):
-        first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
-        if first <= cut <= (statement.end_lineno or first):
-            cut = first
-    return cut

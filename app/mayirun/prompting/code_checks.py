@@ -29,13 +29,17 @@ def find(code: str, tables: Sequence[Table]) -> str:
     return say("fault", "invented", variable=invented.variable, rows=invented.rows) if invented else ""
 
 
-def assigned_names(code: str) -> set[str]:
-    """The variables, functions and modules that running it may leave behind."""
+def parsed(code: str) -> ast.Module | None:
     warnings.filterwarnings("ignore", module=_FILENAME)
     try:
-        nodes = list(ast.walk(magics.parse(code, _FILENAME)))
+        return magics.parse(code, _FILENAME)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return set()
+        return None
+
+
+def assigned_names(code: str) -> set[str]:
+    """The variables, functions and modules that running it may leave behind."""
+    nodes = list(ast.walk(tree)) if (tree := parsed(code)) else []
     return {
         *(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)),
         *(node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)),

@@ -77,7 +77,12 @@ def outcome(call: Call, budget: int) -> str:
 
 def changes(result: Result) -> str:
     listed = _first([f"{change.kind} {change.path}" for change in result.changes], MAX_CHANGES)
-    return listed and say("result", "changes", changes=listed)
+    # The model knows from its own code which variables are new.
+    effects = _first([effect.text for effect in result.effects if effect.kind != "new"], MAX_CHANGES, "; ")
+    return lines(
+        listed and say("result", "changes", changes=listed),
+        effects and say("result", "effects", effects=effects),
+    )
 
 
 def next_step(call: Call) -> str:
@@ -174,5 +179,5 @@ def rows(cells: Iterable[Sequence[str]]) -> str:
     return "\n".join(" | ".join(row[:MAX_COLUMNS]) for row in cells)
 
 
-def _first(items: Sequence[str], limit: int) -> str:
-    return ", ".join(items[:limit]) + (f" and {len(items) - limit} more" if len(items) > limit else "")
+def _first(items: Sequence[str], limit: int, gap: str = ", ") -> str:
+    return gap.join(items[:limit]) + (f" and {len(items) - limit} more" if len(items) > limit else "")

@@ -22,6 +22,9 @@ class ChatList:
             " ORDER BY (SELECT max(rowid) FROM calls WHERE chat = chats.id)"
         )
 
+    def restoring(self) -> list[ChatInfo]:
+        return self._chats("restoring")
+
     def _chats(self, condition: str, *values: object) -> list[ChatInfo]:
         rows = self.database.rows(f"SELECT * FROM chats WHERE {condition}", *values)
         return [codec.build(ChatInfo, row) for row in rows]

@@ -194,6 +194,22 @@ MIGRATIONS: Sequence[str] = (
     ALTER TABLE house RENAME TO server_options;
     """,
     "ALTER TABLE chats ADD COLUMN thinking INTEGER",
+    # Earlier formats saved no variables. An id that names no snapshot stands for lost ones.
+    # `restored` was the message at which files were last put back, which took other branches' runs out of effect.
+    """
+    ALTER TABLE chats RENAME COLUMN worker TO variables;
+    WITH RECURSIVE put_back (id) AS (
+        SELECT restored FROM chats UNION SELECT parent FROM messages JOIN put_back USING (id) WHERE parent NOT NULL
+    )
+    UPDATE calls SET result = json_set(result, '$.reverted', json('true'))
+        WHERE approved_at IS NOT NULL AND message NOT IN put_back
+            AND message < (SELECT restored FROM chats WHERE id = chat);
+    ALTER TABLE chats RENAME COLUMN restored TO restoring;
+    UPDATE chats SET restoring = 0;
+    UPDATE calls SET result = json_set(result, '$.variables', 'lost')
+        WHERE approved_at IS NOT NULL AND tool = 'code_interpreter';
+    UPDATE calls SET result = json_set(result, '$.reverted', json('true')) WHERE json_extract(result, '$.undone');
+    """,
 )
 
 

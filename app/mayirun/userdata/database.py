@@ -1,6 +1,7 @@
 """The server's side of a user's database. All SQL goes to `sql_process.py`."""
 
 import json
+import re
 import select
 import signal
 import sqlite3
@@ -62,6 +63,9 @@ class SqlConnection:
         self._tools: list[list[str]] = []
         self._tools_sent = False
         self.in_transaction = False
+        self.written: set[str] = (
+            set()
+        )  # Names in lower case, among which are all the tables that it wrote to.
 
     def show_tools(self, tools: Iterable[Tool]) -> None:
         """What `SELECT * FROM tools` gives from now on."""
@@ -87,19 +91,25 @@ class SqlConnection:
         answered.register(process.stdout, select.POLLIN)
         while not answered.poll(50):
             if self._stopped():
-                self.close()
+                self._abandon(request)
                 raise Refusal("The query was stopped and rolled back.")
         if not (line := process.stdout.readline()).endswith(b"\n"):
             timed_out = process.wait() == -signal.SIGALRM
-            self.close()
+            self._abandon(request)
             raise Refusal(
                 sql_process.TOO_SLOW if timed_out else "The query crashed and was rolled back; simplify it."
             )
         answer = json.loads(line)
         self.in_transaction = answer.get("in_transaction", False)
+        self.written.update(answer.get("written", ()))
         if "error" in answer:
             raise Refusal(answer["error"])
         return Rows(answer["columns"], answer["rows"], answer["more"])
+
+    def _abandon(self, request: dict[str, Any]) -> None:
+        """A script's earlier statements may have been committed."""
+        self.written.update(re.findall(r"\w+", request.get("sql", "").lower()))
+        self.close()
 
     def _start(self) -> subprocess.Popen[bytes]:
         self._path.parent.mkdir(parents=True, exist_ok=True)

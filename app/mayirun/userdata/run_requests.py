@@ -6,23 +6,25 @@ untrusted code, so nothing about them is assumed.
 
 import difflib
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mayirun.errors import NotFound, Refusal, TooLarge
-from mayirun.messages import Tool
+from mayirun.messages import Tool, ToolChange
 from mayirun.userdata import sql_process
-from mayirun.userdata.database import SqlConnection
 from mayirun.userdata.tools import BUILT_IN, ToolLibrary, checked
+from mayirun.userdata.tracked_database import TrackedDatabase
 
 MAX_CHANGES = 200  # to the library, in one run
 
 
 class RunRequests:
-    def __init__(self, library: ToolLibrary, owner: int, revision: int, database: SqlConnection) -> None:
-        self._library, self._owner, self._database = library, owner, database
+    def __init__(self, library: ToolLibrary, owner: int, revision: int, database: TrackedDatabase) -> None:
+        self._library, self._owner, self.database = library, owner, database
         self._tools = library.tools(owner, revision)
-        self._changes: list[str] = []
-        database.show_tools(self._tools.values())
+        self._changes: list[ToolChange] = []
+        database.connection.show_tools(self._tools.values())
 
     def serve(self, name: str, arguments: dict[str, Any]) -> Any:
         match name:
@@ -38,18 +40,23 @@ class RunRequests:
                 return self._delete(self._find(arguments.get("name")))
         raise Refusal(f"{name[:100]} is not something that code can ask for.")
 
-    def close(self) -> tuple[str, ...]:
-        """Returns what person and model should know of the run's use of tools and database."""
-        notes = [f"Tools: {', '.join(dict.fromkeys(self._changes))}."] if self._changes else []
-        if self._database.in_transaction:
-            notes.append("A database transaction was still open, so it was rolled back; end it with COMMIT.")
-        self._database.close()
-        return tuple(notes)
+    def tool_changes(self) -> tuple[ToolChange, ...]:
+        """From each tool's first version to its last."""
+        first = {change.name: change.before for change in reversed(self._changes)}
+        last = {change.name: change.after for change in self._changes}
+        return tuple(
+            ToolChange(name, first[name], after) for name, after in last.items() if first[name] != after
+        )
+
+    def notes(self) -> list[str]:
+        if not self.database.connection.in_transaction:
+            return []
+        return ["A database transaction was still open, so it was rolled back; end it with COMMIT."]
 
     def _sql(self, query: object, params: object) -> dict[str, Any]:
         if not isinstance(query, str) or not isinstance(params, list | dict | None):
             raise Refusal("sql takes a query as text, and its parameters as a list.")
-        result = self._database.query(query, params)
+        result = self.database.query(query, params)
         if result.more:
             raise TooLarge(
                 f"The result passes the limit of {sql_process.MAX_ROWS:,} rows or {sql_process.MAX_RESULT >> 20} MB; "
@@ -69,24 +76,28 @@ class RunRequests:
         raise NotFound(f'Tool "{name}" not found. {hint}')
 
     def _create(self, tool: Tool) -> str:
-        self._check_changes()
-        self._library.save(self._owner, [tool])
-        self._changes.append(f"{'replaced' if tool.name in self._tools else 'saved'} {tool.name}")
-        self._tools = dict(sorted((self._tools | {tool.name: tool}).items()))
-        self._database.show_tools(self._tools.values())
+        with self._changing(tool.name):
+            self._library.save(self._owner, [tool])
+            self._tools = dict(sorted((self._tools | {tool.name: tool}).items()))
         return f"Saved the tool {tool.name}."
 
     def _delete(self, tool: Tool) -> str:
-        self._check_changes()
-        self._library.delete(self._owner, tool.name)
-        self._changes.append(f"deleted {tool.name}")
-        del self._tools[tool.name]
-        self._database.show_tools(self._tools.values())
+        with self._changing(tool.name):
+            self._library.delete(self._owner, tool.name)
+            del self._tools[tool.name]
         return f"Deleted the tool {tool.name}."
 
-    def _check_changes(self) -> None:
+    @contextmanager
+    def _changing(self, name: str) -> Iterator[None]:
+        def version() -> int:
+            return tool.version if (tool := self._library.tools(self._owner).get(name)) else 0
+
         if len(self._changes) >= MAX_CHANGES:
             raise TooLarge(f"One run may change the library {MAX_CHANGES} times.")
+        before = version()
+        yield
+        self._changes.append(ToolChange(name, before, version()))
+        self.database.connection.show_tools(self._tools.values())
 
 
 def _distinct(columns: list[str]) -> list[str]:

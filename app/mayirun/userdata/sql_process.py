@@ -4,8 +4,8 @@ One SQLite function call can take minutes and cannot be interrupted, so the serv
 itself. This process is ended by its own alarm when a query takes too long, which rolls back what was under way.
 
 One line of JSON each way. {"sql", "params", "tools"} starts a query and {} fetches more of its rows; the
-answer is {"columns", "rows", "more", "in_transaction"} or {"error"}. A value that JSON or JavaScript cannot
-hold is {"int": digits}, {"float": text} or {"bytes": base64}.
+answer is {"columns", "rows", "more"} or {"error"}, with "in_transaction" and the tables "written" so far.
+A value that JSON or JavaScript cannot hold is {"int": digits}, {"float": text} or {"bytes": base64}.
 """
 
 import base64
@@ -14,6 +14,7 @@ import math
 import re
 import signal
 import sqlite3
+import string
 import sys
 import time
 from collections.abc import Iterator
@@ -41,6 +42,8 @@ _PRAGMAS = """
 """
 _READABLE_PRAGMAS = {"data_version", "page_size", "page_count", "journal_mode"}
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_ROWS = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # As SQLite compares names.
 _TOOLS_ARE_FIXED = "The tools table is read-only; use createTool and deleteTool."
 _ONE_FILE = "ATTACH and VACUUM are not allowed: SQL reaches only this one database."
 _HINTS = {
@@ -58,6 +61,7 @@ class Session:
     def __init__(self, path: str, max_bytes: int, writable: bool) -> None:
         self._tools: list[list[str]] = []
         self._denied = ""
+        self._written: set[str] = set()
         self._deadline = math.inf
         self._db = db = sqlite3.connect(path, isolation_level=None, timeout=SECONDS - 1)
         self._cursor = db.cursor()
@@ -76,6 +80,7 @@ class Session:
         db.set_progress_handler(lambda: time.monotonic() > self._deadline, 20_000)
 
     def _authorise(self, action: int, first: str | None, second: str | None, *_: str | None) -> int:
+        names = first, second
         first, second = (first or "").lower(), (second or "").lower()
         if action in (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH):
             self._denied = _ONE_FILE
@@ -90,6 +95,10 @@ class Session:
         ):
             self._denied = _TOOLS_ARE_FIXED
         else:
+            if action not in _READING:  # Which of the two is the table depends on the action.
+                self._written |= {
+                    name.translate(_LOWER) for name in names[: 1 if action in _ROWS else 2] if name
+                }
             return sqlite3.SQLITE_OK
         return sqlite3.SQLITE_DENY
 
@@ -109,7 +118,7 @@ class Session:
             answer = {"error": self._denied or hint or f"SQL error: {error}"}
         if "error" in answer or (answer["more"] and not request.get("paged")):
             self._cursor.close()  # An unfinished query would hold its locks.
-        return answer | {"in_transaction": self._db.in_transaction}
+        return answer | {"in_transaction": self._db.in_transaction, "written": sorted(self._written)}
 
     def _execute(self, query: str, params: Any) -> None:
         if len(query) > MAX_QUERY:
@@ -130,7 +139,7 @@ class Session:
         rows: list[list[Any]] = []
         size = 0
         while row := self._unsent_row.pop() if self._unsent_row else self._cursor.fetchone():
-            encoded = [_encode(value) for value in row]
+            encoded = [encode_value(value) for value in row]
             size += len(json.dumps(encoded))
             if len(rows) == MAX_ROWS or size > MAX_RESULT:
                 if not rows:
@@ -163,7 +172,7 @@ def _decode(value: Any) -> Any:
     return int(value["int"]) if "int" in value else float(value["float"])
 
 
-def _encode(value: Any) -> Any:
+def encode_value(value: Any) -> Any:
     if isinstance(value, bytes):
         return {"bytes": base64.b64encode(value).decode()}
     if isinstance(value, int) and abs(value) >= 2**53:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from mayirun.errors import NotFound, Refusal, TooLarge
-from mayirun.messages import Tool
+from mayirun.messages import Tool, ToolChange
 from mayirun.store.tools import ToolStore
 
 MAX_TOOLS = 200
@@ -83,6 +83,29 @@ class ToolLibrary:
             if name in self.tools(owner):
                 self.store.add(owner, Tool(name, "", ""))
         self._changed(owner)
+
+    def plan(self, owner: int, tools: dict[str, Tool], changes: Sequence[ToolChange]) -> list[str]:
+        """Makes the changes in `tools` alone. Returns the names that are left, since they have changed otherwise."""
+        left = []
+        for change in changes:
+            before, after = (self.store.version(owner, version) for version in (change.before, change.after))
+            if tools.get(change.name) not in (before, after):
+                left.append(change.name)
+            elif after:
+                tools[change.name] = after
+            else:
+                tools.pop(change.name, None)
+        return left
+
+    def apply(self, owner: int, changes: Sequence[ToolChange]) -> list[str]:
+        with self.store.transaction():
+            present = self.tools(owner)
+            left = self.plan(owner, wanted := dict(present), changes)
+            for change in changes:
+                if wanted.get(change.name) != present.get(change.name):
+                    self.store.add(owner, wanted.get(change.name, Tool(change.name, "", "")))
+        self._changed(owner)
+        return left
 
     def roll_back(self, owner: int, version: int) -> Tool:
         tool = self.store.version(owner, version)

@@ -1,10 +1,22 @@
-"""Starts a Python worker: `python __main__.py SITE [--preload]`."""
+"""Starts a Python worker: `python __main__.py SITE CLOUDPICKLE [--preload]`."""
 
 import importlib
 import importlib.util
 import sys
+from importlib.machinery import ModuleSpec
 
 PACKAGE = "_mayirun_worker"
+
+
+class OwnCloudpickle:
+    """Finds mayirun's copy, for a `--python` that has none."""
+
+    def __init__(self, folder: str) -> None:
+        self._file = f"{folder}/__init__.py"
+
+    def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
+        return importlib.util.spec_from_file_location(name, self._file) if name == "cloudpickle" else None
+
 
 if __name__ == "__main__":
     # Off the path, so that the names of these modules do not hide any that code imports.
@@ -12,4 +24,5 @@ if __name__ == "__main__":
     spec = importlib.util.spec_from_file_location(PACKAGE, f"{folder}/__init__.py")
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{PACKAGE}.loop").main(sys.argv[1], preload="--preload" in sys.argv[2:])
+    sys.meta_path.append(OwnCloudpickle(sys.argv[2]))
+    importlib.import_module(f"{PACKAGE}.loop").main(sys.argv[1], preload="--preload" in sys.argv[3:])

@@ -16,12 +16,15 @@ from .file_reads import AttachedFile, FileReads, start_of
 from .import_hooks import after_import
 from .tracebacks import is_called_by_the_code
 
+READING, BOUND_DF = "reading of ", "bound df"
+
 
 class Attachments:
     def __init__(self, namespace: dict[str, Any], folder: str, note: Callable[[str], None]) -> None:
         self._namespace, self._folder, self._note = namespace, folder, note
         self._files: dict[str, AttachedFile] = {}
         self._tables: dict[str, dict[str, Any]] = {}  # file -> variable -> DataFrame
+        self._readings: dict[str, Any] = {}  # Both of those, as plain data.
         self._reads = FileReads(self._files, note)
         # Tables that code made before a file was read again: variable -> its value then, and the file.
         self._outdated: dict[str, tuple[weakref.ref[Any], str]] = {}
@@ -32,7 +35,24 @@ class Attachments:
     def variables(self) -> list[str]:
         return [name for tables in self._tables.values() for name in tables if name in self._namespace]
 
-    def load(self, file: str, variable: str, options: dict[str, Any]) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
+        """What to save with the variables, under names that no variable can have."""
+        return {**self._readings, BOUND_DF: self._df}
+
+    def readings(self) -> list[str]:
+        return [reading["id"] for reading in self._readings.values()]
+
+    def adopt(self, state: dict[str, Any]) -> None:
+        self._df = state.get(BOUND_DF)
+        self._readings = {name: value for name, value in state.items() if name.startswith(READING)}
+        for held in (self._files, self._tables, self._outdated):
+            held.clear()
+        for name, reading in self._readings.items():
+            file = name.removeprefix(READING)
+            self._tables[file] = reading["tables"]
+            self._files[file] = AttachedFile(f"{self._folder}/{file}", *reading["file"])
+
+    def load(self, file: str, variable: str, options: dict[str, Any], reading: str = "") -> dict[str, Any]:
         self._unload(file)  # A reading that is being corrected must not stay in use if the new one fails.
         try:
             from .tables import Unreadable, read_tables
@@ -45,7 +65,9 @@ class Attachments:
         descriptions = [description for _, description in tables]
         self._tables[file] = {description["variable"]: frame for frame, description in tables}
         self._namespace.update(self._tables[file])
-        self._files[file] = AttachedFile(path, variable, options, descriptions, start_of(path))
+        fields = variable, options, descriptions, start_of(path)
+        self._files[file] = AttachedFile(path, *fields)
+        self._readings[READING + file] = {"id": reading, "tables": self._tables[file], "file": fields}
         return {"ok": True, "tables": descriptions}
 
     def keep_only(self, files: list[str]) -> None:
@@ -53,6 +75,7 @@ class Attachments:
             self._unload(file)
 
     def _unload(self, file: str) -> None:
+        self._readings.pop(READING + file, None)
         if self._files.pop(file, None):
             self._mark_outdated(file)
         for name, frame in self._tables.pop(file, {}).items():

@@ -12,9 +12,10 @@ import signal
 import site
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from . import forking, threads, tracebacks
 from .channel import Channel, HostError
@@ -25,6 +26,9 @@ from .shell import Shell
 from .sql import make_sql
 from .streams import Streams
 
+if TYPE_CHECKING:
+    from .variables import Variables
+
 Result = dict[str, Any]
 
 
@@ -33,6 +37,9 @@ class RequestLoop:
         self._folder = os.getcwd()  # noqa: PTH109
         self._site, self._site_version = site_folder, 0
         self._interruptible = self._interrupted = False
+        self._transfer = Path.home().with_name("transfer")
+        self._kept: Variables | None = None
+        self._loaded: set[str] = set()  # The names that loading tables has bound since the last save.
         self._channel = Channel()
         self._streams = Streams(self._channel)
         self._shell = Shell(DisplayPublisher(self._channel, self._streams), self._folder)
@@ -51,7 +58,7 @@ class RequestLoop:
                 continue
             self._reset()
             self._channel.run = request["run"]
-            result = self._run(request) if request["type"] == "run" else self._load(request)
+            result = {"run": self._run, "load": self._load}.get(request["type"], self._keep)(request)
             self._streams.flush()
             try:
                 self._channel.finish(result)
@@ -82,26 +89,65 @@ class RequestLoop:
     def _load(self, request: dict[str, Any]) -> Result:
         attachments = self._shell.attachments
         result = self._catch_errors(
-            lambda: attachments.load(request["file"], request["variable"], request["options"])
+            lambda: attachments.load(
+                request["file"], request["variable"], request["options"], request["reading"]
+            )
         )
+        self._loaded |= {"df", *attachments.variables(), *attachments.state()}
         attachments.bind_df(request["files"])
         return result
+
+    def _keep(self, request: dict[str, Any]) -> Result:
+        """Saves or restores variables."""
+        shell = self._shell
+
+        def work() -> Result:
+            variables = self._variables()
+            if request["type"] == "save":
+                shell.attachments.keep_only(request["files"])
+                if not request["code"]:
+                    shell.attachments.bind_df(request["files"])
+                loaded, self._loaded = self._loaded, set()
+                return variables.save(shell.values(), request["code"], loaded, request["seconds"])
+            if request["type"] == "export_plain":
+                return variables.export_plain(shell.values())
+            if request["type"] == "import_plain":
+                return variables.import_plain(request["plain"], request["variables"])
+            with self._folder_on_path(request["local_imports"]):
+                return variables.restore(shell.values(), request["variables"])
+
+        return {**self._catch_errors(work), "readings": shell.attachments.readings()}
+
+    def _variables(self) -> Variables:
+        if not self._kept:
+            from .variables import Variables, blobs
+
+            blobs.connect(self._channel.request, self._transfer)
+            self._kept = Variables(self._streams.secrets, self._shell.replace_values)
+        return self._kept
+
+    @contextmanager
+    def _folder_on_path(self, allowed: bool) -> Iterator[None]:
+        """Last on the path, and only now, so that a file in the folder cannot pose as a library."""
+        if allowed:
+            sys.path.append(self._folder)
+        sys.path_importer_cache.pop(self._folder, None)
+        sys.dont_write_bytecode = True  # It would land among the chat's files.
+        try:
+            yield
+        finally:
+            with suppress(ValueError):
+                sys.path.remove(self._folder)
 
     def _run(self, request: dict[str, Any]) -> Result:
         shell, earlier = self._shell, set(threading.enumerate())
         shell.attachments.keep_only(request["files"])
         shell.attachments.bind_df(request["files"])
-        # Last on the path, and only now, so that a file in the folder cannot pose as a library.
-        if request["local_imports"]:
-            sys.path.append(self._folder)
-        sys.path_importer_cache.pop(self._folder, None)
-        sys.dont_write_bytecode = True  # It would land among the chat's files.
-        result = self._catch_errors(lambda: self._execute(request, earlier))
-        if not self._interrupted:
-            plot_result = self._catch_errors(shell.plots.show_open)
-            result = plot_result if result["ok"] else result
-        with suppress(ValueError):
-            sys.path.remove(self._folder)
+        with self._folder_on_path(request["local_imports"]):
+            result = self._catch_errors(lambda: self._execute(request, earlier))
+            if not self._interrupted:
+                plot_result = self._catch_errors(shell.plots.show_open)
+                result = plot_result if result["ok"] else result
         started = set(threading.enumerate()) - earlier
         if self._interrupted:
             threads.end(started)
@@ -118,7 +164,7 @@ class RequestLoop:
 
     def _execute(self, request: dict[str, Any], earlier: set[threading.Thread]) -> None:
         try:
-            value = self._shell.execute(request["code"], request["local_imports"])
+            value = self._shell.execute(request["code"], request["local_imports"], request["check_imports"])
         except Exception as error:
             self._shell.update_hint(error)
             raise
@@ -162,7 +208,13 @@ class RequestLoop:
 
 def _preload() -> None:
     """Do now what makes a first table or chart slow. An environment may lack any of these."""
-    for name in ("numpy", "pandas", "pandas.io.formats.html", f"{__package__}.tables"):
+    for name in (
+        "numpy",
+        "pandas",
+        "pandas.io.formats.html",
+        f"{__package__}.tables",
+        f"{__package__}.variables",
+    ):
         with suppress(Exception):
             importlib.import_module(name)
     with suppress(Exception):

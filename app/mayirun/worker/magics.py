@@ -19,7 +19,7 @@ _HARMLESS = re.compile(r"%(?:matplotlib|config|load_ext|autoreload)\b")
 
 
 class NotInstalled(ImportError):
-    """Code tried to install a package, which only the person can approve."""
+    """Code needs packages, which only the person can have installed. Its `name` lists them."""
 
 
 def parse(code: str, filename: str) -> ast.Module:
@@ -36,9 +36,10 @@ def parse(code: str, filename: str) -> ast.Module:
 
 
 def run_line(line: str) -> None:
-    if install := _INSTALL.fullmatch(line):
-        if name := first_missing(install[1]):
-            raise NotInstalled(f"{name} is not installed; code cannot install it.", name=name)
+    if _INSTALL.fullmatch(line):
+        if names := to_install(line):
+            message = f"{', '.join(names)} is not installed; code cannot install it."
+            raise NotInstalled(message, name=" ".join(names))
     elif line.startswith("!"):
         sys.stdout.flush()
         if status := os.waitstatus_to_exitcode(os.system(line[1:])):
@@ -47,15 +48,20 @@ def run_line(line: str) -> None:
         raise RuntimeError(f"{line.split()[0]} is an IPython command. Write plain Python instead.")
 
 
-def first_missing(arguments: str) -> str:
-    """The first package that is named after `pip install` and is not installed."""
+def to_install(line: str) -> list[str]:
+    return missing_packages(install[1]) if (install := _INSTALL.fullmatch(line)) else []
+
+
+def missing_packages(arguments: str) -> list[str]:
+    """Those that are named after `pip install` and are not installed."""
     from importlib import metadata, util
 
+    missing = []
     for word in arguments.partition("#")[0].split():
         if name := re.match(r"""["']?([A-Za-z0-9][\w.-]*)(?:[\[<>=!~"']|$)""", word):
             try:
                 metadata.version(name[1])
             except metadata.PackageNotFoundError:
                 if not (name[1].isidentifier() and util.find_spec(name[1])):
-                    return name[1]
-    return ""
+                    missing.append(name[1])
+    return missing

@@ -12,9 +12,10 @@ import linecache
 import sys
 import types
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
-from . import auto_imports, display, fonts, hints, magics
+from . import auto_imports, display, fonts, hints, magics, missing_modules
 from .attachments import Attachments
 from .own_modules import OwnModules
 from .plots import Plots
@@ -26,7 +27,6 @@ CO_COROUTINE = 0x80  # Importing `inspect` for this would slow every start.
 class Shell:
     def __init__(self, publisher: display.DisplayPublisher, folder: str) -> None:
         self._publisher = publisher
-        self._runs = 0
         self._loop: Any = None
         # A real main module, so that pickle and dataclasses find what the code defines.
         sys.modules["__main__"] = main = types.ModuleType("__main__")
@@ -44,17 +44,30 @@ class Shell:
         # Not in the main module, or libraries would try to read that file.
         vars(builtins).update({magics.HELPER: magics.run_line, "__file__": f"{folder}/main.py"})
 
-    def execute(self, code: str, local_imports: bool) -> Any:
+    def values(self) -> dict[str, Any]:
+        """The variables, and the state of the attached tables."""
+        names = [name for name in self._namespace if isinstance(name, str) and _is_variable(name)]
+        return {name: self._namespace[name] for name in names} | self.attachments.state()
+
+    def replace_values(self, values: dict[str, Any]) -> None:
+        for name in filter(_is_variable, self.values()):
+            del self._namespace[name]
+        self._namespace.update({name: value for name, value in values.items() if _is_variable(name)})
+        self.attachments.adopt(values)
+
+    def execute(self, code: str, local_imports: bool, check_imports: bool) -> Any:
         """Returns the value of the last expression."""
-        self._runs += 1
         self.notes.clear()
         self.hint = self.nan_hint = ""
         self._tree = ast.Module([], [])
-        filename = f"{RUN_PREFIX}{self._runs}>"
+        # A restored function brings along the source of the run that defined it.
+        filename = next(name for n in count(1) if (name := f"{RUN_PREFIX}{n}>") not in linecache.cache)
         code = code.replace("\r\n", "\n")
         linecache.cache[filename] = (len(code), None, [f"{line}\n" for line in code.split("\n")], filename)
         module = magics.parse(code, filename)
         self._tree = ast.Module(list(module.body), [])
+        if check_imports:
+            missing_modules.check(module, code)
         self.attachments.before_run(self._tree)
         if local_imports:
             self._modules.reload_changed()
@@ -128,6 +141,10 @@ class Shell:
             with suppress(Exception):
                 self._loop.run_until_complete(asyncio.wait(tasks))
             raise
+
+
+def _is_variable(name: str) -> bool:
+    return name.isidentifier() and not (name.startswith("__") and name.endswith("__"))
 
 
 def _computed_last(tree: ast.Module) -> str:

@@ -61,6 +61,7 @@ class Streams:
         self._stdin: Any = None
         self._last = 0
         self.used = False  # Whether this run has printed, shown or asked anything.
+        self.secrets: list[str] = []  # The passwords that were typed, which must not be saved.
         builtins.input = self._input
         after_import("getpass", lambda module: setattr(module, "getpass", self._getpass))
 
@@ -91,9 +92,12 @@ class Streams:
         self.flush()
         self.used = True
         try:
-            return str(self._channel.call("input", prompt=prompt, secret=secret))
+            answer = str(self._channel.call("input", prompt=prompt, secret=secret))
         except HostError as error:
             raise EOFError(str(error)) from None
+        if secret:
+            self.secrets.append(answer)
+        return answer
 
     def _input(self, prompt: object = "") -> str:
         if sys.stdin is self._stdin:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from .magics import NotInstalled, first_missing
+from .magics import NotInstalled, missing_packages
 
 RUN_PREFIX = "<run "
 MAX_FRAMES = 8
@@ -83,7 +83,7 @@ def _summary(error: BaseException) -> str:
 
 
 def _missing(chain: list[BaseException]) -> str:
-    """The top-level module whose absence caused the error. pandas wraps these in errors of its own."""
+    """The missing modules that caused it, with spaces between. pandas wraps these in errors of its own."""
     for error in chain:
         if isinstance(error, NotInstalled):
             return error.name or ""
@@ -92,7 +92,7 @@ def _missing(chain: list[BaseException]) -> str:
             line = " ".join(map(str, command)) if isinstance(command, (list, tuple)) else str(command)
             # Not with `-r`, `-e` or `-t`, which are followed by a path rather than a package.
             if install := re.search(r"\bpip3? +install +(?!.*(?<!\S)-[ret]\b)([^;&|]*)", line):
-                return first_missing(install[1])
+                return " ".join(missing_packages(install[1]))
         if isinstance(error, ImportError) and "Unable to find a usable engine" in str(error.msg):
             return "pyarrow"
         if isinstance(error, ModuleNotFoundError) and isinstance(error.name, str):

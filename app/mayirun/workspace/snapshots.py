@@ -1,14 +1,15 @@
-"""Records of a chat's folder, for showing what a run changed and for undoing it.
+"""Records of a chat's folder, variables and database tables, for showing what a run changed and for undoing it.
 
 The store holds `blobs/`, `manifests/` (named by digest, dated by their latest use) and a stat cache.
 A manifest is written after its blobs and dropped before them, so every snapshot that exists is whole.
-The cache describes the newest snapshot, which pruning never drops.
+The cache describes the folder's newest snapshot.
 """
 
 import fcntl
 import hashlib
 import json
 import os
+import shutil
 import stat
 import time
 from collections import Counter
@@ -17,7 +18,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from mayirun.errors import Refusal, TooLarge
+from mayirun.errors import NotFound, Refusal, TooLarge
 from mayirun.messages import Change
 from mayirun.workspace import diffs, manifest, safe_paths
 from mayirun.workspace.blobs import DIGEST, Blobs
@@ -29,6 +30,7 @@ MAX_BYTES = 4_000_000_000
 MAX_ITEMS = 50_000
 MAX_PATH_CHARS = 1024
 MAX_DIFFS = 20
+SPARE_BYTES = 50 << 20  # of disk that variables and tables leave to the runs themselves
 NO_DIFF = f"[Diff left out: only the first {MAX_DIFFS} text files of a run get one.]\n"
 
 
@@ -89,12 +91,43 @@ class Snapshots:
     def open_blob(self, digest: str) -> BinaryIO:
         return self._blobs.open(digest)
 
-    def prune(self, limit: int) -> None:
-        """Drop the oldest snapshots until the store is within `limit` bytes, but keep the newest two."""
-        if self._store.exists():
-            with self._locked():
-                if sum(_sizes(self._blobs.folder).values()) + sum(_sizes(self._manifests).values()) > limit:
-                    self._drop_until(limit)
+    def blob_size(self, digest: str) -> int:
+        """0 if there is no such blob."""
+        with suppress(NotFound), self._blobs.open(digest) as file:
+            return file.seek(0, os.SEEK_END)
+        return 0
+
+    def add_blob(self, file: BinaryIO) -> str:
+        """It lasts only until the next pruning, unless `keep` is given its digest."""
+        size = os.fstat(file.fileno()).st_size
+        with _explained(), self._locked():
+            if shutil.disk_usage(self._store).free < size + SPARE_BYTES:
+                raise Refusal("the disk is nearly full")
+            return self._blobs.add(file, size)
+
+    def keep(self, digests: Collection[str], text: str = "", limit: int | None = None) -> str:
+        """A snapshot of blobs that are no folder's, with a text that says what they are."""
+        items = {digest: Item("file", 0, self.blob_size(digest), digest) for digest in digests}
+        sizes = [item.size for item in items.values()]
+        if not all(sizes) or (limit is not None and sum(sizes) > limit):
+            raise Refusal("It would pass the limit on disk for Undo, or a part of it is gone.")
+        with _explained(), self._locked():
+            return self._write_manifest(items | {"": Item("special", content=text)})
+
+    def text(self, snapshot: str) -> str:
+        return self._load(snapshot).get("", Item("special")).content
+
+    def size(self) -> int:
+        with self._locked():
+            return sum(_sizes(self._blobs.folder).values()) + sum(_sizes(self._manifests).values())
+
+    def prune(self, limit: int, keep: Collection[str]) -> bool:
+        """Drop the oldest snapshots, but none in `keep`, until the store fits `limit` bytes. True if it did not."""
+        if not self._store.exists() or self.size() <= limit:
+            return False
+        with self._locked():
+            self._drop_until(limit, keep)
+        return True
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -128,13 +161,17 @@ class Snapshots:
             with suppress(FileNotFoundError, NotADirectoryError):
                 items[path] = self._record_file(root, path, status, cache)
 
+        snapshot = self._write_manifest(items)
+        if cache != known:
+            self._write(self._cache, json.dumps(cache).encode())
+        return snapshot
+
+    def _write_manifest(self, items: Manifest) -> str:
         data = manifest.encode(items)
         snapshot = hashlib.sha256(data).hexdigest()
         file = self._manifests / snapshot
         if not file.exists() or file.stat().st_size != len(data):
             self._write(file, data)
-        if cache != known:
-            self._write(self._cache, json.dumps(cache).encode())
         now = time.time_ns()  # Finer than the file system's own clock, so the order of snapshots is exact.
         os.utime(file, ns=(now, now))
         return snapshot
@@ -184,13 +221,13 @@ class Snapshots:
                 return ""
             return diffs.unified(path, before, after) if wanted else NO_DIFF
 
-    def _drop_until(self, limit: int | None) -> None:
+    def _drop_until(self, limit: int | None, keep: Collection[str] = ()) -> None:
         """Drop unused blobs, and old snapshots too while the store is over a given limit."""
         blob_sizes, manifest_sizes = _sizes(self._blobs.folder), _sizes(self._manifests)
         oldest_first = sorted(manifest_sizes, key=lambda name: (self._manifests / name).stat().st_mtime_ns)
         references = Counter(digest for snapshot in oldest_first for digest in self._digests(snapshot))
         total = sum(blob_sizes.get(digest, 0) for digest in references) + sum(manifest_sizes.values())
-        for snapshot in oldest_first[:-2]:
+        for snapshot in (snapshot for snapshot in oldest_first if snapshot not in keep):
             if limit is None or total <= limit:
                 break
             digests = self._digests(snapshot)
@@ -210,6 +247,14 @@ class Snapshots:
             return {item.content for item in self._load(snapshot).values() if item.kind == "file"}
         except Refusal:
             return set()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal(f"It could not be recorded for undo: {safe_paths.cause(error)}") from error
 
 
 def _digest(item: Item | None) -> str:

@@ -9,7 +9,7 @@ _EXEMPT_BLUEPRINTS = {"account", "data", "proxy"}
 # These free space, end something or only look. Uploads and imports reserve their own.
 _EXEMPT = {
     *("chats.delete", "chats.stop", "chats.revoke", "chats.share", "chats.warm", "messages.switch"),
-    *("cards.cancel", "cards.answer_input", "cards.undo", "tools.delete"),
+    *("cards.cancel", "cards.answer_input", "cards.undo", "cards.restart_python", "tools.delete"),
     *("files.attach", "files.remove", "exports.import_chat"),
 }
 

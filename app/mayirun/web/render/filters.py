@@ -8,6 +8,7 @@ import nh3
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
+from mayirun.chat.effects import size_of
 from mayirun.invisible_text import has_hidden_characters
 from mayirun.store.search import END, START
 from mayirun.userdata.csv_export import plain
@@ -58,6 +59,7 @@ def install(environment: Environment) -> None:
         sanitised=sanitised,
         sentence=sentence,
         excerpt=excerpt,
+        size=size_of,
         qr_code=share_links.qr_code,
         media_type=media_type,
         path=quote,

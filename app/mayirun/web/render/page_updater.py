@@ -127,7 +127,19 @@ class PageUpdater:
         if stored.whole or not (turn and turn.state == "running"):
             folder = chat_service().files.folder(stored.info)
             regions["files"] = macros("files.html").panel(context, *(folder.entries() if folder else ([], 0)))
+            regions |= self._variable_regions(stored, context)
+        else:
+            regions["lost"] = ""
         return regions
+
+    def _variable_regions(self, stored: ChatState, context: ChatContext) -> dict[str, str]:
+        variables, templates = chat_service().variables, macros("variables.html")
+        losses = variables.losses(self.chat, stored.info)
+        saved = losses[1] if losses else variables.current(self.chat, stored.info)
+        return {
+            "lost": templates.lost(context, losses[0]) if losses else "",
+            "variable-list": templates.panel(context, variables.shown(self.chat, saved)),
+        }
 
     def _stored(self, stored: ChatState) -> str:
         before, context = self._context, self._set_context(stored)

@@ -1,12 +1,13 @@
-"""Routes for answering a card, and for opening one."""
+"""Routes for answering a card, for opening one, and for taking its run back."""
 
 from flask import Blueprint, Response, request
 
 from mayirun.chat.undo import undo_run
 from mayirun.errors import NotFound
 from mayirun.web.auth.access import signed_in
-from mayirun.web.context import accepted, chat_service, own_chat
+from mayirun.web.context import accepted, chat_service, macros, own_chat
 from mayirun.web.render import markdown
+from mayirun.web.render.streaming import partial
 
 routes = Blueprint("cards", __name__, url_prefix="/c/<id:chat_id>")
 
@@ -53,10 +54,21 @@ def run_again(chat_id: str, call: str) -> Response:
     return accepted()
 
 
-@routes.post("/calls/<id:call>/undo")
+@routes.post("/calls/<id:call>/undo", defaults={"action": "undo"})
+@routes.post("/calls/<id:call>/redo", defaults={"action": "redo"})
 @signed_in
-def undo(chat_id: str, call: str) -> Response:
-    undo_run(own_chat(chat_id), chat_service().files, call)
+def undo(chat_id: str, call: str, action: str) -> Response:
+    chat, seen = own_chat(chat_id), request.form.getlist("accepted")
+    if warnings := undo_run(chat, chat_service().checkpoints, call, redo=action == "redo", accepted=seen):
+        question = macros("effects.html").question(request.path, action, warnings)
+        return Response(partial("undo-question", "innerHTML", question))
+    return accepted()
+
+
+@routes.post("/restart")
+@signed_in
+def restart_python(chat_id: str) -> Response:
+    chat_service().variables.restart(own_chat(chat_id))
     return accepted()
 
 

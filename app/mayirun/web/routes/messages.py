@@ -2,7 +2,6 @@
 
 from flask import Blueprint, Response, request
 
-from mayirun.chat.branches import restore_files
 from mayirun.prompting.wording import fenced_call, lines
 from mayirun.web.auth.access import signed_in
 from mayirun.web.context import accepted, chat_service, own_chat, reloaded
@@ -46,10 +45,3 @@ def check(chat_id: str, message: int) -> Response:
 def switch(chat_id: str, message: int) -> Response:
     chat_service().switch(own_chat(chat_id), message)
     return reloaded() if "reload" in request.args else accepted()
-
-
-@routes.post("/restore")
-@signed_in
-def restore(chat_id: str) -> Response:
-    restore_files(own_chat(chat_id), chat_service().files)
-    return accepted()

@@ -1,0 +1,140 @@
+"""A chat's saved Python variables: where they are kept, which of them are lost, and starting afresh.
+
+The chat names the snapshot that its variables are in, and a worker takes that up at the next run. So Undo and a
+restart only change a name here, and nothing that a worker saved is loaded outside an approved run.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from mayirun.chat.effects import listed
+from mayirun.chat.files import ChatFiles
+from mayirun.chat.open_chat import OpenChat
+from mayirun.errors import Refusal
+from mayirun.execution.executor import LocalExecutor
+from mayirun.messages import ChatInfo, Note, SavedVariables, Variable
+from mayirun.store import codec
+from mayirun.workspace.folder import Folder
+from mayirun.workspace.snapshots import Snapshots
+
+TRANSFER = "transfer"  # The file in a worker's scratch folder through which blobs travel.
+MAX_DESCRIPTION = 8 << 20  # bytes, of all variables together
+LOST = "lost"  # It names no snapshot.
+ALL_LOST = Note(
+    "Python was restarted, so variables from earlier runs are gone. Files are kept.", "variables_lost"
+)
+
+
+def read(snapshots: Snapshots, snapshot: str) -> SavedVariables | None:
+    if not snapshot:
+        return SavedVariables()
+    try:
+        return replace(codec.build(SavedVariables, json.loads(snapshots.text(snapshot))), id=snapshot)
+    except Refusal:
+        return None
+
+
+def _write(snapshots: Snapshots, saved: SavedVariables, limit: int) -> str:
+    blobs = {digest for each in saved.variables if each.group for digest in (each.group, *each.parts)}
+    return snapshots.keep(blobs, codec.dump(replace(saved, id="")), limit)
+
+
+class RunVariables:
+    """The `VariableStore` of one run. What the worker says and sends is untrusted."""
+
+    def __init__(self, snapshots: Snapshots, snapshot: str, sealed: bool, limit: int) -> None:
+        self._snapshots, self._sealed = snapshots, sealed
+        self._limit = self._room = limit
+        self.wanted = read(snapshots, snapshot) or SavedVariables(id=snapshot)
+
+    def serve(self, scratch: Path, name: str, arguments: dict[str, Any]) -> bool:
+        digest = str(arguments.get("digest"))
+        if name == "put_blob":
+            with Folder(scratch).open(TRANSFER) as file:
+                self._room -= (size := max(file.seek(0, 2), 4096))
+                if self._room < 0:
+                    self._room += size
+                    raise Refusal("saving it would pass the limit on disk for Undo")
+                file.seek(0)
+                self._snapshots.add_blob(file)
+        elif name == "get_blob":
+            with suppress(Refusal):
+                Folder(scratch).remove(TRANSFER)
+            with self._snapshots.open_blob(digest) as file:
+                Folder(scratch).save(TRANSFER, file, self._snapshots.blob_size(digest))
+        return bool(self._snapshots.blob_size(digest))
+
+    def commit(self, scratch: Path, worker: str) -> str:
+        try:
+            with Folder(scratch).open(TRANSFER) as file:
+                variables = codec.build(tuple[Variable, ...], json.loads(file.read(MAX_DESCRIPTION)))
+            holder = worker if any(variable.problem for variable in variables) else ""
+            return _write(self._snapshots, SavedVariables(variables, self._sealed, holder), self._limit)
+        except (Refusal, ValidationError, ValueError, RecursionError):
+            return ""
+
+
+class ChatVariables:
+    def __init__(self, files: ChatFiles, executor: LocalExecutor) -> None:
+        self._files, self._executor = files, executor
+
+    def current(self, chat: OpenChat, info: ChatInfo) -> SavedVariables | None:
+        return read(self._files.snapshots(chat), info.variables) if info.variables else SavedVariables()
+
+    def shown(self, chat: OpenChat, saved: SavedVariables | None) -> list[Variable]:
+        """With the attached tables that no run has loaded yet. Modules come last."""
+        found = {each.name: each for each in (saved.variables if saved else ()) if each.is_shown}
+        for table in (table for file in chat.repo.files().values() for table in file.tables):
+            shape, preview = (table.rows, len(table.columns)), "  ".join(c.name for c in table.columns[:6])
+            found.setdefault(table.variable, Variable(table.variable, "DataFrame", "", shape, "row", preview))
+        return sorted(found.values(), key=lambda each: (each.type == "module", each.name))
+
+    def losses(self, chat: OpenChat, info: ChatInfo) -> tuple[Note, SavedVariables] | None:
+        """What the next run will lack, and what it will have."""
+        if not (info.variables and (path := self._files.path(info))):
+            return None
+        worker, held = self._executor.worker_id(path), self._executor.variables_held(path)
+        saved = self.current(chat, info)
+        if saved is None:
+            return None if held == info.variables else (ALL_LOST, SavedVariables())
+        if saved.sealed and not self._executor.sandbox.confined:
+            return ALL_LOST, SavedVariables()
+        gone = [each for each in saved.variables if each.problem and saved.worker != worker]
+        cause = "could not be saved"
+        if saved.sealed and info.network:
+            gone += [each for each in saved.variables if not (each.plain or each in gone)]
+            cause = "cannot come along when the network is switched on"
+        if not (names := [each.name for each in gone if each.is_shown]):
+            return None
+        text = f"Python was restarted. Its variables are kept, except those that {cause}: {listed(names)}."
+        left = tuple(each for each in saved.variables if each not in gone)
+        return Note(text, "variables_missing"), replace(saved, variables=left)
+
+    def take_losses(self, chat: OpenChat) -> list[Note]:
+        """Inside `chat.change()`. Each loss is returned once, for the caller to tell of."""
+        if not (found := self.losses(chat, chat.repo.info())):
+            return []
+        note, left = found
+        try:
+            snapshot = (
+                _write(self._files.snapshots(chat), left, self._files.undo_limit(chat)) if left.id else ""
+            )
+        except Refusal:
+            note, snapshot = ALL_LOST, ""
+        chat.repo.update(variables=snapshot)
+        return [note]
+
+    def announce_losses(self, chat: OpenChat) -> None:
+        if notes := self.take_losses(chat):
+            chat.repo.append("app", *notes)
+
+    def restart(self, chat: OpenChat) -> None:
+        with self._files.between_runs(chat, alone=True):
+            self._files.retire_worker(chat)
+            with chat.change():
+                chat.repo.update(variables=chat.repo.info().variables and LOST)
