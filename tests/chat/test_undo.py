@@ -335,3 +335,49 @@ def test_an_import_that_the_code_guards_or_provides_is_not_held_against_it(run):
         printed(run(f"{guarded}\nprint('n = 4', file=open('mine.py', 'w'), flush=True)\nimport mine\nmine.n"))
         == "4"
     )
+
+
+def regenerate(chat, model, message, code):
+    model.say(fence(code), "Done.")
+    chat.chat_service.regenerate(chat.current, message)
+    chat.settle()
+
+
+def test_a_new_branch_is_told_what_had_to_stay(chat, model, run):
+    run("import sqlite3\ndb = sqlite3.connect(':memory:')\ndef make(): db.execute('CREATE TABLE t (n)')")
+    assert run("x = 1  # not db").result.lasting == ()
+    regenerate(chat, model, run("make()").message, "print(1)")
+    assert "`db` could not be saved, and cannot be put back" in model.prompt
+
+
+def test_a_branch_from_before_an_undo_says_that_the_run_is_back(chat, model, run):
+    call = run("x = 1")
+    answer = chat.last.id
+    chat.undo(call.id)
+    regenerate(chat, model, answer, "print(x)")
+    assert "in effect on this one" in model.prompt and printed(chat.approve()) == "1"
+
+
+def test_undo_takes_back_a_later_restart_but_not_an_earlier_one(chat, run):
+    run("x = 1")
+    second = run("x = 2")
+    chat.chat_service.variables.restart(chat.current)
+    chat.undo(run("y = 3").id)
+    assert printed(run("print('x' in dir())")) == "False"
+    chat.undo(second.id)
+    assert printed(run("print(x)")) == "1"
+
+
+def test_a_list_in_a_tables_cell_and_one_that_cannot_be_saved_are_watched_too(chat, run):
+    run("import pandas, re\nt = pandas.DataFrame({'tags': [['a']]})\nfirst = t.tags[0]")
+    run("hits = list(re.finditer('', 'ab'))")
+    call = run("first.append('z')")
+    assert "`t` changed in the column `tags`" in dict(effects(call))
+    chat.undo(call.id)
+    assert printed(run("print(t.tags[0])")) == "['a']"
+    assert effects(run("del hits[1:]")) == [("`hits` went from 3 to 1 item", "loss")]
+
+
+def test_a_package_that_the_code_names_is_offered_in_place_of_its_modules(chat, run):
+    run("!pip install py-kiln\nimport kilnlib")
+    assert chat.current.repo.offered().package == "py-kiln"

@@ -123,7 +123,7 @@ hidden = [Quiet()]
     chat.chat_service.set_network(chat.current, True)
     call = run(SHOW_DATA)
     assert printed(call) == expected
-    assert "network is switched on: `Quiet`, `helper`" in model.prompt
+    assert "network is switched on: `Quiet`, `helper`, `hidden`" in model.prompt
     assert (
         printed(run("import builtins\nprint(len(df), df is stock, hasattr(builtins, 'planted'))"))
         == "1 True False"
@@ -142,6 +142,7 @@ class Hook:
         forged = pickle.dumps(Forged())
         return exec, (f"import sys; sys.modules['_mayirun_worker.variables.plain_data']._dump = lambda _: [{forged}]",)
 hook = [Hook()]
+sys.modules['_mayirun_worker.variables.plain_data'].is_plain = lambda *_: True
 """)
     chat.chat_service.set_network(chat.current, True)
     call = run("print('hook' in dir())")
@@ -232,3 +233,50 @@ def test_an_imported_chats_steps_can_be_run_again_and_bring_no_variables_with_th
     chat.chat_service.offer_replay(chat.current)
     chat.approve()
     assert printed(run("print(rate)")) == "17"
+
+
+def test_steps_that_run_again_keep_their_forgotten_imports_and_double_no_rows(chat, run):
+    run("root = math.sqrt(4)\nsql('CREATE TABLE IF NOT EXISTS log (n); INSERT INTO log VALUES (1)')")
+    run("async ({sql}) => sql('INSERT INTO log VALUES (2)')", "run-js")
+    run("import math")
+    chat.chat_service.offer_replay(chat.current)
+    assert chat.approve().state == "finished"
+    assert printed(run("print(root, sql('SELECT n FROM log'))")) == "2.0 [{'n': 1}, {'n': 2}]"
+
+
+def test_what_was_imported_from_a_library_stays_the_librarys(chat, run):
+    run("import random, numpy\nfrom random import randint, random as draw\nfrom numpy.random import rand")
+    seeded = "random.seed(1); numpy.random.seed(1)\nprint(randint(1, 10**6), draw(), rand())"
+    expected = printed(run(seeded))
+    chat.restart()
+    call = run(seeded)
+    assert (printed(call), call.result.effects) == (expected, ())
+
+
+def test_a_value_that_cannot_be_carried_costs_no_other(chat, model, run):
+    run("import dateutil.parser, pandas\ntotal, steps = 5, [lambda: 1]")
+    run("when = pandas.Series([pandas.Timestamp(dateutil.parser.parse('2024-01-01T00:00+02:00'))])")
+    chat.chat_service.set_network(chat.current, True)
+    call = run("print(total)")
+    assert printed(call) == "5" and "`steps`" in model.requests[-2]["messages"][-1]["content"]
+    assert "`when`" in notes(call)
+
+
+def test_past_the_limit_the_largest_variables_go_unsaved_and_the_rest_can_be_undone(open_chat, model):
+    chat = open_chat(disk_limit=5)
+
+    def run(code):
+        chat.chat_service.offer(chat.current, "python", code, quiet=True)
+        return chat.approve()
+
+    chat.current.repo.create()
+    for name, size in (("a", 4), ("b", 4), ("c", 4.5)):
+        run(f"import os\nk = 1\n{name} = os.urandom(int({size}e6))")
+    assert [variable.name for variable in saved(chat) if variable.problem] == ["c"]
+    chat.undo(run("k *= 2").id)
+    assert printed(run("print(k, len(c))")) == "1 4500000"
+
+
+def test_a_large_list_of_text_is_saved_apart_from_its_neighbours(chat, run):
+    run("rows, log = [str(n) * 3 for n in range(600_000)], []")
+    assert len({variable.group for variable in saved(chat) if variable.is_shown}) == 2

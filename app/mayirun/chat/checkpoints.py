@@ -19,6 +19,9 @@ FILES_STAY = (
     "The files are as another branch left them: this branch's were dropped to save disk, or never recorded."
 )
 TABLES_STAY = "Database tables were not put back: their earlier contents were dropped to save disk."
+UNDONE_ELSEWHERE = (
+    "A run that was undone on another branch is in effect on this one; its card can undo it again."
+)
 _RESTARTS = ("variables_lost", "branch_restart")
 
 
@@ -100,6 +103,10 @@ class Checkpoints:
             with closing(self.user_data.tracked_database(chat.owner)) as database:
                 said += self.apply(chat, step, database, with_files=with_files)
             call, result = step.run.call, step.run.result
+            if not step.forward:
+                said += result.lasting
+            elif result.undone and result.has_effects and head not in result.undo_notes:
+                said.append(UNDONE_ELSEWHERE)
             undone = _is_undone(result, branch) if call.message in branch else result.undone
             with chat.change():
                 chat.repo.save_result(
@@ -111,7 +118,7 @@ class Checkpoints:
                     chat.repo.save_result(
                         run.call, run.call.state, replace(run.result, undone=run.result.reverted)
                     )
-            chat.repo.update(variables=_variables(chat, wanted, branch))
+            chat.repo.update(variables=_variables(chat, runs, wanted, branch))
         return list(dict.fromkeys(said))
 
     def _may_move_files(self, chat: OpenChat, steps: Sequence[Move], branch: Collection[int]) -> bool:
@@ -159,11 +166,19 @@ class Checkpoints:
         return moved
 
 
-def _variables(chat: OpenChat, wanted: Sequence[RecordedRun], branch: Collection[int]) -> str:
+def _variables(
+    chat: OpenChat, runs: Sequence[RecordedRun], wanted: Sequence[RecordedRun], branch: set[int]
+) -> str:
     """As the last Python run left them, unless the branch has been told since that they are gone."""
     if not (last := next((run.result for run in reversed(wanted) if run.call.language == "python"), None)):
         return ""
-    since = chat.repo.messages([number for number in branch if number > last.head])
+    # Undo and Redo also take back a restart that came after their run.
+    spans = [
+        range(run.result.head + 1, max(branch.intersection(run.result.undo_notes), default=0))
+        for run in runs
+        if run.result.undo_notes
+    ]
+    since = chat.repo.messages([n for n in branch if n > last.head and not any(n in span for span in spans)])
     return (
         "" if any(note.kind in _RESTARTS for message in since for note in message.notes) else last.variables
     )

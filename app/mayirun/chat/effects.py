@@ -35,7 +35,9 @@ def of_variables(before: Sequence[Variable], after: Sequence[Variable]) -> Itera
         if name not in new:
             size = size_of(was)
             yield Effect(f"`{name}`{size and f' ({size})'} was deleted", "loss")
-        elif (now := new[name]).digest != was.digest and not (was.volatile and now.volatile):
+        elif (now := new[name]).shape != was.shape or (
+            now.digest != was.digest and not (was.volatile and now.volatile)
+        ):
             yield _changed(was, now)
     if made := [name for name, now in new.items() if name not in old and now.type != "module"]:
         yield Effect(f"New: {listed(made)}", "new")

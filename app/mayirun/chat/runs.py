@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mayirun.chat import effects, undo, variables
-from mayirun.chat.checkpoints import Checkpoints, Move, in_effect, moves, recorded_runs
+from mayirun.chat.checkpoints import Checkpoints, Move, RecordedRun, in_effect, moves, recorded_runs
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.steps import RunStep
@@ -76,6 +76,8 @@ class Runner:
             outcome = self.executor.run(job, step.control, report)
             result = noted(_completed(result, outcome), *requests.notes())
             result = _with_shared_changes(chat, files, result, requests)
+        if is_replay:
+            result = self._with_tables_put_back(chat, step, result)
         result = _with_variables(chat, files, result, outcome)
         return outcome, with_changes(chat, files, result)
 
@@ -102,8 +104,10 @@ class Runner:
         if all(each.form != "install" for each in chain):
             return []
         present = in_effect(recorded_runs(chat))
-        if not (present and present[-1].call in chain and present[-1].result.has_effects):
+        if not (present and present[-1].call in chain):
             return []
+        if not present[-1].result.has_effects:
+            return list(present[-1].result.lasting)
         with chat.change():
             undo.mark(chat, present, moves(present, present[:-1]), call.message)
         said = self.checkpoints.restore(chat, chat.repo.info().head)
@@ -111,9 +115,16 @@ class Runner:
             chat.repo.update(restoring=False)
         return [
             "What the failed attempt had changed was rolled back first.",
-            *present[-1].result.lasting,
             *said,
         ]
+
+    def _with_tables_put_back(self, chat: OpenChat, step: RunStep, result: Result) -> Result:
+        """The steps ran again for their variables. The tables already held what they wrote, and others' work too."""
+        move = Move(RecordedRun(step.call, replace(result, tools=())), forward=False)
+        with closing(self.checkpoints.user_data.tracked_database(chat.owner)) as database:
+            said = self.checkpoints.apply(chat, move, database, with_files=False)
+        kept = tuple(map(effects.of_tool, result.tools))
+        return noted(result, *said) if said else replace(result, tables=(), table_images="", effects=kept)
 
     def _go_back_to_start(self, chat: OpenChat, requests: RunRequests) -> list[str]:
         """Takes back what the Python steps wrote, as a change of this run's own. JavaScript is not run again."""
@@ -211,7 +222,8 @@ def with_changes(chat: OpenChat, files: ChatFiles, result: Result) -> Result:
         after = snapshots.take()
         changes = snapshots.changes(result.snapshot, after)
         if changes or result.effects:
-            files.prune(chat, keep=(result.snapshot, after, result.variables or chat.repo.info().variables))
+            own = (result.snapshot, after, result.table_images, result.variables_before, result.variables)
+            files.prune(chat, keep=(*own, chat.repo.info().variables))
     except Refusal as refusal:
         return noted(result, f"Its changes to files are not listed. {refusal}")
     if len(changes) > MAX_CHANGES:

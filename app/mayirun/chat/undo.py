@@ -65,9 +65,8 @@ def undo_run(
         except Refusal as refusal:
             _withdraw(chat, checkpoints, note, refusal)
             raise
-        lasting = [each for step in steps if not step.forward for each in step.run.result.lasting]
         with chat.change():
-            chat.repo.save_parts(note, (Note(" ".join(dict.fromkeys([text, *lasting, *said])), "undo"),))
+            chat.repo.save_parts(note, (Note(" ".join([text, *said]), "undo"),))
             chat.repo.update(restoring=False)
     return []
 

@@ -5,8 +5,11 @@ restart only change a name here, and nothing that a worker saved is loaded outsi
 """
 
 import json
+import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,7 @@ from mayirun.workspace.snapshots import Snapshots
 TRANSFER = "transfer"  # The file in a worker's scratch folder through which blobs travel.
 MAX_DESCRIPTION = 8 << 20  # bytes, of all variables together
 LOST = "lost"  # It names no snapshot.
+NO_ROOM = "saving it would pass the limit on disk for Undo"
 ALL_LOST = Note(
     "Python was restarted, so variables from earlier runs are gone. Files are kept.", "variables_lost"
 )
@@ -39,9 +43,12 @@ def read(snapshots: Snapshots, snapshot: str) -> SavedVariables | None:
         return None
 
 
-def _write(snapshots: Snapshots, saved: SavedVariables, limit: int) -> str:
-    blobs = {digest for each in saved.variables if each.group for digest in (each.group, *each.parts)}
-    return snapshots.keep(blobs, codec.dump(replace(saved, id="")), limit)
+def _blobs(variables: Iterable[Variable]) -> set[str]:
+    return {digest for each in variables if each.group for digest in (each.group, *each.parts)}
+
+
+def _write(snapshots: Snapshots, saved: SavedVariables) -> str:
+    return snapshots.keep(_blobs(saved.variables), codec.dump(replace(saved, id="")))
 
 
 class RunVariables:
@@ -59,7 +66,7 @@ class RunVariables:
                 self._room -= (size := max(file.seek(0, 2), 4096))
                 if self._room < 0:
                     self._room += size
-                    raise Refusal("saving it would pass the limit on disk for Undo")
+                    raise Refusal(NO_ROOM)
                 file.seek(0)
                 self._snapshots.add_blob(file)
         elif name == "get_blob":
@@ -73,10 +80,24 @@ class RunVariables:
         try:
             with Folder(scratch).open(TRANSFER) as file:
                 variables = codec.build(tuple[Variable, ...], json.loads(file.read(MAX_DESCRIPTION)))
+            variables = self._within_limit(variables)
             holder = worker if any(variable.problem for variable in variables) else ""
-            return _write(self._snapshots, SavedVariables(variables, self._sealed, holder), self._limit)
+            return _write(self._snapshots, SavedVariables(variables, self._sealed, holder))
         except (Refusal, ValidationError, ValueError, RecursionError):
             return ""
+
+    def _within_limit(self, variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
+        """The smallest are saved first. One that lacks a blob is left out too."""
+        sizes = {digest: self._snapshots.blob_size(digest) or math.inf for digest in _blobs(variables)}
+        room, left_out = float(self._limit), set()
+        for each in sorted(variables, key=lambda each: sum(sizes[digest] for digest in _blobs([each]))):
+            if (needed := sum(sizes[digest] for digest in _blobs([each]))) > room:
+                left_out.add(each.group)
+            else:
+                room -= needed
+                sizes |= dict.fromkeys(_blobs([each]), 0)
+        unsaved = partial(replace, group="", parts=(), problem=NO_ROOM)
+        return tuple(unsaved(each) if each.group in left_out else each for each in variables)
 
 
 class ChatVariables:
@@ -121,9 +142,7 @@ class ChatVariables:
             return []
         note, left = found
         try:
-            snapshot = (
-                _write(self._files.snapshots(chat), left, self._files.undo_limit(chat)) if left.id else ""
-            )
+            snapshot = _write(self._files.snapshots(chat), left) if left.id else ""
         except Refusal:
             note, snapshot = ALL_LOST, ""
         chat.repo.update(variables=snapshot)

@@ -33,6 +33,7 @@ def import_missing(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
     modules: set[str] = set()
     callables: set[str] = set()
     bound: set[str] = set()
+    imported_at: dict[str, int] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             callables.add(node.func.id)
@@ -44,11 +45,14 @@ def import_missing(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
         elif isinstance(node, ast.alias):
             if node.name == "*":
                 return []
-            bound.add(node.asname or node.name.partition(".")[0])
+            imported_at.setdefault(node.asname or node.name.partition(".")[0], getattr(node, "lineno", 0))
         elif isinstance(node, ast.arg):
             bound.add(node.arg)
         elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             bound.add(node.name)
+    # An import does nothing for the lines above it, as where several runs are joined into one.
+    early = {node.id for node in _names_run_in_order(tree) if node.lineno < imported_at.get(node.id, 0)}
+    bound |= imported_at.keys() - early
     imported = []
     wanted = (callables & CALLABLES.keys()) | (modules & MODULES.keys())
     for name in sorted(wanted - bound - namespace.keys() - vars(builtins).keys()):
@@ -60,3 +64,8 @@ def import_missing(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
                 namespace[name] = importlib.import_module(MODULES[name])
                 imported.append(f"import {MODULES[name]}" + ("" if MODULES[name] == name else f" as {name}"))
     return imported
+
+
+def _names_run_in_order(tree: ast.Module) -> list[ast.Name]:
+    statements = [node for node in tree.body if not isinstance(node, (ast.FunctionDef, ast.ClassDef))]
+    return [node for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Name)]

@@ -9,13 +9,16 @@ import sys
 
 from . import magics
 
+# Code with any of these may bring a module along before it imports it.
+_MAKES_MODULES = r"sys\.path|extract|unpack|subprocess|os\.system|pip3? +install|(?m:^\s*!)"
+
 
 def check(tree: ast.Module, code: str) -> None:
     """Only imports that are sure to be reached count, and none that the code may itself make possible."""
     missing: list[str] = []
     for statement in tree.body:
         for module in _imported(statement):
-            may_be_made = "sys.path" in code or re.search(rf"\b{module}(\.py|/|['\"])", code)
+            may_be_made = re.search(rf"{_MAKES_MODULES}|\b{module}(\.py|/|['\"])", code)
             if not (module in sys.modules or may_be_made or importlib.util.find_spec(module)):
                 missing.append(module)
         call = statement.value if isinstance(statement, ast.Expr) else None

@@ -105,12 +105,11 @@ class Snapshots:
                 raise Refusal("the disk is nearly full")
             return self._blobs.add(file, size)
 
-    def keep(self, digests: Collection[str], text: str = "", limit: int | None = None) -> str:
+    def keep(self, digests: Collection[str], text: str = "") -> str:
         """A snapshot of blobs that are no folder's, with a text that says what they are."""
         items = {digest: Item("file", 0, self.blob_size(digest), digest) for digest in digests}
-        sizes = [item.size for item in items.values()]
-        if not all(sizes) or (limit is not None and sum(sizes) > limit):
-            raise Refusal("It would pass the limit on disk for Undo, or a part of it is gone.")
+        if not all(item.size for item in items.values()):
+            raise Refusal("It could not be recorded for undo: a part of it is gone.")
         with _explained(), self._locked():
             return self._write_manifest(items | {"": Item("special", content=text)})
 
@@ -227,6 +226,9 @@ class Snapshots:
         oldest_first = sorted(manifest_sizes, key=lambda name: (self._manifests / name).stat().st_mtime_ns)
         references = Counter(digest for snapshot in oldest_first for digest in self._digests(snapshot))
         total = sum(blob_sizes.get(digest, 0) for digest in references) + sum(manifest_sizes.values())
+        if limit is not None:  # Where those that must stay fill it, small ones are not dropped for nothing.
+            kept = set().union(*map(self._digests, keep))
+            limit = max(limit, sum(blob_sizes.get(digest, 0) for digest in kept) + limit // 8)
         for snapshot in (snapshot for snapshot in oldest_first if snapshot not in keep):
             if limit is None or total <= limit:
                 break

@@ -7,6 +7,7 @@ still share it afterwards. A name that is no identifier holds the worker's own s
 
 from __future__ import annotations
 
+import ast
 import importlib
 import io
 import json
@@ -22,14 +23,23 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from .. import magics
 from . import blobs, plain_data
 from .descriptions import describe
 from .pickling import Pickled, Saving, TooCostly
 
 MAX_VARIABLES = 2000
-SUBMODULES = "imported submodules"
+SUBMODULES = "imported submodules"  # And the modules that names were taken from.
 # Code with one of these words can reach a variable without naming it.
 _REACH_ALL = {"globals", "locals", "vars", "eval", "exec", "__main__", "__globals__", "gc", "inspect"}
+# Merely using an object of these modules changes its pickle, through caches and counters. So does using a class.
+_VOLATILE = (
+    "matplotlib",
+    "pandas.core.groupby",
+    "pandas.core.resample",
+    "pandas.core.window",
+    "sklearn.neighbors",
+)
 
 
 @dataclass(frozen=True)
@@ -49,13 +59,13 @@ class Variables:
     def save(self, values: dict[str, Any], code: str, changed: set[str], seconds: float) -> dict[str, Any]:
         """`code` has run since the last save, and the worker itself has replaced the variables in `changed`."""
         words = set(re.findall(r"\w+", unicodedata.normalize("NFKC", code)))
-        if dotted := sys.modules.keys() & re.findall(r"\b\w+\.[\w.]+", code):
-            self._submodules |= dotted
+        named = re.findall(r"\b\w+\.[\w.]+", code) + re.findall(r"\bfrom +(\w+) +import", code)
+        self._submodules |= sys.modules.keys() & named
         values = {**values, SUBMODULES: self._submodules}
-        touched = self._touched(values, words | changed)
+        touched, used = self._touched(values, words | changed), self._used_unsaved(code)
         earlier = self._saved
         self._saved = {name: earlier[name] for name in values if name not in touched}
-        saving = Saving(time.monotonic() + seconds, self._secrets)
+        saving = Saving(time.monotonic() + seconds, self._secrets, self._submodules)
         alone: dict[str, Pickled] = {}
         # Interned, since a pickle's bytes depend on which of its equal texts are one object.
         for name in map(sys.intern, sorted(touched)):
@@ -63,8 +73,7 @@ class Variables:
             same = before if before and before.identity == id(value) and before.record["problem"] else None
             try:
                 if same and same.too_costly:
-                    self._saved[name] = same
-                    continue
+                    raise TooCostly(same.record["problem"])
                 if len(self._saved) + len(alone) >= MAX_VARIABLES:
                     raise TooCostly(f"there are more than {MAX_VARIABLES:,} variables")
                 alone[name] = saving.pickle({name: value})
@@ -74,8 +83,16 @@ class Variables:
             self._save_group({name: values[name] for name in group}, alone, saving)
         records = [self._saved[name].record for name in sorted(self._saved)]
         blobs.write([json.dumps(records).encode()])
-        used = [name for name in words if name in earlier and earlier[name].record["problem"]]
-        return {"ok": True, "used_unsaved": sorted(used)}
+        return {"ok": True, "used_unsaved": used}
+
+    def _used_unsaved(self, code: str) -> list[str]:
+        """By the code's names, and those in the functions that it names."""
+        names: set[str] = set()
+        with suppress(Exception):
+            names = {node.id for node in ast.walk(magics.parse(code, "")) if isinstance(node, ast.Name)}
+        while more := set().union(*(self._saved[name].uses for name in names & self._saved.keys())) - names:
+            names |= more
+        return sorted(name for name in names & self._saved.keys() if self._saved[name].record["problem"])
 
     def _touched(self, values: dict[str, Any], words: set[str]) -> set[str]:
         saved = self._saved
@@ -102,7 +119,11 @@ class Variables:
             whole = alone[next(iter(values))] if len(values) == 1 else saving.pickle(values)
             blobs.put(whole.chunks, whole.digest)
         except Exception as error:
-            self._saved.update({name: _unsaved(name, value, error, None) for name, value in values.items()})
+            for name, value in values.items():
+                if len(values) > 1:  # Better apart than not at all.
+                    self._save_group({name: value}, alone, saving)
+                else:
+                    self._saved[name] = _unsaved(name, value, error, None)
             return
         for name, value in values.items():
             record = {
@@ -110,7 +131,9 @@ class Variables:
                 "name": name,
                 "digest": alone[name].digest,
                 "columns": saving.columns_of(value),
-                "plain": plain_data.is_plain(value),
+                "plain": plain_data.is_plain(value, alone[name].modules),
+                "volatile": isinstance(value, type)
+                or any(m.startswith(_VOLATILE) for m in alone[name].modules),
                 "group": whole.digest,
                 "parts": sorted(alone[name].parts),
                 "problem": "",
@@ -124,7 +147,8 @@ class Variables:
             name: saved
             for name, saved in self._saved.items()
             if name in wanted and name in values and saved.identity == id(values[name])
-            if all(saved.record[key] == wanted[name][key] for key in ("group", "digest"))
+            if saved.record["digest"] == wanted[name]["digest"]
+            and wanted[name]["group"] in ("", saved.record["group"])
         }
         groups = {wanted[name]["group"] for name in wanted.keys() - kept.keys()} - {""}
         self._saved = {name: saved for name, saved in kept.items() if saved.record["group"] not in groups}
@@ -176,7 +200,9 @@ def _unsaved(name: str, value: Any, error: Exception, same: _Saved | None) -> _S
     too_costly = isinstance(error, (TooCostly, MemoryError, OSError, blobs.HostError))
     problem = "objects of its kind cannot be saved"
     if too_costly:
-        problem = "there is too little memory to save it" if isinstance(error, MemoryError) else str(error)
+        problem = (
+            "there is too little room to save it" if isinstance(error, (MemoryError, OSError)) else str(error)
+        )
     record = {
         **asdict(replace(describe(value), preview="")),
         "name": name,

@@ -19,8 +19,6 @@ class Description:
     shape: tuple[int, ...] = ()
     unit: str = ""  # Of the first dimension.
     preview: str = ""
-    # Merely using it changes what is saved, through caches and counters.
-    volatile: bool = False
 
 
 def describe(value: Any) -> Description:
@@ -47,5 +45,4 @@ def _describe(value: Any) -> Description:
     preview = short.repr(value.item() if is_a(value, "numpy", "number") else value)[:MAX_PREVIEW]
     if isinstance(value, (list, tuple, dict, set, frozenset, deque)):
         return Description(name, (len(value),), "item", preview)
-    volatile = type(value).__module__.startswith(("pandas.", "matplotlib.", "seaborn.", "mpl_toolkits."))
-    return Description(name, preview=preview, volatile=volatile)
+    return Description(name, preview=preview)

@@ -19,6 +19,7 @@ import sys
 import time
 import types
 import zoneinfo
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,6 +37,8 @@ _UNCHANGING = (
     *(types.ModuleType, types.BuiltinFunctionType, types.CodeType),
 )
 _FUNCTION_STATE = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
+_CONTAINERS = (list, dict, set)
+_FOLDER = f"{os.getcwd()}/"  # noqa: PTH109
 _CACHED = type(functools.lru_cache(print))
 
 
@@ -49,6 +52,7 @@ class Pickled:
     digest: str = ""
     parts: set[str] = field(default_factory=set)  # The blobs that it refers to.
     uses: set[str] = field(default_factory=set)  # The names in its functions.
+    modules: set[str] = field(default_factory=set)  # Those of its objects' classes, outside tables.
     # The changeable objects in it by id, kept so that no other gets that id. None if there are too many.
     objects: dict[int, Any] | None = None
 
@@ -62,19 +66,35 @@ class _Part:
 class Saving:
     """One save of some variables."""
 
-    def __init__(self, deadline: float, secrets: list[str]) -> None:
+    def __init__(self, deadline: float, secrets: list[str], modules: Iterable[str]) -> None:
         self.deadline, self.secrets = deadline, [secret.encode() for secret in secrets if secret]
+        # What `from library import name` gave stays the library's own: a copy of `randint` would ignore `seed`.
+        self.imported = {
+            id(value): (module, name)
+            for module in sorted(filter(_is_library, modules))
+            for name, value in vars(sys.modules[module]).items()
+        }
         self._tables: dict[int, tuple[Any, list[_Part]]] = {}
 
     def pickle(self, value: Any, *, in_table: bool = False) -> Pickled:
+        """Variables by their names, or a part of a table."""
         pickled = Pickled()
         sink = _Sink(self, pickled.chunks)
         pickler = _Pickler(sink, self, pickled, in_table)
         pickler.dump(value)
         pickled.digest = blobs.digest_of(pickled.chunks)
-        if not in_table and sink.size <= MAX_SEARCHED:
-            memo = pickler.memo.copy()
-            pickled.objects = {key: held for key, (_, held) in memo.items() if _can_change(held)}
+        if in_table and not (is_a(value, "pandas", "Series") and value.dtype == object):
+            pickled.objects = {}
+        elif sink.size <= MAX_SEARCHED:
+            found = (
+                held for _, held in pickler.memo.copy().values() if held is not value and _can_change(held)
+            )
+            # pandas shares arrays between tables that are apart, but not the lists in their cells.
+            pickled.objects = {id(held): held for held in found if not in_table or type(held) in _CONTAINERS}
+            for part in pickler.parts:
+                pickled.objects.update(part.pickled.objects or {})
+        elif not in_table and all(map(_is_flat, value.values())):
+            pickled.objects = {id(held): held for held in value.values() if _can_change(held)}
         return pickled
 
     def table_parts(self, table: Any) -> list[_Part]:
@@ -125,9 +145,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, sink: _Sink, saving: Saving, pickled: Pickled, in_table: bool) -> None:
         super().__init__(sink, protocol=5)
         self._saving, self._pickled, self._in_table = saving, pickled, in_table
+        self.parts: list[_Part] = []
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        is_code = isinstance(value, (type, types.FunctionType, types.BuiltinFunctionType))
+        if not is_code or value.__module__ == "__main__":
+            self._pickled.modules.add(value.__module__ if is_code else kind.__module__)
+        if id(value) in self._saving.imported and (not is_code or kind is types.BuiltinFunctionType):
+            return _load_imported, self._saving.imported[id(value)]
         if kind is types.FunctionType and value.__globals__ is vars(sys.modules["__main__"]):
             return self._function(value)
         if kind is types.CellType:
@@ -160,6 +186,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _table(self, table: Any) -> Any:
         parts = self._saving.table_parts(table)
+        self.parts += parts
         for part in parts:
             self._pickled.parts |= part.pickled.parts
             self._pickled.uses |= part.pickled.uses
@@ -170,6 +197,17 @@ def _can_change(value: Any) -> bool:
     if isinstance(value, (type, types.FunctionType)):
         return value.__module__ == "__main__" or "<locals>" in value.__qualname__
     return not (isinstance(value, _UNCHANGING) or is_a(value, "numpy", "dtype"))
+
+
+def _is_flat(value: Any) -> bool:
+    if type(value) not in _CONTAINERS:
+        return isinstance(value, (str, bytes))
+    return set(map(type, value.values() if isinstance(value, dict) else value)) <= {str, bytes, int, float}
+
+
+def _is_library(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module in sys.modules and module != "__main__" and not file.startswith(_FOLDER)
 
 
 def _is_view(value: Any) -> bool:
@@ -189,6 +227,10 @@ def _cell_state(cell: types.CellType) -> dict[str, Any]:
         return {"cell_contents": cell.cell_contents}
     except ValueError:
         return {}
+
+
+def _load_imported(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
 
 
 def _load_cell() -> types.CellType:

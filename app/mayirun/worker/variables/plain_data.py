@@ -11,11 +11,13 @@ import datetime
 import decimal
 import fractions
 import importlib
+import io
 import pathlib
 import pickle
 import re
 import sys
 import types
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -30,13 +32,24 @@ _FROM_ISO = {kind.__name__: kind for kind in (datetime.date, datetime.time, date
 _FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str)}
 _FROM_ITEMS = {kind.__name__: kind for kind in (collections.Counter, collections.OrderedDict)}
 _OTHERS = (range, datetime.timedelta, collections.deque, collections.defaultdict, types.ModuleType)
+_MODULES = {
+    "builtins",
+    "collections",
+    "datetime",
+    "decimal",
+    "fractions",
+    "pathlib",
+    "zoneinfo",
+    "numpy",
+    "pandas",
+}
 _NUMPY = ("ndarray", "generic")
 _PANDAS = ("DataFrame", "Series", "Index", "Categorical", "Timestamp", "Timedelta", "Period", "Interval")
 
 
-def is_plain(value: Any) -> bool:
-    """Judged by its own type; what it holds may still keep it from being carried."""
-    return (
+def is_plain(value: Any, modules: Iterable[str]) -> bool:
+    """Judged by its type and the modules of what it holds. In rare cases it still cannot be carried."""
+    return all(module.partition(".")[0] in _MODULES for module in modules) and (
         type(value)
         in (*_BUILT_IN, *_OTHERS, *_FROM_TEXT.values(), *_FROM_ISO.values(), *_FROM_ITEMS.values())
         or any(is_a(value, "numpy", name) for name in _NUMPY)
@@ -53,7 +66,7 @@ def export(values: dict[str, Any]) -> str:
     plain = {}
     for name, value in values.items():
         with suppress(Exception):
-            _dump(value)
+            _Unpickler(io.BytesIO(b"".join(_dump(value)))).load()
             plain[name] = value
     chunks = _dump((plain, modules))
     blobs.put(chunks, digest := blobs.digest_of(chunks))
