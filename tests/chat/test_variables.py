@@ -123,7 +123,8 @@ hidden = [Quiet()]
     chat.chat_service.set_network(chat.current, True)
     call = run(SHOW_DATA)
     assert printed(call) == expected
-    assert "network is switched on: `Quiet`, `helper`, `hidden`" in model.prompt
+    (loss,) = (note for m in chat.current.history() for note in m.notes if note.kind == "variables_missing")
+    assert loss.text.endswith("network is switched on: `Quiet`, `helper`, `hidden`.")
     assert (
         printed(run("import builtins\nprint(len(df), df is stock, hasattr(builtins, 'planted'))"))
         == "1 True False"
@@ -133,6 +134,7 @@ hidden = [Quiet()]
 
 
 def test_a_forged_export_is_refused_by_the_worker_that_has_the_network(chat, run):
+    run("pass")  # Its save imports the module that is tampered with.
     run("""
 import sys, pickle
 class Forged:

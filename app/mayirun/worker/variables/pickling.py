@@ -149,9 +149,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        is_code = isinstance(value, (type, types.FunctionType, types.BuiltinFunctionType))
-        if not is_code or value.__module__ == "__main__":
-            self._pickled.modules.add(value.__module__ if is_code else kind.__module__)
+        is_code = (
+            isinstance(value, (type, types.BuiltinFunctionType)) or "function" in kind.__name__
+        )  # Cython's too.
+        module = getattr(value if is_code else kind, "__module__", "")
+        if not is_code or module == "__main__":
+            self._pickled.modules.add(str(module))
         if id(value) in self._saving.imported and (not is_code or kind is types.BuiltinFunctionType):
             return _load_imported, self._saving.imported[id(value)]
         if kind is types.FunctionType and value.__globals__ is vars(sys.modules["__main__"]):
