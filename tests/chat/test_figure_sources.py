@@ -80,6 +80,14 @@ def test_only_rows_that_the_model_saw_are_a_source(chat, model):
     assert chat.last.notes == ()
 
 
+def test_what_a_run_changed_is_a_source(chat, model):
+    chat.attach("trial.csv", b"id\n" + b"".join(b"%d\n" % n for n in range(300)))
+    model.say(fence("df = df[df.id % 7 == 6]\nprint('Done')"), "That leaves 42 rows.")
+    chat.send()
+    chat.approve()
+    assert chat.last.text == "That leaves 42 rows." and chat.last.notes == ()
+
+
 def test_a_figure_in_a_chat_without_runs_or_tables_gets_only_a_remark():
     found = figure_sources.find("It is 8,849 m high.", [Message(1, None, "user", (Text("How high?"),))])
     assert found.lacks_run and not found.warnings

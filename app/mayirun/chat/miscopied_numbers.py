@@ -81,7 +81,9 @@ def given_texts(messages: Iterable[Message]) -> Iterator[str]:
     """Where else a right figure may have come from. Of a table, only the rows that the model was shown."""
     tables: list[Table] = []
     for message in messages:
-        yield from (call.code for call in message.calls)
+        for call in message.calls:
+            yield call.code
+            yield from (effect.text for effect in (call.result.effects if call.result else ()))
         if message.role == "user":
             yield message.text
             yield from (named_rows(message.text, table, "") for table in tables[-MAX_NAMED:])
