@@ -21,8 +21,6 @@ def test_edit_regenerate_and_move_between_branches(tab, model):
     tab.shows("Second.")
     tab.shows("2 / 2")
     expect(tab.main).not_to_contain_text("Made.")
-    tab.button("Restore the files").click()
-    tab.shows("put back")
     expect(tab.page.locator("#files")).not_to_contain_text("made.txt")
     tab.button("Regenerate").click()
     tab.shows("Third.")
@@ -30,6 +28,7 @@ def test_edit_regenerate_and_move_between_branches(tab, model):
     tab.shows("Made.")
     expect(tab.button("Next branch")).to_be_focused()
     tab.shows("1 / 2")
+    expect(tab.page.locator("#files")).to_contain_text("made.txt")
 
     tab.page.keyboard.press("Control+k")
     tab.page.keyboard.type("third")
