@@ -34,9 +34,8 @@ NoteKind = Literal[
 ]
 
 TOOL_NAMES: dict[Language, str] = {"python": "code_interpreter", "javascript": "run_js"}
-IMPORTED_POLICY = (
-    "imported"  # What an export says that a run was allowed to touch cannot be known to be true.
-)
+# What an export says that a run was allowed to touch cannot be known to be true.
+IMPORTED_POLICY = "imported"
 IMAGE_TYPES = {
     "png": "image/png",
     "jpg": "image/jpeg",
@@ -216,9 +215,8 @@ class File:
     options: ReadOptions = field(default_factory=ReadOptions)
     tables: tuple[Table, ...] = ()
     problem: str = ""  # Why no table could be read from it.
-    reading: str = (
-        ""  # Differs each time that it is read, so that saved variables cannot pass for a newer table.
-    )
+    # Differs each time that it is read, so that saved variables cannot pass for a newer table.
+    reading: str = ""
 
     @property
     def guessed(self) -> dict[str, Any]:
@@ -256,9 +254,8 @@ class Result:
     tables: tuple[TableChange, ...] = ()
     tools: tuple[ToolChange, ...] = ()
     lasting: tuple[str, ...] = ()  # A sentence for each thing that Undo cannot take back.
-    undo_notes: tuple[
-        int, ...
-    ] = ()  # The messages that undid and redid it. A branch with an odd number lacks it.
+    # The messages that undid and redid it. A branch with an odd number lacks it.
+    undo_notes: tuple[int, ...] = ()
     undone: bool = False  # On the last of its branches to be in view.
     reverted: bool = False  # It is not in effect now: it is undone, or on another branch.
     follows: str | None = None  # The run that Redo must bring back first. Known once it has been undone.
@@ -267,6 +264,11 @@ class Result:
     @property
     def has_effects(self) -> bool:
         return bool(self.snapshot or self.changes or self.effects)
+
+    @property
+    def told_effects(self) -> list[str]:
+        """For the model, the terminal and exports, where the code itself shows which variables are new."""
+        return [effect.text for effect in self.effects if effect.kind != "new"]
 
     def has_note(self, kind: NoteKind) -> bool:
         return any(note.kind == kind for note in self.notes)

@@ -7,16 +7,13 @@ from mayirun.errors import Conflict, Refusal
 from mayirun.messages import Tool
 from mayirun.userdata import table_images
 from mayirun.workspace.restore import Restorer
+from tests.support.driver import printed
 from tests.support.model import fence
 from tests.support.server import wait_for
 from tests.support.wheels import make_wheel
 
 TRIAL = b"id,dose\n" + b"".join(b"%d,%d\n" % (n, n % 7) for n in range(300))
 KEEP = "sql('CREATE TABLE keep (n)')\nfor n in range(41): sql('INSERT INTO keep VALUES (?)', [n])"
-
-
-def printed(call):
-    return "".join(output.text for output in call.result.outputs).strip()
 
 
 def effects(call):

@@ -5,6 +5,7 @@ import pytest
 from mayirun.export.json_export import as_json
 from mayirun.export.json_import import import_chat
 from mayirun.messages import ReadOptions
+from tests.support.driver import printed
 from tests.support.model import fence
 from tests.support.server import wait_for
 
@@ -50,10 +51,6 @@ box, colour = Box(3), Colour.RED
 with open('ran', 'a') as file: file.write('x')
 def fail(): return 1 / 0
 """
-
-
-def printed(call):
-    return "".join(output.text for output in call.result.outputs).strip()
 
 
 def notes(call):

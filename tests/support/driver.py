@@ -11,6 +11,10 @@ from mayirun.wiring import wire
 from tests.support.server import wait_for
 
 
+def printed(call):
+    return "".join(output.text for output in call.result.outputs).strip()
+
+
 class Driver:
     def __init__(self, settings):
         self._settings, self._stack = settings, ExitStack()

@@ -42,7 +42,7 @@ class Quota:
         return None if owner == OWNER else self._settings.guest_disk * MB - self.used(owner)
 
     def has_space(self, owner: int, size: int = 0) -> bool:
-        return owner == OWNER or self.used(owner) + size <= self._settings.guest_disk * MB
+        return (free := self.free(owner)) is None or size <= free
 
     def check(self, owner: int, size: int = 0) -> None:
         if not self.has_space(owner, size) and self._added[owner]:

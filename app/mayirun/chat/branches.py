@@ -5,15 +5,8 @@ from mayirun.messages import Message
 
 UNANSWERED = "The last message has no reply yet."
 _LEAD_IN_KINDS = {
-    *(
-        "branch",
-        "branch_files",
-        "branch_restart",
-        "inventory",
-        "guide",
-        "variables_lost",
-        "variables_missing",
-    ),
+    *("branch", "branch_files", "branch_restart"),
+    *("inventory", "guide", "variables_lost", "variables_missing"),
 }
 
 

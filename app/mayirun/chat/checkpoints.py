@@ -121,6 +121,13 @@ class Checkpoints:
             chat.repo.update(variables=_variables(chat, runs, wanted, branch))
         return list(dict.fromkeys(said))
 
+    def restore_and_end(self, chat: OpenChat, head: int | None) -> list[str]:
+        """For a caller that has nothing to store together with the end of `restoring`."""
+        said = self.restore(chat, head)
+        with chat.change():
+            chat.repo.update(restoring=False)
+        return said
+
     def _may_move_files(self, chat: OpenChat, steps: Sequence[Move], branch: Collection[int]) -> bool:
         """Leaving a branch is asked of nobody, so it happens only where its files can be brought back."""
         leaving = [step.run for step in steps if step.run.call.message not in branch and step.snapshot]

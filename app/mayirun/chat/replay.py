@@ -13,7 +13,7 @@ _STOPPED_AT = re.compile(r'^Traceback .*\n  File "<run \d+>", line (\d{1,9})$', 
 
 def script(history: Sequence[Message], order: Sequence[str]) -> str:
     """Every Python step of a branch that has not been undone. `order` names those that ran here, as they ran."""
-    calls = [call for message in history if not _is_replay(message) for call in message.calls]
+    calls = [call for message in history if not is_replay(message) for call in message.calls]
     ran = [call for call in calls if call.language == "python" and call.approved]
     ran.sort(key=lambda call: order.index(call.id) if call.id in order else -1)
     if not (steps := list(filter(None, map(_completed, ran)))):
@@ -21,7 +21,7 @@ def script(history: Sequence[Message], order: Sequence[str]) -> str:
     return "\n\n".join(f"# Step {number}\n{code}" for number, code in enumerate(steps, 1))
 
 
-def _is_replay(message: Message) -> bool:
+def is_replay(message: Message) -> bool:
     return any(call.form == "replay" for call in message.calls)
 
 

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mayirun.chat import effects, undo, variables
+from mayirun.chat import effects, replay, undo, variables
 from mayirun.chat.checkpoints import Checkpoints, Move, RecordedRun, in_effect, moves, recorded_runs
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
@@ -48,10 +48,7 @@ class Runner:
         # Stored first, so that the run can be undone even if the server dies during it.
         chat.repo.save_result(call, "running", so_far, notify=False)
 
-        user_data, is_replay = (
-            self.checkpoints.user_data,
-            chat.repo.message(call.message).calls[0].form == "replay",
-        )
+        user_data, is_replay = self.checkpoints.user_data, replay.is_replay(chat.repo.message(call.message))
         requests = user_data.run_requests(chat.owner, step.policy.revision, lambda: step.control.stopped)
 
         def serve(name: str, arguments: dict[str, Any]) -> Any:
@@ -64,15 +61,14 @@ class Runner:
 
         with closing(requests.database):
             if is_replay:
-                said = tuple(
-                    note for note in so_far.notes if note.kind == "plain"
-                )  # It makes the losses good.
+                # Notes of lost variables go, since it makes those losses good.
+                said = tuple(note for note in so_far.notes if note.kind == "plain")
                 so_far = noted(replace(so_far, notes=said), *self._go_back_to_start(chat, requests))
             start = "" if is_replay else so_far.variables
             store = RunVariables(files.snapshots(chat), start, step.policy.sealed, files.undo_limit(chat))
             tables, imports = files.tables(chat), step.policy.local_imports
             job = Job(call.language, call.code, run_env, record, tables, serve, imports, store)
-            result = so_far
+            result = so_far  # Before `serve` adds CUT_OFF.
             outcome = self.executor.run(job, step.control, report)
             result = noted(_completed(result, outcome), *requests.notes())
             result = _with_shared_changes(chat, files, result, requests)
@@ -110,13 +106,8 @@ class Runner:
             return list(present[-1].result.lasting)
         with chat.change():
             undo.mark(chat, present, moves(present, present[:-1]), call.message)
-        said = self.checkpoints.restore(chat, chat.repo.info().head)
-        with chat.change():
-            chat.repo.update(restoring=False)
-        return [
-            "What the failed attempt had changed was rolled back first.",
-            *said,
-        ]
+        said = self.checkpoints.restore_and_end(chat, chat.repo.info().head)
+        return ["What the failed attempt had changed was rolled back first.", *said]
 
     def _with_tables_put_back(self, chat: OpenChat, step: RunStep, result: Result) -> Result:
         """The steps ran again for their variables. The tables already held what they wrote, and others' work too."""

@@ -110,9 +110,7 @@ class ChatService:
 
     def _stay(self, chat: OpenChat) -> None:
         with suppress(Refusal), self.files.between_runs(chat, alone=True):
-            self.checkpoints.restore(chat, chat.repo.info().head)
-            with chat.change():
-                chat.repo.update(restoring=False)
+            self.checkpoints.restore_and_end(chat, chat.repo.info().head)
 
     def retry(self, chat: OpenChat, model: str = "") -> None:
         with self._idle(chat):

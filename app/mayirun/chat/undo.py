@@ -105,9 +105,7 @@ def _withdraw(chat: OpenChat, checkpoints: Checkpoints, note: int, refusal: Refu
                     notes = run.result.undo_notes[:-1]
                     result = replace(run.result, undo_notes=notes, undone=run.result.undone and bool(notes))
                     chat.repo.save_result(run.call, run.call.state, result)
-        checkpoints.restore(chat, note)
-        with chat.change():
-            chat.repo.update(restoring=False)
+        checkpoints.restore_and_end(chat, note)
 
 
 def _with_redone(runs: Sequence[RecordedRun], target: RecordedRun, branch: set[int]) -> list[RecordedRun]:

@@ -115,14 +115,14 @@ class ChatVariables:
             found.setdefault(table.variable, Variable(table.variable, "DataFrame", "", shape, "row", preview))
         return sorted(found.values(), key=lambda each: (each.type == "module", each.name))
 
-    def losses(self, chat: OpenChat, info: ChatInfo) -> tuple[Note, SavedVariables] | None:
-        """What the next run will lack, and what it will have."""
-        if not (info.variables and (path := self._files.path(info))):
-            return None
-        worker, held = self._executor.worker_id(path), self._executor.variables_held(path)
+    def losses(self, chat: OpenChat, info: ChatInfo) -> tuple[Note | None, SavedVariables | None]:
+        """What the next run will lack, if anything, and what it will have."""
         saved = self.current(chat, info)
+        if not (info.variables and (path := self._files.path(info))):
+            return None, saved
+        worker, held = self._executor.worker_id(path), self._executor.variables_held(path)
         if saved is None:
-            return None if held == info.variables else (ALL_LOST, SavedVariables())
+            return (None, None) if held == info.variables else (ALL_LOST, SavedVariables())
         if saved.sealed and not self._executor.sandbox.confined:
             return ALL_LOST, SavedVariables()
         gone = [each for each in saved.variables if each.problem and saved.worker != worker]
@@ -131,16 +131,16 @@ class ChatVariables:
             gone += [each for each in saved.variables if not (each.plain or each in gone)]
             cause = "cannot come along when the network is switched on"
         if not (names := [each.name for each in gone if each.is_shown]):
-            return None
+            return None, saved
         text = f"Python was restarted. Its variables are kept, except those that {cause}: {listed(names)}."
         left = tuple(each for each in saved.variables if each not in gone)
         return Note(text, "variables_missing"), replace(saved, variables=left)
 
     def take_losses(self, chat: OpenChat) -> list[Note]:
         """Inside `chat.change()`. Each loss is returned once, for the caller to tell of."""
-        if not (found := self.losses(chat, chat.repo.info())):
+        note, left = self.losses(chat, chat.repo.info())
+        if not (note and left):
             return []
-        note, left = found
         try:
             snapshot = _write(self._files.snapshots(chat), left) if left.id else ""
         except Refusal:

@@ -115,7 +115,7 @@ class Terminal:
                 self._print_output(call, call.result.outputs, final=True)
                 changes = [f"{c.kind.capitalize()} {c.path} (not kept)." for c in call.result.changes]
                 notes = [note.text for note in call.result.notes]
-                notes += [effect.text for effect in call.result.effects if effect.kind != "new"]
+                notes += call.result.told_effects
                 for line in filter(None, [_ENDINGS.get(call.state), *notes, *changes]):
                     _tell(line)
         for note in message.notes:

@@ -5,14 +5,12 @@ import os
 import shutil
 import subprocess
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-
-import cloudpickle
 
 from mayirun.errors import Refusal
 
 WORKER_CODE = Path(__file__).resolve().parents[1] / "worker"
-CLOUDPICKLE = Path(cloudpickle.__file__).resolve().parent
 OLDEST_PYTHON = (3, 9)
 
 # Simple enough for a Python that is too old to answer with its version.
@@ -78,6 +76,13 @@ def inspect_python(given: Path) -> PythonInstallation:
     return PythonInstallation(
         Path(found["executable"]), tuple(libraries), tuple(packages), found["user_base"]
     )
+
+
+def find_cloudpickle() -> Path:
+    """Only workers import it."""
+    spec = find_spec("cloudpickle")
+    assert spec and spec.origin
+    return Path(spec.origin).resolve().parent
 
 
 def find_deno() -> Path:

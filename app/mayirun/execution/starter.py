@@ -10,9 +10,9 @@ from pathlib import Path
 from mayirun.errors import Refusal
 from mayirun.execution import supervisor
 from mayirun.execution.interpreters import (
-    CLOUDPICKLE,
     WORKER_CODE,
     PythonInstallation,
+    find_cloudpickle,
     find_deno,
     inspect_python,
 )
@@ -130,9 +130,10 @@ class WorkerStarter:
             "OMP_NUM_THREADS": threads,
             **({"PYTHONUSERBASE": python.user_base} if python.user_base else {"PYTHONNOUSERSITE": "1"}),
         }
-        arguments = [str(python.executable), str(WORKER_CODE / "__main__.py"), str(site), str(CLOUDPICKLE)]
+        cloudpickle = find_cloudpickle()
+        arguments = [str(python.executable), str(WORKER_CODE / "__main__.py"), str(site), str(cloudpickle)]
         arguments += ["--preload"] if preload else []
-        libraries = [*python.libraries, site, CLOUDPICKLE]
+        libraries = [*python.libraries, site, cloudpickle]
         return self._start(
             run_env, confine, scratch, arguments, libraries, environment, self._limits.memory_limit
         )

@@ -85,7 +85,7 @@ def quoted(call: Call, export_files: ExportFiles) -> Iterator[str]:
 def remarks(call: Call, *more: str) -> str:
     result = call.result or Result()
     changes = ", ".join(f"{change.kind} {change.path}" for change in result.changes)
-    effects = "; ".join(effect.text for effect in result.effects if effect.kind != "new")
+    effects = "; ".join(result.told_effects)
     sentences = [
         ENDINGS.get(call.state, ""),
         call.package and f"It needs the package {call.package}.",

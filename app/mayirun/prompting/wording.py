@@ -77,8 +77,7 @@ def outcome(call: Call, budget: int) -> str:
 
 def changes(result: Result) -> str:
     listed = _first([f"{change.kind} {change.path}" for change in result.changes], MAX_CHANGES)
-    # The model knows from its own code which variables are new.
-    effects = _first([effect.text for effect in result.effects if effect.kind != "new"], MAX_CHANGES, "; ")
+    effects = _first(result.told_effects, MAX_CHANGES, "; ")
     return lines(
         listed and say("result", "changes", changes=listed),
         effects and say("result", "effects", effects=effects),

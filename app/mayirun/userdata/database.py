@@ -63,9 +63,8 @@ class SqlConnection:
         self._tools: list[list[str]] = []
         self._tools_sent = False
         self.in_transaction = False
-        self.written: set[str] = (
-            set()
-        )  # Names in lower case, among which are all the tables that it wrote to.
+        # Names in lower case, among which are all the tables that it wrote to.
+        self.written: set[str] = set()
 
     def show_tools(self, tools: Iterable[Tool]) -> None:
         """What `SELECT * FROM tools` gives from now on."""

@@ -134,10 +134,9 @@ class PageUpdater:
 
     def _variable_regions(self, stored: ChatState, context: ChatContext) -> dict[str, str]:
         variables, templates = chat_service().variables, macros("variables.html")
-        losses = variables.losses(self.chat, stored.info)
-        saved = losses[1] if losses else variables.current(self.chat, stored.info)
+        note, saved = variables.losses(self.chat, stored.info)
         return {
-            "lost": templates.lost(context, losses[0]) if losses else "",
+            "lost": templates.lost(context, note) if note else "",
             "variable-list": templates.panel(context, variables.shown(self.chat, saved)),
         }
 
