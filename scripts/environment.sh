@@ -30,14 +30,15 @@ new_venv() {
     fi
 }
 
-# install_into DIR PIP_ARGUMENTS...
+# install_into DIR PIP_ARGUMENTS... It is quiet unless `progress` is set.
 install_into() {
     target=$1
     shift
+    [ -n "${progress:-}" ] || set -- --quiet "$@"
     if command -v uv >/dev/null; then
-        uv pip install --quiet --compile-bytecode --python "$target/bin/python" "$@"
+        uv pip install --compile-bytecode --python "$target/bin/python" "$@"
     else
-        "$target/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+        "$target/bin/python" -m pip install --disable-pip-version-check "$@"
     fi
 }
 
@@ -48,13 +49,13 @@ environment() {
     if [ -x "$venv/bin/python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then
         return
     fi
-    echo "Setting up .venv; this takes a minute the first time." >&2
+    echo "Setting up .venv${1:+ with the extra $1}; this takes a minute the first time." >&2
     [ -x "$venv/bin/python" ] || new_venv "$venv"
     if [ $# = 0 ] && ldd --version 2>&1 | grep -q musl; then  # No marker of pip's can say that these need glibc.
         grep -vE '^(deno|xllamacpp)==' "$root/requirements.txt" >"$venv/requirements.txt"
         install_into "$venv" --no-deps --requirement "$venv/requirements.txt" --editable "$root"
     else
-        (cd "$root" && install_into "$venv" --constraint requirements.txt --editable ".${1:+[$1]}")
+        (cd "$root" && install_into "$venv" --constraint requirements.txt --editable ".${1:+[$1]}") || return
     fi
     "$venv/bin/python" -m compileall -q "$root/app"
     echo "$wanted" >"$stamp"

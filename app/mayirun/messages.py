@@ -43,6 +43,17 @@ IMAGE_TYPES = {
     "gif": "image/gif",
     "webp": "image/webp",
 }
+SVG, GRID = "image/svg+xml", "application/vnd.mayirun.grid+csv"
+PLOTLY, VEGA_LITE = "application/vnd.plotly.v1+json", "application/vnd.vegalite.v6+json"
+RECORD_SUFFIXES = {
+    SVG: "svg",
+    GRID: "csv",
+    PLOTLY: "json",
+    VEGA_LITE: "json",
+    "audio/wav": "wav",
+    "audio/mpeg": "mp3",
+    "audio/ogg": "ogg",
+}
 
 
 def image_type(name: str) -> str:
@@ -73,7 +84,7 @@ class Output:
     """One thing that a run showed, as a MIME bundle.
 
     text/plain is always there, and is enough for the model. text/html is untrusted: sanitise it before showing it.
-    An image's value is the name of a file in the run's record folder.
+    The value of an image, and of any type in RECORD_SUFFIXES, is the name of a file in the run's record folder.
     """
 
     kind: OutputKind
@@ -96,7 +107,16 @@ class Output:
 
     @property
     def image(self) -> str:
-        return next((name for kind, name in self.data.items() if kind.startswith("image/")), "")
+        return next((name for kind, name in self.data.items() if kind in IMAGE_TYPES.values()), "")
+
+    @property
+    def file_type(self) -> str:
+        """Of its file besides any image. It has at most one."""
+        return next((kind for kind in self.data if kind in RECORD_SUFFIXES), "")
+
+    @property
+    def file(self) -> str:
+        return self.data.get(self.file_type, "")
 
     def __hash__(self) -> int:
         return hash((self.kind, *self.data.values()))
@@ -279,7 +299,7 @@ CallState = Literal["waiting", "running", "cancelled", "edited", "shown", "skipp
 
 # How the model wrote a call ("example" is a plain python fence, "markup" any other dialect in its text),
 # or which of the person's actions opened it.
-Form = Literal["native", "fence", "example", "tag", "markup", "edit", "install", "button", "replay"]
+Form = Literal["native", "fence", "example", "tag", "markup", "edit", "install", "button", "replay", "cell"]
 
 
 class ToolUse:
@@ -395,3 +415,4 @@ class ChatInfo:
     thinking: bool | None = None  # None leaves it to the model's profile.
     shared: str = ""  # The secret of the link at which others may watch.
     restoring: bool = False  # Its files, tables and tools are being put back, or that was cut off.
+    pinned: bool = False

@@ -33,7 +33,10 @@ DENO_FLAGS = (
     "--no-lock",
     "--no-code-cache",
 )
-MATH_THREADS = 4  # Each reserves memory that counts against the limit, used or not.
+MATH_THREADS = 4
+# The memory limit is on what is used, and is watched. What is reserved has only a backstop, this many MB beyond
+# twice that limit: pyarrow and Deno reserve gigabytes that they never touch.
+RESERVED_MEMORY = 4096
 THREAD_HEADROOM = 1024
 PROBE_FILES = 16  # More than trying a sandbox makes.
 
@@ -94,8 +97,7 @@ class WorkerStarter:
 
     def start_javascript(self, run_env: RunEnvironment) -> WorkerConnection:
         deno, confine, scratch = find_deno(), self.confine(), make_scratch()
-        # Deno reserves far more than it uses, so both of its own limits lie beyond the one that is watched.
-        heap = 2 * self._limits.memory_limit
+        heap = 2 * self._limits.memory_limit  # Beyond the limit that is watched.
         files = f".,{str(scratch).replace(',', ',,')}"
         arguments = [str(deno), "run", *DENO_FLAGS, f"--v8-flags=--max-old-space-size={heap}"]
         arguments += [f"--allow-read={files}", f"--allow-write={files}", "--allow-env"]
@@ -107,9 +109,7 @@ class WorkerStarter:
             "DENO_NO_PACKAGE_JSON": "1",
             "DENO_TLS_CA_STORE": "mozilla,system" if run_env.network else "mozilla",
         }
-        return self._start(
-            run_env, confine, scratch, arguments, [deno], environment, heap + 2048, named_reply=True
-        )
+        return self._start(run_env, confine, scratch, arguments, [deno], environment, named_reply=True)
 
     def _start_python(self, run_env: RunEnvironment, confine: Confine, *, preload: bool) -> WorkerConnection:
         python = self.python()
@@ -134,9 +134,7 @@ class WorkerStarter:
         arguments = [str(python.executable), str(WORKER_CODE / "__main__.py"), str(site), str(cloudpickle)]
         arguments += ["--preload"] if preload else []
         libraries = [*python.libraries, site, cloudpickle]
-        return self._start(
-            run_env, confine, scratch, arguments, libraries, environment, self._limits.memory_limit
-        )
+        return self._start(run_env, confine, scratch, arguments, libraries, environment)
 
     def _start(
         self,
@@ -146,7 +144,6 @@ class WorkerStarter:
         arguments: list[str],
         libraries: list[Path],
         own_environment: dict[str, str],
-        data_limit: int,
         *,
         named_reply: bool = False,
     ) -> WorkerConnection:
@@ -165,7 +162,7 @@ class WorkerStarter:
             folder=access.folder,
             scratch=scratch,
             environment=_environment(scratch) | certificates | own_environment,
-            rlimits=self._rlimits(data_limit),
+            rlimits=self._rlimits(),
             named_reply=named_reply,
         )
         return WorkerConnection(process, run_env)
@@ -181,11 +178,11 @@ class WorkerStarter:
                 hidden.append(Path.cwd())
         return hidden
 
-    def _rlimits(self, data_limit: int) -> dict[str, int]:
+    def _rlimits(self) -> dict[str, int]:
         """Backstops for what could go wrong between two checks of `LimitChecker`."""
         limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": self._limits.disk_limit * MB}
         if sys.platform == "linux":
-            limits["RLIMIT_DATA"] = data_limit * MB
+            limits["RLIMIT_DATA"] = (2 * self._limits.memory_limit + RESERVED_MEMORY) * MB
             # This one counts the threads of all the user's programs; the machine's total bounds those.
             with suppress(OSError):
                 threads = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])

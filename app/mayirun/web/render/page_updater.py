@@ -197,7 +197,6 @@ class PageUpdater:
         return ""
 
     def _progress(self, call: Call, progress: Progress) -> str:
-        card = macros("card.html")
-        outputs = self._region(f"live-{call.id}", card.outputs(call, progress.outputs, self._context))
-        question = card.question(call, progress, self._context) if self._mine else ""
-        return outputs + self._region(f"live-{call.id}-input", question)
+        outputs = macros("outputs.html").outputs(call, progress.outputs, self._context)
+        question = macros("card.html").question(call, progress, self._context) if self._mine else ""
+        return self._region(f"live-{call.id}", outputs) + self._region(f"live-{call.id}-input", question)

@@ -13,12 +13,12 @@ routes = Blueprint("assets", __name__)
 
 _SCRIPTS = ("vendor/htmx.min.js", "vendor/hx-ws.min.js", "page.js", "presses.js", "copy.js")
 _SIDEBAR = ("sidebar.js", "inbox.js")
-_THREAD = ("thread.js", "growing.js")
+_THREAD = ("thread.js", "growing.js", "outputs.js")
 BUNDLES = {
     "chat.js": (*_SCRIPTS, *_SIDEBAR, *_THREAD, "composer.js", "cards.js", "edits.js", "uploads.js"),
     "watch.js": (*_SCRIPTS, *_THREAD),
     "form_page.js": (*_SCRIPTS, *_SIDEBAR),
-    "chat.css": ("page.css", "thread.css", "card.css", "composer.css"),
+    "chat.css": ("page.css", "thread.css", "card.css", "outputs.css", "composer.css"),
     "form_page.css": ("page.css", "card.css", "form_page.css"),
 }
 
