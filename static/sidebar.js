@@ -1,13 +1,20 @@
 // The drawers, the list of chats, search and import.
 
+// What gets the focus back when a drawer closes: its button in the header, or else whatever had the focus.
+const openers = new Map();
+
 function toggleDrawer(name, open) {
   const drawer = $(`#${name}`);
   if (drawer.classList.contains("opened") === open) return;
-  const opener = $(`header [data-toggle=${name}]`);
-  const isOpen = drawer.classList.toggle("opened", open);
-  if (isOpen && drawer.matches("#panel, #variables")) toggleDrawer(name === "panel" ? "variables" : "panel", false);
-  opener.setAttribute("aria-expanded", isOpen);
-  (isOpen ? $("[data-toggle]", drawer) : opener).focus();
+  const button = $(`header [data-toggle=${name}]`);
+  const isOpen = open ?? !drawer.classList.contains("opened");
+  if (isOpen) openers.set(name, button ?? document.activeElement);
+  if (isOpen && drawer.matches("aside") && $("aside.opened")) toggleDrawer($("aside.opened").id, false);
+  drawer.classList.toggle("opened", isOpen);
+  button?.setAttribute("aria-expanded", isOpen);
+  (isOpen ? $("[data-toggle]", drawer) : openers.get(name)).focus();
+  // What had the focus may be gone by now, or be in a drawer that this one closed.
+  if (!isOpen && document.activeElement !== openers.get(name)) $("main").focus();
 }
 
 on("click", "[data-toggle]", (button) => toggleDrawer(button.dataset.toggle));
