@@ -45,8 +45,12 @@ IMAGE_TYPES = {
 }
 SVG, GRID = "image/svg+xml", "application/vnd.mayirun.grid+csv"
 PLOTLY, VEGA_LITE = "application/vnd.plotly.v1+json", "application/vnd.vegalite.v6+json"
+# HTML that has styles or pictures, and HTML that has script.
+STYLED, PAGE = "application/vnd.mayirun.styled+html", "application/vnd.mayirun.page+html"
 RECORD_SUFFIXES = {
     SVG: "svg",
+    STYLED: "html",
+    PAGE: "html",
     GRID: "csv",
     PLOTLY: "json",
     VEGA_LITE: "json",
