@@ -10,11 +10,18 @@ function fitEditor(editor) {
 
 function openEditor(card, code) {
   const editor = $("textarea", card);
+  showCell(false);
   card.dataset.editing = "";
   editor.disabled = false;
   editor.value = code ?? editor.defaultValue;
   fitEditor(editor);
   return editor;
+}
+
+function closeEditor(card) {
+  delete card.dataset.editing;
+  $("textarea", card).disabled = true;
+  remember(fieldKey(card, "code"), "");
 }
 
 function mayDropEdit() {
@@ -26,7 +33,7 @@ function mayDropEdit() {
 addEventListener(
   "click",
   (event) => {
-    const ends = ".offer :is(.cancel, [data-post], [data-revert]), #stop, [hx-post$='/regenerate'], [data-rewrite]";
+    const ends = ".offer :is(.cancel, [data-post], [data-revert]), #stop, [hx-post$='/regenerate'], [data-rewrite], #open-cell, [data-revise]";
     if (event.target.closest?.(ends) && !mayDropEdit()) ignore(event);
   },
   true,
@@ -49,9 +56,7 @@ on("input", ".offer textarea", fitEditor);
 
 on("click", "[data-revert]", (button) => {
   const card = button.closest(".card");
-  delete card.dataset.editing;
-  $("textarea", card).disabled = true;
-  remember(fieldKey(card, "code"), "");
+  closeEditor(card);
   $("[data-edit]", card).focus();
 });
 
@@ -68,7 +73,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 on("accepted", ".question", (form) => form.reset());
-on("accepted", ".card", () => {
+on("accepted", "#thread .card", () => {
   if (matchMedia("(hover: hover)").matches && !$(".question")) text.focus({ preventScroll: true });
 });
 

@@ -42,10 +42,24 @@ document.addEventListener("htmx:ws:after:message:incoming", () => {
   $("#picker").dispatchEvent(new Event("change"));
 });
 
+const exampleOf = (button) => button.dataset.example || button.textContent.trim();
+
+// The sample's question does not take the place of the person's own.
 on("click", "[data-example]", (button) => {
-  text.value = button.textContent.trim();
+  const examples = [...document.querySelectorAll("[data-example]")].map(exampleOf);
+  if (!button.dataset.sample || ["", ...examples].includes(text.value.trim())) text.value = exampleOf(button);
   text.dispatchEvent(new Event("input"));
   text.focus();
+});
+
+on("click", "#choose-file", () => $("#attach").click());
+
+on("click", "[data-sample]", async (button) => {
+  if (uploadsLeft) return;
+  button.disabled = true;
+  const content = await (await request(button.dataset.sample))?.blob();
+  if (content) attach([new File([content], button.dataset.sample.split("/").pop())]);
+  button.disabled = false;
 });
 
 document.addEventListener("keydown", (event) => {
@@ -89,6 +103,8 @@ composer.addEventListener("accepted", (event) => {
 function showChatAddress() {
   if (location.pathname === chatUrl) return;
   remember(draftKey(), "");
+  remember(cellKey(), "");
   history.replaceState(null, "", chatUrl);
   textChanged();
+  cellChanged();
 }

@@ -35,7 +35,10 @@ on("click", "[data-copy]", async (button) => {
     setTimeout(() => button.classList.remove("copied"), 1500);
     announce("Copied");
   } else if (source.select) source.select();
-  else getSelection().selectAllChildren(source);
+  else {
+    source.closest("details")?.setAttribute("open", "");
+    getSelection().selectAllChildren(source);
+  }
 });
 
 on("focusin", ".copyable input", (field) => field.select());

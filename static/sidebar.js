@@ -47,6 +47,41 @@ on("keydown", "#search", (_, event) => {
 });
 new MutationObserver(openFirstHit).observe($("#results"), { childList: true });
 
+// The list is grouped here, since only the browser knows the viewer's time zone.
+const DAY_MS = 86_400_000;
+const dayOf = (date) => Date.UTC(date.getFullYear(), date.getMonth(), date.getDate()) / DAY_MS;
+
+function groupOf(item) {
+  if (!item.dataset.updated) return "Pinned";
+  const date = new Date(item.dataset.updated * 1000);
+  const age = dayOf(new Date()) - dayOf(date);
+  if (age <= 1) return age === 1 ? "Yesterday" : "Today";
+  if (age <= 30) return `Previous ${age <= 7 ? 7 : 30} days`;
+  return date.toLocaleDateString("en", { month: "long", year: "numeric" });
+}
+
+function groupChats() {
+  for (const heading of document.querySelectorAll("#chats > .group")) heading.remove();
+  let last;
+  for (const item of document.querySelectorAll("#chats > :is([data-pinned], [data-updated])")) {
+    const name = groupOf(item);
+    if (name !== last) item.insertAdjacentHTML("beforebegin", `<li class="group"><h2>${name}</h2></li>`);
+    last = name;
+  }
+  listChanges.takeRecords();
+}
+
+// Hits follow the list of chats too, in this tab or from another.
+const listChanges = new MutationObserver(() => {
+  groupChats();
+  if ($("#search").value) $("#search").dispatchEvent(new Event("input"));
+});
+
+listChanges.observe($("#chats"), { childList: true });
+groupChats();
+// A tab may be left open overnight.
+document.addEventListener("visibilitychange", groupChats);
+
 const chatLink = (button) => $("a", button.closest("li"));
 
 on("click", "[data-rename]", (button) => {
@@ -72,11 +107,6 @@ on("click", "[data-delete]", async (button) => {
   if (!(await post(`${link.pathname}/delete`))) return;
   if (isOpen) location.assign("/");
   else link.closest("li").remove();
-});
-
-// Hits follow the list of chats, in this tab or from another.
-new MutationObserver(() => $("#search").value && $("#search").dispatchEvent(new Event("input"))).observe($("#chats"), {
-  childList: true,
 });
 
 on("change", "[data-import]", async (field) => {

@@ -37,7 +37,7 @@ async function fetchEarlier() {
   const html = await (await request(button.dataset.earlier))?.text();
   button.disabled = false;
   if (!html || !button.isConnected) return;
-  const next = button.nextElementSibling;
+  const next = $("#thread > article:not([hidden])");
   const top = next.getBoundingClientRect().top;
   button.outerHTML = html;
   htmx.process($("#thread"));
@@ -92,11 +92,17 @@ setInterval(() => {
   if ($("#waited").textContent !== words) $("#waited").textContent = words;
 }, 500);
 
-const found = document.getElementById(`m${new URLSearchParams(location.search).get("at")}`);
-if (found) {
+// A search hit may be in folded code, or in a failed attempt under a later message.
+const foundNumber = Number(new URLSearchParams(location.search).get("at"));
+const found = [...document.querySelectorAll(`[id="m${foundNumber}"]:not([hidden]), .attempt[data-message="${foundNumber}"]`)];
+
+for (const part of found) {
+  for (const fold of [part.closest(".attempts"), ...part.querySelectorAll(".code-fold")]) if (fold) fold.open = true;
+  if (!part.parentElement.closest(".found")) part.classList.add("found");
+}
+if (found.length) {
   following = false;
-  found.classList.add("found");
-  found.scrollIntoView({ block: "center" });
+  found[0].scrollIntoView({ block: "center" });
 }
 
 // A screen reader hears a reply once, when it is whole.
@@ -105,7 +111,7 @@ let heard = $("#thread").lastElementChild?.id;
 document.addEventListener("htmx:ws:after:message:incoming", () => {
   const last = $("#thread").lastElementChild;
   if (!last?.matches(".assistant:not([aria-busy])") || last.id === heard) return;
-  const words = $(".prose", last)?.textContent.trim();
+  const words = $(":scope > .prose", last)?.textContent.trim();
   if (!words) return;
   heard = last.id;
   announce(words.length > 400 ? `${words.slice(0, 400)}… The reply goes on.` : words);

@@ -41,6 +41,11 @@ class Policy:
         return self.sealed or not self.is_guests
 
     @property
+    def fingerprint(self) -> str:
+        """A cell quotes it, as an approval quotes its card's."""
+        return _digest(astuple(self))
+
+    @property
     def label(self) -> str:
         if not self.confined:
             return "no sandbox"
@@ -98,26 +103,34 @@ class Gate:
         sandbox, revision = self._executor.sandbox, self._library.revision(info.owner)
         return Policy(sandbox.name, sandbox.confined, info.network, revision, info.owner != OWNER)
 
+    def needs_owner(self, policy: Policy, package: str = "") -> bool:
+        """A guest may approve at most a sandboxed run with no network and no install."""
+        return policy.is_guests and (bool(package) or not policy.sealed or not self._people.guests_approve())
+
     def decide(self, info: ChatInfo, call: Call) -> Decision:
         policy = self.policy(info)
-        # A guest may approve at most a sandboxed run with no network and no install.
-        needs_owner = policy.is_guests and (
-            bool(call.package) or not policy.sealed or not self._people.guests_approve()
-        )
+        needs_owner = self.needs_owner(policy, call.package)
         offers_standing = policy.sealed and not needs_owner
         in_advance = offers_standing and call.form in _BY_MODEL and call.complete
         saved = self._library.tools(info.owner, policy.revision) if call.language == "javascript" else {}
-        shown = json.dumps([call.id, call.tool, call.arguments, call.package, astuple(policy)])
-        fingerprint = hashlib.sha256(shown.encode()).hexdigest()
+        fingerprint = _digest([call.id, call.tool, call.arguments, call.package, astuple(policy)])
         return Decision(
             policy, needs_owner, offers_standing, in_advance, named_in(call.code, saved), fingerprint
         )
 
     def covers_edit(self, info: ChatInfo, shown: Decision, edit: Call) -> bool:
-        """An editor shows neither hidden characters nor saved tools, so such code gets a card of its own."""
-        revised = self.decide(info, edit)
-        unseen = any(tool not in shown.tools for tool in revised.tools)
-        return not (unseen or has_hidden_characters(edit.code) or revised.needs_owner)
+        """Whether Approve, pressed in a card's editor, is enough for this code."""
+        return self._covers_typed(info, edit, shown.tools)
+
+    def covers_cell(self, info: ChatInfo, shown_policy: str, call: Call) -> bool:
+        """Whether Run, pressed in a cell that showed the policy with this fingerprint, is enough for it."""
+        return shown_policy == self.policy(info).fingerprint and self._covers_typed(info, call, [])
+
+    def _covers_typed(self, info: ChatInfo, call: Call, shown_tools: list[Tool]) -> bool:
+        """A text box shows neither hidden characters nor saved tools, so such code gets a card of its own."""
+        decision = self.decide(info, call)
+        unseen = any(tool not in shown_tools for tool in decision.tools)
+        return not (unseen or has_hidden_characters(call.code) or decision.needs_owner)
 
     def runs_unasked(self, info: ChatInfo, call: Call) -> bool:
         """Under "approve the rest of this chat". At a limit the card waits, so that `claim` can say why."""
@@ -136,14 +149,14 @@ class Gate:
         if decision.needs_owner and approver != OWNER:
             raise Forbidden("Only the owner can approve this run; it is in their inbox.")
         if self._is_at_run_limit(chat.owner):
-            raise Busy(f"A guest may have {MAX_GUEST_RUNS} runs at once; approve again when one has ended.")
+            raise Busy(f"A guest may have {MAX_GUEST_RUNS} runs at once; try again when one has ended.")
         self._quota.check(chat.owner)
         if not call.complete:
             raise Refusal(
                 "This code was cut off; complete it under Edit (any change will do if it is whole), or Cancel."
             )
         if chat.files_busy:
-            raise Conflict("The chat's files are being changed; approve again in a moment.")
+            raise Conflict("The chat's files are being changed; try again in a moment.")
         if not chat.repo.claim_call(call, decision.policy.label, approver, standing):
             raise Conflict("This card has already been answered.")
         return decision.policy
@@ -153,3 +166,7 @@ class Gate:
 
     def _is_at_run_limit(self, person: int) -> bool:
         return person != OWNER and self._log.running(person) >= MAX_GUEST_RUNS
+
+
+def _digest(shown: object) -> str:
+    return hashlib.sha256(json.dumps(shown).encode()).hexdigest()

@@ -28,6 +28,13 @@ def rename(chat: OpenChat, title: str) -> None:
         chat.update_sidebar()
 
 
+def pin(chat: OpenChat, on: bool) -> None:
+    with chat.change():
+        chat.repo.info()
+        chat.repo.update(pinned=on)
+        chat.update_sidebar()
+
+
 def configure(chat: OpenChat, instructions: str, temperature: str, window: str) -> None:
     """As typed; an empty field leaves the choice to mayirun."""
     values = {

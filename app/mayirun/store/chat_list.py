@@ -1,8 +1,18 @@
 """Finding chats. `chat_repository.py` reads and writes what is in one."""
 
+from dataclasses import dataclass
+
 from mayirun.messages import ChatInfo
 from mayirun.store import codec
 from mayirun.store.database import Database
+
+
+@dataclass(frozen=True)
+class ListedChat:
+    id: str
+    title: str
+    pinned: bool
+    updated: float  # When it last got a message.
 
 
 class ChatList:
@@ -12,8 +22,13 @@ class ChatList:
     def shared(self, secret: str) -> ChatInfo | None:
         return next(iter(self._chats("shared = ? AND shared != ''", secret)), None)
 
-    def recent(self, owner: int, limit: int, offset: int = 0) -> list[ChatInfo]:
-        return self._chats("owner = ? ORDER BY updated DESC LIMIT ? OFFSET ?", owner, limit, offset)
+    def recent(self, owner: int, limit: int) -> list[ChatInfo]:
+        return self._chats("owner = ? ORDER BY updated DESC LIMIT ?", owner, limit)
+
+    def listed(self, owner: int, limit: int, offset: int) -> list[ListedChat]:
+        """In the sidebar's order."""
+        query = "SELECT * FROM chats WHERE owner = ? ORDER BY pinned DESC, updated DESC LIMIT ? OFFSET ?"
+        return [codec.build(ListedChat, row) for row in self.database.rows(query, owner, limit, offset)]
 
     def with_active_turn(self) -> list[ChatInfo]:
         """In the order of their newest calls, as their cards stood in the inbox."""

@@ -210,6 +210,10 @@ MIGRATIONS: Sequence[str] = (
         WHERE approved_at IS NOT NULL AND tool = 'code_interpreter';
     UPDATE calls SET result = json_set(result, '$.reverted', json('true')) WHERE json_extract(result, '$.undone');
     """,
+    """
+    ALTER TABLE chats ADD COLUMN pinned INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX chats_as_listed ON chats (owner, pinned DESC, updated DESC);
+    """,
 )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mayirun.chat.code_summary import telling_line
 from mayirun.chat.gate import Decision, Policy
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.undo import can_redo, can_undo
@@ -24,6 +25,9 @@ class ChatContext:
     offered: str  # The id of the call that this audience may answer.
     decision: Decision | None  # About that call.
     snapshots: Snapshots | None  # For the person whose chat it is.
+
+    def telling_line(self, call: Call) -> str:
+        return telling_line(call.code)
 
     def undo_action(self, call: Call) -> Literal["undo", "redo", "too old", ""]:
         """Nothing for a run that was imported, or rolled back before its retry."""

@@ -17,6 +17,7 @@ from mayirun.messages import Call, Message
 from mayirun.prompting.wording import output_budget
 from mayirun.store.owner import OWNER
 from mayirun.web.context import chat_service, macros
+from mayirun.web.render import attempts
 from mayirun.web.render.chat_context import Audience, ChatContext
 from mayirun.web.render.sidebar import chat_list, inbox_count
 from mayirun.web.render.streaming import GROWING, GROWN, GrowingMarkdown, GrowingText, partial
@@ -81,29 +82,64 @@ class PageUpdater:
     def _page(self, messages: list[Message], context: ChatContext) -> str:
         before = messages[0].parent if messages else None
         earlier = str(macros("message.html").earlier(before, context)) if before else ""
-        history = [*self._before(messages[0]), *messages] if messages else []
+        if not messages:
+            return ""
+        history = [*self._before(messages[0]), *messages]
+        folds = attempts.find_folds([*history, *self._after(messages[-1])])
         return earlier + "".join(
-            self._message(history[at], context, history[max(0, at - PAGE) : at])
+            self._message(history[at], context, folds, history[max(0, at - PAGE) : at])
             for at in range(len(history) - len(messages), len(history))
         )
 
     def _before(self, message: Message) -> list[Message]:
-        return self.chat.repo.messages(self.chat.repo.branch(PAGE, message.parent)) if message.parent else []
+        repo, count = self.chat.repo, max(PAGE, attempts.REACH)
+        return repo.messages(repo.branch(count, message.parent)) if message.parent else []
 
-    def _message(self, message: Message, context: ChatContext, history: list[Message] | None = None) -> str:
+    def _after(self, message: Message) -> list[Message]:
+        later = self.chat.repo.branch(start=message.id + 1)[: attempts.REACH]
+        return self.chat.repo.messages(later) if later else []
+
+    def _folds_around(self, message: Message) -> attempts.Folds:
+        if not attempts.can_fold(message):
+            return attempts.Folds()
+        return attempts.find_folds([*self._before(message), message, *self._after(message)])
+
+    def _changed_messages(self, changed: list[Message], context: ChatContext) -> list[str]:
+        """A run that works also changes the earlier replies that fold under it."""
+        folds = {message.id: self._folds_around(message) for message in changed}
+        messages = {
+            attempt.message.id: attempt.message
+            for message in changed
+            for call in message.calls
+            for attempt in folds[message.id].under.get(call.id, ())
+        } | {message.id: message for message in changed}
+        parts = []
+        for number, message in sorted(messages.items()):
+            html = self._message(message, context, folds.get(number) or self._folds_around(message))
+            is_new = number > self._newest
+            parts.append(
+                partial("thread", "beforeend", html) if is_new else partial(f"m{number}", "outerMorph", html)
+            )
+        return parts
+
+    def _message(
+        self,
+        message: Message,
+        context: ChatContext,
+        folds: attempts.Folds,
+        history: list[Message] | None = None,
+    ) -> str:
         sources = None
         if message.role == "assistant" and message.text and not message.calls and message.id != self._writing:
             sources = figure_sources.find(message.text, self._before(message) if history is None else history)
-        budget = output_budget(context.info.window, message.calls)
+        folded = [attempt.message for call in message.calls for attempt in folds.under.get(call.id, ())]
         shortened = [
-            call.id
-            for call in message.calls
-            if context.info.window and call.result and sum(len(o.text) for o in call.result.outputs) > budget
+            call for each in (message, *folded) for call in _shortened_calls(each, context.info.window)
         ]
         others = branches.alternatives(self.chat, message) if self._mine else []
         return str(
             macros("message.html").message(
-                message, context, others, shortened, message.id == self._writing, sources
+                message, context, others, shortened, message.id == self._writing, sources, folds
             )
         )
 
@@ -123,6 +159,9 @@ class PageUpdater:
             context, turn.state if turn and states.is_active(turn) else "idle"
         )
         regions["standing"] = composer.standing(context)
+        assert context.policy
+        needs_owner = chat_service().gate.needs_owner(context.policy)
+        regions["cell-reach"] = macros("cell.html").reach(context.policy, needs_owner)
         # Listing the folder would only delay a run's first output.
         if stored.whole or not (turn and turn.state == "running"):
             folder = chat_service().files.folder(stored.info)
@@ -152,12 +191,7 @@ class PageUpdater:
             parts = [partial("thread", "innerMorph", self._page(stored.messages, context))]
             self._newest, self._stream = 0, None
         else:
-            parts = [
-                partial("thread", "beforeend", self._message(message, context))
-                if message.id > self._newest
-                else partial(f"m{message.id}", "outerMorph", self._message(message, context))
-                for message in stored.messages
-            ]
+            parts = self._changed_messages(stored.messages, context)
         self._newest = max([self._newest, *(message.id for message in stored.messages)])
         if self._stream and any(message.id == self._stream[0] for message in stored.messages):
             self._stream = None
@@ -200,3 +234,13 @@ class PageUpdater:
         outputs = macros("outputs.html").outputs(call, progress.outputs, self._context)
         question = macros("card.html").question(call, progress, self._context) if self._mine else ""
         return self._region(f"live-{call.id}", outputs) + self._region(f"live-{call.id}-input", question)
+
+
+def _shortened_calls(message: Message, window: int) -> list[str]:
+    """The ids of those whose output the model gets only the start and end of."""
+    budget = output_budget(window, message.calls)
+    return [
+        call.id
+        for call in message.calls
+        if window and call.result and sum(len(output.text) for output in call.result.outputs) > budget
+    ]

@@ -10,7 +10,7 @@ CHATS_PER_PAGE = 40
 
 
 def chat_list(owner: int, current: str, offset: int = 0) -> str:
-    chats = chat_service().registry.chat_list.recent(owner, CHATS_PER_PAGE + 1, offset)
+    chats = chat_service().registry.chat_list.listed(owner, CHATS_PER_PAGE + 1, offset)
     more = offset + CHATS_PER_PAGE if len(chats) > CHATS_PER_PAGE else 0
     return str(macros("sidebar.html").chats(chats[:CHATS_PER_PAGE], current, more))
 

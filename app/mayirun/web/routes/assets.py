@@ -13,9 +13,18 @@ routes = Blueprint("assets", __name__)
 
 _SCRIPTS = ("vendor/htmx.min.js", "vendor/hx-ws.min.js", "page.js", "presses.js", "copy.js")
 _SIDEBAR = ("sidebar.js", "inbox.js")
-_THREAD = ("thread.js", "growing.js", "outputs.js")
+_THREAD = ("thread.js", "growing.js", "output_frames.js", "outputs.js")
 BUNDLES = {
-    "chat.js": (*_SCRIPTS, *_SIDEBAR, *_THREAD, "composer.js", "cards.js", "edits.js", "uploads.js"),
+    "chat.js": (
+        *_SCRIPTS,
+        *_SIDEBAR,
+        *_THREAD,
+        "composer.js",
+        "cell.js",
+        "cards.js",
+        "edits.js",
+        "uploads.js",
+    ),
     "watch.js": (*_SCRIPTS, *_THREAD),
     "form_page.js": (*_SCRIPTS, *_SIDEBAR),
     "chat.css": ("page.css", "thread.css", "card.css", "outputs.css", "composer.css"),

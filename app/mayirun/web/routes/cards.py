@@ -2,6 +2,7 @@
 
 from flask import Blueprint, Response, request
 
+from mayirun.chat.cells import run_cell
 from mayirun.chat.undo import undo_run
 from mayirun.errors import NotFound
 from mayirun.web.auth.access import signed_in
@@ -51,6 +52,21 @@ def answer_input(chat_id: str, call: str) -> Response:
 @signed_in
 def run_again(chat_id: str, call: str) -> Response:
     chat_service().offer_again(own_chat(chat_id), call, with_network="network" in request.args)
+    return accepted()
+
+
+@routes.get("/calls/<id:call>/code")
+@signed_in
+def stored_code(chat_id: str, call: str) -> Response:
+    """For the cell: a card's own text has hidden characters spelled out."""
+    return Response(own_chat(chat_id).repo.call(call).code, mimetype="text/plain")
+
+
+@routes.post("/cells")
+@signed_in
+def cell(chat_id: str) -> Response:
+    language, code, policy = (request.form.get(name, "") for name in ("language", "code", "policy"))
+    run_cell(own_chat(chat_id), chat_service(), language, code, policy)
     return accepted()
 
 

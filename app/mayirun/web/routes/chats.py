@@ -164,6 +164,14 @@ def rename(chat_id: str) -> Response:
     return accepted()
 
 
+@routes.post("/c/<id:chat_id>/pin")
+@signed_in
+def pin(chat_id: str) -> str:
+    """Answered with the list, since only a chat's page has a socket that would bring it."""
+    options.pin(own_chat(chat_id), request.args.get("on") == "true")
+    return chat_list(g.user, request.args.get("current", ""))
+
+
 @routes.post("/c/<id:chat_id>/delete")
 @signed_in
 def delete(chat_id: str) -> Response:

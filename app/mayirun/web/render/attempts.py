@@ -1,0 +1,106 @@
+"""Which failed attempts fold under the run that made them good, and which of the model's words go with them.
+
+Only messages up to `REACH` apart bear on each other, so each can be drawn from its neighbours alone.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mayirun.messages import Call, Message, Output
+
+REACH = 20  # messages
+_FAILURES = ("failed", "timed_out", "unreadable", "skipped")
+
+
+@dataclass(frozen=True)
+class FoldedCall:
+    """Results and effects never fold: they stay where the call was."""
+
+    call: Call
+
+    @property
+    def results(self) -> list[Output]:
+        """What it showed before its error. Warnings alone go with the error."""
+        shown = [output for output in self._outputs if output.kind != "error"]
+        return shown if any(output.kind != "stderr" for output in shown) else []
+
+    @property
+    def errors(self) -> list[Output]:
+        has_results = bool(self.results)
+        return [output for output in self._outputs if output.kind == "error" or not has_results]
+
+    @property
+    def leaves_something(self) -> bool:
+        return bool(self.results or (self.call.result and self.call.result.has_effects))
+
+    @property
+    def _outputs(self) -> tuple[Output, ...]:
+        return self.call.result.outputs if self.call.result else ()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What one reply gives to a fold."""
+
+    message: Message
+    calls: list[FoldedCall]
+    with_words: bool
+
+
+@dataclass(frozen=True)
+class Folds:
+    under: dict[str, list[Attempt]] = field(default_factory=dict)  # By the id of the call that worked.
+    calls: dict[str, FoldedCall] = field(default_factory=dict)  # By their own id.
+    words: set[int] = field(default_factory=set)  # The messages whose words are in a fold.
+
+    def takes_whole(self, message: Message) -> bool:
+        """Whether it leaves nothing in its own place."""
+        has_words = message.id not in self.words and bool(message.text or message.thinking or message.notes)
+        stays = any(c.id not in self.calls or self.calls[c.id].leaves_something for c in message.calls)
+        return bool(message.calls) and not (has_words or stays)
+
+
+def can_fold(message: Message) -> bool:
+    """Whether it may give something to a fold, or hold one."""
+    return message.role == "assistant" and any(c.state in ("finished", *_FAILURES) for c in message.calls)
+
+
+def find_folds(history: Sequence[Message]) -> Folds:
+    folds = Folds()
+    failed: list[tuple[int, Call]] = []  # Each with its message's place in the history.
+    for at, message in enumerate(history):
+        if message.role == "app":
+            continue
+        # A new request or an answer ends the attempts.
+        failed = [(place, call) for place, call in failed if message.calls and at - place <= REACH]
+        for call in message.calls:
+            if call.state in _FAILURES:
+                failed.append((at, call))
+            elif call.state == "finished":
+                made_good = [each for each in failed if _follows(call, each[1])]
+                failed = [each for each in failed if not _follows(call, each[1])]
+                if made_good:
+                    _add_fold(folds, call, history[made_good[0][0] : at + 1], [c for _, c in made_good])
+    return folds
+
+
+def _follows(call: Call, failure: Call) -> bool:
+    """Another call of the same reply was written before the failure was known, unless it is that code again."""
+    return call.message != failure.message or call.position == failure.position
+
+
+def _add_fold(folds: Folds, worked: Call, messages: Sequence[Message], failures: Sequence[Call]) -> None:
+    """The words before the first attempt stay, since they lead up to the run that worked just as well."""
+    calls = defaultdict(list)
+    for call in failures:
+        folds.calls[call.id] = FoldedCall(call)
+        calls[call.message].append(folds.calls[call.id])
+    attempts = folds.under[worked.id] = []
+    for message in messages:
+        is_between = message is not messages[0] and (message.id in calls or message.id == worked.message)
+        with_words = is_between and message.id not in folds.words
+        if with_words:
+            folds.words.add(message.id)
+        if with_words or message.id in calls:
+            attempts.append(Attempt(message, calls.get(message.id, []), with_words))
