@@ -158,7 +158,7 @@ def _streams(outcome: "Outcome") -> tuple[str, str]:
     for output in outcome.outputs:
         if output.kind == "value":  # The chat echoes the last line's value, but a program does not print it.
             continue
-        text = NOT_SHOWN if output.image else output.text
+        text = NOT_SHOWN if output.image or (output.file and not output.html) else output.text
         text += "" if output.kind in ("stdout", "stderr") else "\n"
         (stderr if output.kind in ("stderr", "error") else stdout).append(text)
     return "".join(stdout), "".join(stderr)

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mayirun.web.render import markdown
-from mayirun.web.render.filters import sanitised, sentence
+from mayirun.web.render.filters import sentence
 from mayirun.web.render.highlight import for_approval
+from mayirun.web.render.sanitising import sanitised
 from mayirun.web.render.streaming import GrowingMarkdown
 from tests.cases.long_reply import tokens
 

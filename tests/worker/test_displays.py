@@ -1,6 +1,7 @@
 import pytest
 
 from mayirun.execution.output import MAX_DISPLAYS
+from mayirun.messages import PAGE, PLOTLY, STYLED, SVG, VEGA_LITE
 from tests.execution.harness import notes, text
 
 BAR = 'import matplotlib.pyplot as plt\nplt.bar(["oak", "elm"], [3, 8])\n'
@@ -93,4 +94,69 @@ def test_displays_are_capped_and_survive_a_flood(chat):
 
 def test_a_notebook_object_with_no_rich_form_shows_its_content(chat):
     outcome = chat.run("from IPython.display import JSON, Math; display(Math('x^2'), JSON({'a': 1}))")
-    assert [output.text for output in outcome.outputs] == ["x^2", "{'a': 1}"]
+    assert [output.text for output in outcome.outputs] == [
+        "[A formula was shown to the user.] x^2",
+        "{'a': 1}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "content", "told"),
+    [
+        (
+            "import plotly.express as px; px.bar(x=['oak'], y=[3], title='Trees').show()",
+            PLOTLY,
+            b"oak",
+            "Trees",
+        ),
+        ("import plotly.io as pio; pio.show({'data': [{'y': [31]}]})", PLOTLY, b"31", "A chart"),
+        (
+            "import altair as alt; alt.Chart(pd.DataFrame({'a': range(6000)})).mark_tick().encode(x='a').show()",
+            VEGA_LITE,
+            b"5999",
+            "A chart",
+        ),
+        (BAR, SVG, b"<svg", "A chart"),
+        ("from IPython.display import SVG; SVG('<svg><circle r=\"4\"/></svg>')", SVG, b"xmlns=", "An SVG"),
+        ("from IPython.display import Audio; Audio([0, 1, -1], rate=8000)", "audio/wav", b"RIFF", "A sound"),
+        ("pd.DataFrame({'a': [1, 22]}).style.highlight_max()", STYLED, b"yellow", "22"),
+        ("from IPython.display import HTML; HTML('<b onclick=go()>Go</b>')", PAGE, b"onclick", "Go"),
+    ],
+)
+def test_an_output_keeps_its_file_and_the_model_is_told(chat, code, kind, content, told):
+    (output,) = chat.run(code).outputs
+    assert output.file_type == kind and content in (chat.record / output.file).read_bytes()
+    assert "shown to the user" in output.text and told in output.text
+
+
+def test_a_formula_and_markdown_are_markdown_for_the_person_and_text_for_the_model(chat):
+    code = "import sympy; from IPython.display import Markdown; display(Markdown('# Oak')); sympy.sqrt(8)"
+    assert [(output.data["text/markdown"], output.text) for output in chat.run(code).outputs] == [
+        ("# Oak", "[Markdown was shown to the user.] # Oak"),
+        ("$$\n2 \\sqrt{2}\n$$", "[A formula was shown to the user.] 2*sqrt(2)"),
+    ]
+
+
+def test_the_svg_of_a_crowded_chart_stays_small(chat):
+    (output,) = chat.run("plt.scatter(*np.random.default_rng(0).random((2, 20_000)), s=1)").outputs
+    assert (chat.record / output.file).stat().st_size < 500_000
+
+
+@pytest.mark.parametrize(
+    "make", ["os.symlink('/etc/passwd', path)", "os.mkfifo(path)", "os.mkdir(path)", "pass"]
+)
+def test_only_an_ordinary_file_is_taken_from_a_worker(chat, make):
+    outcome = chat.run(
+        f"""
+        path = os.path.expanduser("~/../display-{len(make)}")
+        {make}
+        data = {{"text/plain": "[Shown.]", "image/svg+xml": ""}}
+        display.__self__._publisher._channel.call("display", data=data, thread={len(make)})
+        """
+    )
+    assert text(outcome) == "False" and "An output" in notes(outcome) and not chat.record.exists()
+
+
+def test_a_figure_that_is_too_large_is_not_claimed_to_be_shown(chat):
+    outcome = chat.run("class Big:\n    def _repr_svg_(self): return '<svg>' + 'x' * 2**25\nBig()")
+    assert outcome.outputs == () and "25 MB" in notes(outcome)

@@ -4,7 +4,6 @@ Text is kept as a terminal would leave it, without escape sequences and with onl
 line that `\\r` rewrites. Images and tables stay even when the text around them is left out.
 """
 
-import base64
 import codecs
 import re
 from collections import deque
@@ -13,37 +12,39 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from mayirun.messages import Note, NoteKind, Output, image_type
+from mayirun.errors import Refusal
+from mayirun.execution.record_files import RecordFiles
+from mayirun.masking import Masker
+from mayirun.messages import GRID, Note, NoteKind, Output, image_type
 
 Stream = Literal["stdout", "stderr"]
 
 HEAD = TAIL = 8000  # characters
 ENTRY_COST = 40  # What each change of stream counts for, which bounds the number of outputs.
 MAX_DISPLAYS = 40
-MAX_IMAGE = 5 * 1024 * 1024
-MAX_HTML = 1_000_000  # characters in one run
+MARKUP = ("text/html", "text/markdown")
+MAX_MARKUP = 1_000_000  # characters in one run
 MAX_PENDING_LOG = 256 * 1024
 
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]{0,32}[ -/]?[@-~]|\][^\x07\x1b\n]{0,200}(?:\x07|\x1b\\)|[()][0-B]|[78=>M])"
 )
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,32}[ -/]?|\][^\x07\x1b\n]{0,200}\x1b?|[()])?\Z")
-_IMAGE_TYPES = {
-    "png": re.compile(rb"\x89PNG\r\n\x1a\n"),
-    "jpg": re.compile(rb"\xff\xd8\xff"),
-    "gif": re.compile(rb"GIF8[79]a"),
-    "webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
-}
 
 
 class _Decoder:
     """Bytes to plain text, the same wherever the chunks are split."""
 
-    def __init__(self) -> None:
-        self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
-        self._pending = ""
+    def __init__(self, masker: Masker) -> None:
+        self._utf8, self._masker = codecs.getincrementaldecoder("utf-8")("replace"), masker
+        self._pending = self._held = ""  # The start of an escape sequence, and perhaps of a secret.
 
     def decode(self, data: bytes, *, final: bool = False) -> str:
+        text = self._held + self._without_escapes(data, final)
+        text, self._held = (self._masker.mask(text), "") if final else self._masker.split(text)
+        return text
+
+    def _without_escapes(self, data: bytes, final: bool) -> str:
         text, self._pending = self._pending + self._utf8.decode(data, final), ""
         if "\x1b" not in text:
             return text
@@ -101,18 +102,19 @@ class _Log:
 
 
 class OutputBuffer:
-    def __init__(self, record: Path | None, output_limit: int) -> None:
+    def __init__(self, record: Path | None, output_limit: int, masker: Masker | None = None) -> None:
         """Without a record folder there is no log, and images are refused."""
+        self.masker = masker = masker or Masker()
         self.notes: list[Note] = []
         self.version = 0  # Grows with every change.
-        self._record = record
+        self._files = RecordFiles(record, masker)
         self._log = _Log(record / "log.txt", output_limit, self.note) if record else None
-        self._decoders: dict[Stream, _Decoder] = {"stdout": _Decoder(), "stderr": _Decoder()}
+        self._decoders: dict[Stream, _Decoder] = {"stdout": _Decoder(masker), "stderr": _Decoder(masker)}
         self._after_cr: set[Stream] = set()  # Streams whose last character was `\r`.
         self._head: list[Output] = []
         self._kept_displays: list[Output] = []
         self._tail: deque[Output] = deque()  # Holds everything until there is too much.
-        self._size = self._omitted = self._displays = self._html = 0
+        self._size = self._omitted = self._displays = self._markup = 0
         self._overflowed = False
 
     def write(self, stream: Stream, data: bytes, *, final: bool = False) -> None:
@@ -134,32 +136,45 @@ class OutputBuffer:
             self._append(Output.plain(stream, joined))
 
     def add(self, output: Output) -> None:
-        output = output.with_text(_ESCAPE.sub("", output.text))
+        output = output.with_text(self.masker.mask(_ESCAPE.sub("", output.text)))
         if self._log:
             self._log.write(output.text + "\n")
         self._append(output)
 
-    def add_display(self, output: Output) -> bool:
-        """From a worker, whose image is base64. False, with a note, if no more than its text could be shown."""
-        data = {kind: output.data[kind] for kind in ("text/plain", "text/html") if kind in output.data}
-        if not (output.html or output.image):
+    def add_display(self, output: Output, file: Path) -> bool:
+        """From a worker, whose image is base64. False, with a note, if it could not be shown."""
+        markup = {kind: self.masker.mask(output.data[kind]) for kind in MARKUP if output.data.get(kind)}
+        image = output.data.get("image/*")
+        if not (markup or image or output.file_type):
             self.add(Output.plain(output.kind, output.text))
             return True
         self._displays += 1
-        if self._displays > MAX_DISPLAYS:
-            self.note(f"Only the first {MAX_DISPLAYS} charts, images and tables of a run are shown.")
-        elif self._html + len(output.html) > MAX_HTML:
-            self.note(f"HTML beyond {MAX_HTML:,} characters in a run is not shown. Write it to a file.")
-        elif not output.image or (name := self._save(output.image)):
-            self._html += len(output.html)
-            self.add(Output(output.kind, data | ({image_type(name): name} if output.image else {})))
-            return True
-        if not output.image:  # The text of an image would claim that it was shown.
-            self.add(Output.plain(output.kind, output.text))
-        return False
+        self._markup += sum(map(len, markup.values()))
+        if self._markup > MAX_MARKUP:
+            markup = {}
+        shown = dict(markup)
+        try:
+            if self._displays > MAX_DISPLAYS:
+                shown = {}
+                raise Refusal(f"Only the first {MAX_DISPLAYS} charts, images and tables of a run are shown.")
+            if image:
+                name = self._files.save_image(self._displays, image)
+                shown[image_type(name)] = name
+            if output.file_type:
+                shown[output.file_type] = self._files.save_file(self._displays, output.file_type, file)
+            if not shown:
+                raise Refusal(
+                    f"HTML beyond {MAX_MARKUP:,} characters in a run is not shown. Write it to a file."
+                )
+        except Refusal as refusal:
+            self.note(str(refusal))
+        # The text of a picture or a sound would only claim that it was shown.
+        if shown or any(kind in output.data for kind in (*MARKUP, GRID)):
+            self.add(Output(output.kind, {"text/plain": output.text} | shown))
+        return bool(shown)
 
     def note(self, sentence: str, kind: NoteKind = "plain") -> None:
-        if (note := Note(sentence, kind)) not in self.notes:
+        if (note := Note(self.masker.mask(sentence), kind)) not in self.notes:
             self.notes.append(note)
 
     def outputs(self) -> tuple[Output, ...]:
@@ -171,26 +186,6 @@ class OutputBuffer:
         for stream in self._decoders:
             self.write(stream, b"", final=True)
         return self._log.close(keep=self._omitted > 0) if self._log else 0
-
-    def _save(self, encoded: str) -> str:
-        try:
-            data = base64.b64decode(encoded, validate=True)
-        except ValueError:
-            data = b""
-        suffix = next((suffix for suffix, magic in _IMAGE_TYPES.items() if magic.match(data)), None)
-        if self._record is None or suffix is None or len(data) > MAX_IMAGE:
-            self.note(
-                f"An image was not shown: it must be PNG, JPEG, GIF or WebP, up to {MAX_IMAGE >> 20} MB."
-            )
-            return ""
-        name = f"image-{self._displays}.{suffix}"
-        try:
-            self._record.mkdir(parents=True, exist_ok=True)
-            (self._record / name).write_bytes(data)
-        except OSError as error:
-            self.note(f"An image could not be saved: {error.strerror}.")
-            return ""
-        return name
 
     def _append(self, output: Output) -> None:
         self.version += 1

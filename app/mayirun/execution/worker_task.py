@@ -21,6 +21,7 @@ from mayirun.execution.progress import ProgressReporter
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage, expect
 from mayirun.execution.run_control import RunControl
 from mayirun.execution.worker_connection import WorkerConnection, WorkerExited
+from mayirun.masking import MASK
 from mayirun.messages import Output
 
 log = logging.getLogger(__name__)
@@ -199,16 +200,16 @@ class WorkerTask:
         data = expect(message, "data", dict)
         for media_type in ("text/plain", *data):
             expect(data, media_type, str)
-        return self._output.add_display(
-            Output("value" if message.get("kind") == "value" else "display", data)
-        )
+        output = Output("value" if message.get("kind") == "value" else "display", data)
+        thread = expect(message, "thread", int, 0)
+        return self._output.add_display(output, self._worker.process.scratch / f"display-{thread}")
 
     def _start_input(self, message: WorkerMessage) -> None:
         if self._input:
             raise ProtocolViolation("a second question before the first was answered")
         if self._abort_state:
             return  # The next interrupt ends the wait.
-        prompt = expect(message, "prompt", str)[-MAX_PROMPT:]
+        prompt = self._output.masker.mask(expect(message, "prompt", str))[-MAX_PROMPT:]
         secret = expect(message, "secret", bool, False)
         self._input = _InputRequest(expect(message, "id", int), prompt, secret, time.monotonic())
         # The clock stands still while a person types, so the code must too.
@@ -224,7 +225,8 @@ class WorkerTask:
             self._input_time_left -= waited
             answer = protocol.encodable(answer)
             if pending.secret:
-                self._output.add(Output.plain("password", f"{pending.prompt}(hidden)"))
+                self._output.masker.add_typed(answer)
+                self._output.add(Output.plain("password", pending.prompt + MASK))
             else:
                 self._output.add(Output.plain("input", pending.prompt + answer))
             self._end_input()

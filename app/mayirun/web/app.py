@@ -22,10 +22,13 @@ from mayirun.web.routes import (
     data,
     exports,
     files,
+    frames,
     inbox,
     messages,
     model_profile,
     models,
+    outputs,
+    reading,
     settings,
     share,
     socket,
@@ -77,9 +80,10 @@ def create_app(services: Services) -> Flask:
     repeated_requests.install(app)
     guest_disk.install(app)
     preloading.install(app)
-    chat_page = (chats, messages, cards, files, exports, models, socket)
+    chat_page = (chats, messages, cards, files, outputs, frames, exports, models, socket)
     for module in (
         *chat_page,
+        reading,
         assets,
         tools,
         data,

@@ -9,12 +9,13 @@ import functools
 import io
 import os
 import sys
-from typing import Any
+from typing import IO, Any
 
-from .display import MAX_SIDE, DisplayPublisher, is_a
+from .display import MAX_SIDE, SVG, DisplayPublisher, chart_caption, is_a
 from .import_hooks import after_import
 
 DPI = 100
+MAX_MARKS = 5000
 
 
 class Plots:
@@ -32,7 +33,7 @@ class Plots:
             return
         picture = render(figure)
         if (figure, hash(picture)) not in self._shown and self._publisher.send(
-            _caption(figure), image=picture
+            _caption(figure), image=picture, file=(SVG, functools.partial(_write_svg, figure))
         ):
             self._shown.append((figure, hash(picture)))
 
@@ -101,15 +102,39 @@ class Plots:
 
 def render(figure: Any) -> bytes:
     picture = io.BytesIO()
-    dpi = min(DPI, MAX_SIDE / max(figure.get_size_inches()))
-    figure.savefig(picture, format="png", dpi=dpi, bbox_inches="tight", pil_kwargs={"compress_level": 3})
+    figure.savefig(
+        picture, format="png", dpi=_dpi(figure), bbox_inches="tight", pil_kwargs={"compress_level": 3}
+    )
     return picture.getvalue()
+
+
+def _write_svg(figure: Any, file: IO[bytes]) -> None:
+    """For downloading. Crowded parts go in as pixels, since each mark would take time and a hundred bytes."""
+    parts = [part for axes in figure.axes for part in (*axes.collections, *axes.lines)]
+    crowded = [part for part in parts if not part.get_rasterized() and _marks(part) > MAX_MARKS]
+    for part in crowded:
+        part.set_rasterized(True)
+    try:
+        figure.savefig(file, format="svg", dpi=_dpi(figure), bbox_inches="tight")
+    finally:
+        for part in crowded:
+            part.set_rasterized(False)
+
+
+def _marks(part: Any) -> int:
+    if is_a(part, "matplotlib.lines", "Line2D"):
+        return len(part.get_xydata())
+    values = part.get_array()  # A mesh makes its paths only when asked, and slowly.
+    return max(len(part.get_offsets()), len(part.get_paths()) if values is None else int(values.size))
+
+
+def _dpi(figure: Any) -> float:
+    return float(min(DPI, MAX_SIDE / max(figure.get_size_inches())))
 
 
 def _caption(figure: Any) -> str:
     titles = [text.get_text() for text in figure.texts] + [axes.get_title() for axes in figure.axes]
-    title = " ".join(next(filter(None, titles), "").split())[:100]
-    return f"[A chart was shown to the user: {title}]" if title else "[A chart was shown to the user.]"
+    return chart_caption(next(filter(None, titles), ""))
 
 
 def _from_plotting(value: Any, depth: int) -> bool:

@@ -2,42 +2,47 @@
 
 import re
 import time
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
-import nh3
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
 from mayirun.chat.effects import size_of
+from mayirun.errors import Refusal
 from mayirun.invisible_text import has_hidden_characters
+from mayirun.messages import GRID, Call, ChatInfo, Output
 from mayirun.store.search import END, START
 from mayirun.userdata.csv_export import plain
 from mayirun.userdata.tools import computes_a_name
-from mayirun.web import share_links
-from mayirun.web.render import highlight, markdown
+from mayirun.web import grids, share_links
+from mayirun.web.context import chat_service
+from mayirun.web.render import frames, highlight, markdown
+from mayirun.web.render.sanitising import sanitised
 from mayirun.web.routes import assets
-from mayirun.web.routes.files import is_image, media_type
+from mayirun.web.routes.files import is_image
 
-_TAGS = (
-    "a b blockquote br caption code dd del details div dl dt em h1 h2 h3 h4 h5 h6 hr i li ol p pre s small span "
-    "strong sub summary sup table tbody td tfoot th thead tr u ul"
-)
-_ATTRIBUTES = {"*": set(), "a": {"href"}, "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}}
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 
-def sanitised(html: str) -> Markup:
-    """A run's HTML: text and tables, but no classes, ids, styles, forms or images to imitate the app with."""
-    return Markup(
-        nh3.clean(
-            html,
-            tags=set(_TAGS.split()),
-            attributes=_ATTRIBUTES,
-            url_schemes={"http", "https"},
-            url_relative="deny",
-            set_tag_attribute_values={"a": {"target": "_blank"}},
-        )
-    )
+def record_folder(info: ChatInfo, call: Call) -> Path:
+    return chat_service().files.record(chat_service().registry.open(info.owner, info.id), call.id)
+
+
+def first_page(record: Path | None, output: Output) -> grids.Page | None:
+    with suppress(Refusal):
+        if record and output.file_type == GRID:
+            return grids.read_page(record / output.file, grids.View())
+    return None
+
+
+def rounded(number: str) -> str:
+    """To six decimals, as pandas prints it."""
+    with suppress(ValueError):
+        if "." in number and abs(value := float(number)) < 1e15:
+            return str(round(value, 6)) if abs(value) >= 0.001 or not value else f"{value:.6g}"
+    return number[:200]
 
 
 def sentence(text: str) -> Markup:
@@ -50,7 +55,7 @@ def excerpt(text: str) -> Markup:
 
 
 def install(environment: Environment) -> None:
-    environment.globals["asset"] = assets.address
+    environment.globals.update(asset=assets.address, record_folder=record_folder, first_page=first_page)
     environment.filters.update(
         markdown=markdown.render,
         highlight=highlight.highlight,
@@ -61,7 +66,8 @@ def install(environment: Environment) -> None:
         excerpt=excerpt,
         size=size_of,
         qr_code=share_links.qr_code,
-        media_type=media_type,
+        rounded=rounded,
+        frame_kind=lambda output: frames.KINDS.get(output.file_type),
         path=quote,
         plain=plain,
         moment=lambda seconds: time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)),

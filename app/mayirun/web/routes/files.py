@@ -2,6 +2,7 @@
 
 import mimetypes
 import os
+from collections import ChainMap
 from pathlib import PurePosixPath
 from typing import BinaryIO, cast
 
@@ -12,20 +13,21 @@ from mayirun.errors import NotFound, Refusal
 from mayirun.messages import Call, Change, ReadOptions
 from mayirun.web.auth.access import signed_in
 from mayirun.web.context import accepted, chat_service, own_chat
-from mayirun.workspace.folder import Folder
 
 routes = Blueprint("files", __name__, url_prefix="/c/<id:chat_id>")
 
 FILE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 IMAGES = {"image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"}
-VIEWABLE = {*IMAGES, "text/html"}
+SOUNDS = {".wav": "audio/wav", ".mp3": "audio/mpeg", ".ogg": "audio/ogg"}
+VIEWABLE = {*IMAGES, *SOUNDS.values(), "text/html"}
+_TYPES = ChainMap({".webp": "image/webp"}, SOUNDS, mimetypes.types_map)
 STALL_SECONDS = 20
 MAX_OPTION = 40  # characters
 
 
 def media_type(name: str) -> str:
     suffix = PurePosixPath(name).suffix.lower()
-    return "image/webp" if suffix == ".webp" else mimetypes.types_map.get(suffix, "application/octet-stream")
+    return _TYPES.get(suffix, "application/octet-stream")
 
 
 def is_image(name: str) -> bool:
@@ -36,7 +38,7 @@ def from_folder(chat: OpenChat, path: str) -> Response:
     folder = chat_service().files.folder(chat.repo.info())
     if folder is None:
         raise NotFound("This chat has no files.")
-    return _serve(folder.open(path), path)
+    return serve(folder.open(path), path)
 
 
 def change_of(call: Call, index: int) -> Change:
@@ -47,13 +49,7 @@ def change_of(call: Call, index: int) -> Change:
 
 def from_snapshot(chat: OpenChat, change: Change) -> Response:
     """A file as one run left it, whatever has happened to it since."""
-    return _serve(chat_service().files.snapshots(chat).open_blob(change.digest), change.path, lasting=True)
-
-
-def from_record(chat: OpenChat, call: Call, name: str) -> Response:
-    return _serve(
-        Folder(chat_service().files.record(chat, call.id)).open(name), name, lasting=name != "log.txt"
-    )
+    return serve(chat_service().files.snapshots(chat).open_blob(change.digest), change.path, lasting=True)
 
 
 def upload_size() -> int:
@@ -74,7 +70,7 @@ def confined(response: Response, lasting: bool = False) -> Response:
     return response
 
 
-def _serve(file: BinaryIO, name: str, lasting: bool = False) -> Response:
+def serve(file: BinaryIO, name: str, lasting: bool = False) -> Response:
     kind = media_type(name)
     printable = "".join(c if c.isprintable() else "_" for c in PurePosixPath(name).name)
     download = kind not in VIEWABLE or "download" in request.args
@@ -127,9 +123,3 @@ def current(chat_id: str, path: str) -> Response:
 @signed_in
 def as_written(chat_id: str, call: str, index: int) -> Response:
     return from_snapshot(own_chat(chat_id), change_of(own_chat(chat_id).repo.call(call), index))
-
-
-@routes.get("/calls/<id:call>/record/<name>")
-@signed_in
-def record(chat_id: str, call: str, name: str) -> Response:
-    return from_record(own_chat(chat_id), own_chat(chat_id).repo.call(call), name)

@@ -6,9 +6,9 @@ from mayirun.chat.updates import read_state
 from mayirun.errors import NotFound
 from mayirun.messages import Call
 from mayirun.web.auth.access import watcher
-from mayirun.web.context import watched_chat
+from mayirun.web.context import chat_service, watched_chat
 from mayirun.web.render.page_updater import PageUpdater
-from mayirun.web.routes import files
+from mayirun.web.routes import files, outputs
 
 routes = Blueprint("watching", __name__, url_prefix="/w/<secret:secret>")
 
@@ -67,6 +67,7 @@ def written(secret: str, call: str, index: int) -> Response:
 
 @routes.get("/calls/<id:call>/record/<name>")
 @watcher
-def chart(secret: str, call: str, name: str) -> Response:
-    _check(files.is_image(name))
-    return files.from_record(watched_chat(), _call(call), name)
+def output(secret: str, call: str, name: str) -> Response:
+    """Of a grid, a watcher gets no more than the start and end that are in the page."""
+    _check(not name.endswith((".csv", ".txt")))
+    return outputs.from_record(chat_service().files.record(watched_chat(), _call(call).id), name)
