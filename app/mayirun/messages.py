@@ -216,6 +216,34 @@ class Table:
     decimal: str = ""
     notes: tuple[str, ...] = ()  # What was done to read it, such as a title row left out.
     doubts: tuple[str, ...] = ()  # What the file leaves ambiguous, and which option settles it.
+    is_relation: bool = False  # Too large for memory, so a DuckDB relation and not a DataFrame.
+
+
+@dataclass(frozen=True)
+class Document:
+    """The text of an attached file. All of it is in the chat's record folder, as passages."""
+
+    characters: int
+    opening: str
+    unit: Literal["page", "slide", ""] = ""
+    pages: int = 0  # Of that unit.
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    size: int  # A file's bytes, or a table's rows.
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What an attached zip archive or SQLite database holds. It comes from a worker, so it is untrusted text."""
+
+    kind: Literal["archive", "database"]
+    count: int
+    members: tuple[Member, ...]  # The first of them.
 
 
 @dataclass(frozen=True)
@@ -235,12 +263,23 @@ class File:
 
     name: str
     size: int
-    variable: str = ""  # Empty unless its name says that it holds a table.
+    variable: str = ""  # Empty unless its name says that it holds a table or a text.
     options: ReadOptions = field(default_factory=ReadOptions)
     tables: tuple[Table, ...] = ()
-    problem: str = ""  # Why no table could be read from it.
+    document: Document | None = None
+    contents: Contents | None = None
+    problem: str = ""  # Why it could not be read.
+    missing_module: str = ""  # The import name of the library for want of which it could not.
     # Differs each time that it is read, so that saved variables cannot pass for a newer table.
     reading: str = ""
+
+    @property
+    def has_variables(self) -> bool:
+        return bool(self.tables or self.document)
+
+    @property
+    def is_relation(self) -> bool:
+        return any(table.is_relation for table in self.tables)
 
     @property
     def guessed(self) -> dict[str, Any]:
@@ -255,6 +294,21 @@ class Note:
     text: str
     kind: NoteKind = "plain"
     type: Literal["note"] = "note"
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A piece of an attached document that the model was given with a request."""
+
+    file: str
+    text: str
+    place: str = ""  # Such as "page 15".
+    whole: bool = False  # All the rest of its document was given too.
+    type: Literal["passage"] = "passage"
+
+    @property
+    def source(self) -> str:
+        return f"{self.file}, {self.place}" if self.place else self.file
 
 
 @dataclass(frozen=True)
@@ -340,7 +394,7 @@ class Call(ToolUse):
     result: Result | None = None
 
 
-Part = Text | Thinking | Note
+Part = Text | Thinking | Note | Passage
 Role = Literal["user", "assistant", "app"]
 
 
@@ -372,6 +426,10 @@ class Message:
     @property
     def notes(self) -> tuple[Note, ...]:
         return tuple(part for part in self.parts if isinstance(part, Note))
+
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Passage))
 
 
 @dataclass(frozen=True)

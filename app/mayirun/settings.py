@@ -84,8 +84,8 @@ class Settings:
     memory_limit: int = _setting(2048, _COUNT, "MB of memory for a run.")
     process_limit: int = _setting(128, _COUNT, "Processes for a run.")
     output_limit: int = _setting(50, _COUNT, "MB kept of a run's log.")
-    disk_limit: int = _setting(2048, _COUNT, "MB in a chat's folder.")
-    upload_limit: int = _setting(500, _COUNT, "MB in one attached file.")
+    disk_limit: int = _setting(8192, _COUNT, "MB in a chat's folder.")
+    upload_limit: int = _setting(3072, _COUNT, "MB in one attached file.")
     guest_disk: int = _setting(4096, _COUNT, "MB for all that one guest keeps.")
     max_workers: int = _setting(
         0, click.IntRange(min=0), "Python workers in all; 0 goes by the machine's memory."

@@ -18,7 +18,7 @@ def files(chat):
 
 
 def test_a_table_is_described_and_bound(chat):
-    (table,) = chat.executor.load_table(chat.run_env, COSTS, ())
+    (table,) = chat.executor.read_file(chat.run_env, COSTS, ()).tables
     assert (table.variable, table.rows) == ("costs", 2)
     assert [(column.name, column.type) for column in table.columns] == [
         ("item", "text"),
@@ -38,7 +38,7 @@ def test_df_follows_the_only_table(chat):
     assert chat.value("'df' in dir()", tables=(COSTS, STOCK)) == "False"
     assert chat.value("df is stock", tables=(STOCK,)) == "True"
     headless = TableSource("stock.csv", "stock", ReadOptions(header_row=-1))
-    chat.executor.load_table(chat.run_env, headless, ())
+    chat.executor.read_file(chat.run_env, headless, ())
     assert chat.value("len(df)", tables=(headless,)) == "2"
 
 
@@ -52,7 +52,7 @@ def test_a_df_of_the_codes_own_is_left_alone(chat, assignment):
 def test_an_unreadable_file_is_a_refusal_or_a_note_until_it_changes(chat):
     source = TableSource("late.csv", "late")
     with pytest.raises(Refusal, match="no longer in the chat's folder"):
-        chat.executor.load_table(chat.run_env, source, ())
+        chat.executor.read_file(chat.run_env, source, ())
     outcome = chat.run("len(costs)", tables=(source, COSTS))
     assert outcome.state == "finished" and "late.csv is not loaded as `late`" in notes(outcome)
     (chat.folder / "late.csv").write_text("a,b\n1,2\n")
@@ -62,7 +62,7 @@ def test_an_unreadable_file_is_a_refusal_or_a_note_until_it_changes(chat):
 def test_without_pandas_the_cause_is_named(new_chat, tmp_path):
     bare = new_chat(python=make_environment(tmp_path / "bare"))
     with pytest.raises(Refusal, match="pandas"):
-        bare.executor.load_table(bare.run_env, COSTS, ())
+        bare.executor.read_file(bare.run_env, COSTS, ())
 
 
 TABLE = {"variable": "t", "rows": 1, "columns": [{"name": "a", "type": "text"}], "sample": [["x"]]}

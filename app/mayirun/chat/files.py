@@ -1,12 +1,13 @@
-"""A chat's folder: where it is, attaching files to it, and reading their tables."""
+"""A chat's folder: where it is, attaching files to it, and having them read."""
 
 import builtins
 import keyword
 import re
+import time
 import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from os import SEEK_END
 from pathlib import Path, PurePosixPath
@@ -18,34 +19,54 @@ from mayirun.chat.steps import RunStep
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import RunEnvironment, TableSource
-from mayirun.messages import ChatInfo, File, Note, ReadOptions, new_id
+from mayirun.execution.load_task import MissingLibrary
+from mayirun.messages import ChatInfo, File, Note, Passage, ReadOptions, new_id
 from mayirun.prompting.code_checks import assigned_names
+from mayirun.prompting.passage_index import PassageIndex
 from mayirun.settings import MB, Settings
 from mayirun.store.data_dir import DataDir
+from mayirun.store.owner import OWNER
 from mayirun.workspace import safe_paths
 from mayirun.workspace.folder import Entry, Folder, remove_tree
 from mayirun.workspace.snapshots import Snapshots
 
 MAX_ATTACHMENTS = 200  # in one chat
-_ONE_TABLE = {".csv", ".tsv", ".tab", ".txt"}
-TABLE_SUFFIXES = {*_ONE_TABLE, ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".ndjson"}
+MIN_GUEST_FOLDER = 2048  # MB, where `disk_limit` allows that
+_DOCUMENTS = {".pdf", ".docx", ".pptx", ".md", ".markdown", ".html", ".htm"}
+_SEVERAL_TABLES = {".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".ndjson"}
+_WITH_VARIABLES = {*_DOCUMENTS, *_SEVERAL_TABLES, ".csv", ".tsv", ".tab", ".txt", ".parquet"}
+_CONTAINERS = {".zip", ".sqlite", ".sqlite3", ".db"}
 _TAKEN_NAMES = {*dir(builtins), *keyword.kwlist, "df", "pd", "np", "plt", "sql", "math", "os", "re", "json"}
 
 
+@dataclass
+class ReadingProgress:
+    started: float = field(default_factory=time.monotonic)
+    share: float | None = None  # From 0 to 1, where the reader can tell.
+
+    @property
+    def seconds(self) -> int:
+        return int(time.monotonic() - self.started)
+
+    def set(self, share: float) -> None:
+        self.share = share
+
+
 def variable_for(name: str, taken: Collection[str]) -> str:
-    """`costs.csv` gives `costs`; empty for a file that is not a table."""
+    """`costs.csv` gives `costs`; empty for a file that is neither a table nor a document."""
     path = PurePosixPath(name)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    if (suffix := path.suffix.lower()) not in _WITH_VARIABLES:
         return ""
+    noun = "text" if suffix in _DOCUMENTS else "table"
     letters = (c if f"_{c}".isidentifier() else " " for c in unicodedata.normalize("NFKC", path.stem).lower())
-    stem = re.sub(r"[ _]+", "_", "".join(letters)).strip("_")[:40] or "table"
+    stem = re.sub(r"[ _]+", "_", "".join(letters)).strip("_")[:40] or noun
     if not stem.isidentifier():
-        stem = f"table_{stem}"
+        stem = f"{noun}_{stem}"
     elif stem in _TAKEN_NAMES:
-        stem += "_table"
+        stem += f"_{noun}"
     # A file of several tables gives names such as `costs_north`.
     starts = {other[:at] for other in taken for at, c in enumerate(other) if c == "_"}
-    unusable = {*taken, *(() if path.suffix.lower() in _ONE_TABLE else starts)}
+    unusable = {*taken, *(starts if suffix in _SEVERAL_TABLES else ())}
     return next(v for n in count(1) if (v := stem if n == 1 else f"{stem}_{n}") not in unusable)
 
 
@@ -53,6 +74,7 @@ class ChatFiles:
     def __init__(self, data: DataDir, executor: LocalExecutor, quota: Quota, settings: Settings) -> None:
         self._data, self._executor, self._settings = data, executor, settings
         self.quota = quota
+        self.being_read: dict[tuple[str, int], ReadingProgress] = {}  # By chat and message.
 
     # Where things are
 
@@ -75,7 +97,15 @@ class ChatFiles:
             (parent / info.folder).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise Refusal(f"This chat's folder cannot be made: {safe_paths.cause(error)}") from error
-        return RunEnvironment(parent / info.folder, site, info.network)
+        return RunEnvironment(parent / info.folder, site, info.network, self._folder_limit(chat.owner))
+
+    def _folder_limit(self, owner: int) -> int:
+        """In MB. A guest's quota is checked only between runs, and Undo keeps a copy of every file."""
+        for_guest = max(MIN_GUEST_FOLDER, self._settings.guest_disk // 2)
+        return self._settings.disk_limit if owner == OWNER else min(self._settings.disk_limit, for_guest)
+
+    def modules(self, owner: int) -> set[str]:
+        return self._executor.modules(self._data.site(owner))
 
     def prepare(self, owner: int) -> None:
         """Have a worker ready for the next chat that needs one."""
@@ -83,6 +113,9 @@ class ChatFiles:
 
     def record(self, chat: OpenChat, call: str) -> Path:
         return self._data.records(chat.owner, chat.id) / "runs" / call
+
+    def passage_index(self, chat: OpenChat, message: int) -> PassageIndex:
+        return PassageIndex(self._data.records(chat.owner, chat.id) / "documents" / f"{message}.db")
 
     def snapshots(self, chat: OpenChat) -> Snapshots:
         folder = self.path(chat.repo.info()) or self.run_env(chat).folder
@@ -101,9 +134,11 @@ class ChatFiles:
             with chat.lock:
                 chat.viewers.mark_changed(None)  # Some cards can no longer be undone.
 
-    def tables(self, chat: OpenChat, but: str = "") -> tuple[TableSource, ...]:
-        latest = {file.name: file for file in chat.repo.files().values()}
-        return tuple(_source(file) for file in latest.values() if file.tables and file.name != but)
+    def tables(self, chat: OpenChat) -> tuple[TableSource, ...]:
+        """For the run that is starting, whose install may have brought the library that a file was waiting for."""
+        for message, file in self._unread(chat).items():
+            self._read(chat, message, file)
+        return _sources(chat)
 
     def delete(self, info: ChatInfo) -> None:
         """It writes nothing, and leaves room for deleting the chat's rows."""
@@ -145,10 +180,10 @@ class ChatFiles:
                     f"A chat takes at most {MAX_ATTACHMENTS} files; attach a zip, or start a new chat."
                 )
             folder = Folder(self.run_env(chat).folder)
-            if folder.size() + size > self._settings.disk_limit * MB:
+            if folder.size() + size > (limit := self._folder_limit(chat.owner)) * MB:
+                setting = "disk_limit" if limit == self._settings.disk_limit else "guest_disk"
                 raise TooLarge(
-                    f"The chat's folder would pass its limit of {self._settings.disk_limit:,} MB; "
-                    "start a new chat, or raise disk_limit."
+                    f"The chat's folder would pass its limit of {limit:,} MB; start a new chat, or raise {setting}."
                 )
             entry = folder.save(name, stream, size, least=size)
             try:
@@ -173,6 +208,8 @@ class ChatFiles:
             if all(other.name != file.name for other in chat.repo.files().values()):
                 with suppress(NotFound):
                     Folder(self.run_env(chat).folder).remove(file.name)
+                _forget_passages(chat, file.name)
+            self.passage_index(chat, message).delete()
         self.quota.measure(chat.owner)
 
     def reread(self, chat: OpenChat, message: int, options: ReadOptions) -> None:
@@ -184,36 +221,68 @@ class ChatFiles:
             self._read(chat, message, replace(file, options=options, tables=tables))
             with chat.change():
                 if chat.repo.info().head != message:
+                    kind = "text" if file.document else "table"
                     text = (
-                        f"{file.name} was read again with other settings, which replaced its table. "
+                        f"{file.name} was read again with other settings, which replaced its {kind}. "
                         "Whatever earlier runs made from it still holds the old reading."
                     )
                     chat.repo.append("app", Note(text))
 
     def finish_reading(self, chat: OpenChat) -> None:
-        """Read the tables that a crash or a full disk left unread."""
+        """Read the files that a crash, a full disk, an import or a missing library left unread."""
+        for message, file in self._unread(chat).items():
+            with self.between_runs(chat):
+                self._read(chat, message, file)
+
+    def _unread(self, chat: OpenChat) -> dict[int, File]:
         with chat.lock:
             files = {} if chat.files_busy else chat.repo.files()
-        for message, file in files.items():
-            if file.variable and not (file.tables or file.problem):
-                with self.between_runs(chat):
-                    self._read(chat, message, file)
+
+        def is_unread(message: int, file: File) -> bool:
+            if file.missing_module:
+                return file.missing_module in self.modules(chat.owner)
+            if file.document:
+                return not self.passage_index(chat, message).exists()
+            return _is_readable(file) and not (file.tables or file.contents or file.problem)
+
+        return {message: file for message, file in files.items() if is_unread(message, file)}
 
     def _read(self, chat: OpenChat, message: int, file: File) -> File:
-        if not file.variable:
+        if not _is_readable(file):
             return file
-        file = replace(file, reading=new_id())
+        source = _source(file := replace(file, reading=new_id()))
+        file = replace(file, tables=(), document=None, contents=None, problem="", missing_module="")
         try:
-            env = self.run_env(chat)
-            tables = self._executor.load_table(env, _source(file), self.tables(chat, but=file.name))
+            env, others = self.run_env(chat), _sources(chat, but=file.name)
+            with self._shown_as_being_read(chat, message) as progress:
+                found = self._executor.read_file(
+                    env, replace(source, as_relation=False), others, progress.set
+                )
+                if found.document:
+                    self.passage_index(chat, message).write(found.pages)
             with Folder(env.folder).open(file.name) as content:
                 size = content.seek(0, SEEK_END)  # A run may have changed it.
-            file = replace(file, size=size, tables=tables, problem="" if tables else "It holds none.")
+            file = replace(
+                file, size=size, tables=found.tables, document=found.document, contents=found.contents
+            )
+        except MissingLibrary as missing:
+            file = replace(file, problem=str(missing), missing_module=missing.module)
         except Refusal as refusal:
-            file = replace(file, tables=(), problem=str(refusal))
+            file = replace(file, problem=str(refusal))
         with chat.change():
             chat.repo.save_file(message, file)
         return file
+
+    @contextmanager
+    def _shown_as_being_read(self, chat: OpenChat, message: int) -> Iterator[ReadingProgress]:
+        with chat.lock:
+            progress = self.being_read[chat.id, message] = ReadingProgress()
+            chat.viewers.mark_changed(message)
+            chat.registry.notify(chat)
+        try:
+            yield progress
+        finally:
+            self.being_read.pop((chat.id, message), None)
 
     @contextmanager
     def between_runs(self, chat: OpenChat, alone: bool = False) -> Iterator[None]:
@@ -243,5 +312,21 @@ def _announce(chat: OpenChat, entry: Entry) -> tuple[int, File]:
     return message, file
 
 
+def _forget_passages(chat: OpenChat, name: str) -> None:
+    for message in chat.repo.messages():
+        parts = tuple(part for part in message.parts if not (isinstance(part, Passage) and part.file == name))
+        if parts != message.parts:
+            chat.repo.save_parts(message.id, parts)
+
+
+def _is_readable(file: File) -> bool:
+    return bool(file.variable) or PurePosixPath(file.name).suffix.lower() in _CONTAINERS
+
+
+def _sources(chat: OpenChat, but: str = "") -> tuple[TableSource, ...]:
+    latest = {file.name: file for file in chat.repo.files().values()}
+    return tuple(_source(file) for file in latest.values() if file.has_variables and file.name != but)
+
+
 def _source(file: File) -> TableSource:
-    return TableSource(file.name, file.variable, file.options, file.guessed, file.reading)
+    return TableSource(file.name, file.variable, file.options, file.guessed, file.reading, file.is_relation)

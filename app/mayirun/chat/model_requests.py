@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from mayirun.chat import answer_check
+from mayirun.chat import answer_check, passages
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.reply import Reply
 from mayirun.chat.steps import ReplyStep
 from mayirun.errors import Refusal, TooLarge
+from mayirun.execution.interpreters import named_libraries
 from mayirun.messages import Call, ChatInfo, Message, Note, Thinking, image_type
 from mayirun.models.profiles import ModelProfiles, Profile
 from mayirun.models.protocol import (
@@ -111,9 +112,12 @@ class ModelRequester:
                     )
 
     def _attempt(self, chat: OpenChat, step: ReplyStep, server: ModelServer, profile: Profile) -> Reply:
-        history = answer_check.for_model(chat.history())
+        def build(history: list[Message]) -> tuple[Request, window.FittedPrompt]:
+            return self._request(chat, chat.repo.info(), history, server, profile, step.again)
+
         try:
-            request, fitted = self._request(chat, chat.repo.info(), history, server, profile, step.again)
+            passages.give(chat, self.files, window.prompt_tokens(profile), lambda history: build(history)[1])
+            request, fitted = build(history := answer_check.for_model(chat.history()))
         except TooLarge:
             self.profiles.forget_overflow(profile)
             with chat.change():
@@ -183,7 +187,8 @@ class ModelRequester:
             return _data_url(folder, name) if folder else ""
 
         instructions = lines(self.settings.instructions, info.instructions, gap="\n\n")
-        fitted = window.fit(history, profile, instructions, picture if profile.vision else None)
+        libraries = named_libraries(self.files.modules(chat.owner)) if profile.style == "native" else ()
+        fitted = window.fit(history, profile, instructions, picture if profile.vision else None, libraries)
         temperature = REGENERATE_TEMPERATURE if again and profile.temperature == 0 else profile.temperature
         temperature = temperature if info.temperature is None else info.temperature
         options: dict[str, float] = {} if temperature is None else {"temperature": temperature}
@@ -192,7 +197,7 @@ class ModelRequester:
         # Ollama loads a model afresh for each new size of window, which a guest must not be able to cause.
         is_guests_choice = info.owner != OWNER and info.window_choice
         size = (self.profiles.profile(server, profile.model) if is_guests_choice else profile).window
-        tools = prompt.tools(profile)
+        tools = prompt.tools(profile, libraries)
         return Request(
             profile.model, fitted.messages, tools, options, size, info.id, thinking=profile.thinking
         ), fitted

@@ -13,7 +13,7 @@ from mayirun.errors import Refusal
 from mayirun.execution import spare_folders
 from mayirun.execution.installer import Installation
 from mayirun.execution.interpreters import find_deno
-from mayirun.execution.jobs import Job, Limits, Outcome, Progress, RunEnvironment, TableSource
+from mayirun.execution.jobs import Job, Limits, Outcome, Progress, Reading, RunEnvironment, TableSource
 from mayirun.execution.output import OutputBuffer
 from mayirun.execution.pool import CLOSING, WorkerPool, WorkerSlot
 from mayirun.execution.progress import ProgressReporter
@@ -21,7 +21,7 @@ from mayirun.execution.run import FailedLoads, Run
 from mayirun.execution.run_control import RunControl, Stopped
 from mayirun.execution.sandboxes.choice import Sandbox
 from mayirun.execution.starter import WorkerStarter
-from mayirun.messages import Language, Table
+from mayirun.messages import Language
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +63,13 @@ class LocalExecutor:
         except Refusal as refusal:
             return str(refusal)
         return ""
+
+    def modules(self, site: Path) -> set[str]:
+        """The packages that Python code could import."""
+        try:
+            return self._starter.python().modules(site)
+        except Refusal:
+            return set()
 
     def prepare(self, parent: Path, site: Path) -> None:
         """Have one worker import the usual libraries on a new folder, for `new_folder` to hand out."""
@@ -129,9 +136,13 @@ class LocalExecutor:
 
         return self._attempt(work, reporter, control)
 
-    def load_table(
-        self, run_env: RunEnvironment, source: TableSource, tables: tuple[TableSource, ...]
-    ) -> tuple[Table, ...]:
+    def read_file(
+        self,
+        run_env: RunEnvironment,
+        source: TableSource,
+        tables: tuple[TableSource, ...],
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> Reading:
         """Read one file afresh and bind its variables. `tables` are the chat's other sources."""
         control, reporter = RunControl(), ProgressReporter(OutputBuffer(None, 0))
         job = Job("python", "", run_env, record=run_env.folder, tables=(*tables, source))  # Records nothing.
@@ -139,7 +150,7 @@ class LocalExecutor:
         try:
             with self._tracked(control), self._pool.hold(run_env.folder, control) as slot:
                 self._compile_once()
-                return Run(job, control, reporter, self._starter, self.limits).load(slot, source)
+                return Run(job, control, reporter, self._starter, self.limits).load(slot, source, progress)
         except Stopped:
             raise Refusal(CLOSING) from None
         except OSError as error:

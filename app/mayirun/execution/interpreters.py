@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,6 +31,11 @@ print("\\n" + json.dumps({
 # A prefix can be a project, `~/.local` or `/usr`, so it is never taken whole.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "pyvenv.cfg", "Python", "Python3", "Resources")
 _CONDA_PARTS = ("share", "ssl", "fonts", "etc/fonts")
+# Those that a model is told of, by the names that it must import. It takes numpy and its like for granted.
+_LIBRARIES = (
+    "pandas matplotlib seaborn plotly altair scipy statsmodels sklearn sympy duckdb "
+    "openpyxl docx pptx reportlab pypdf"
+)
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,22 @@ class PythonInstallation:
     packages: tuple[Path, ...]  # Its site-packages folders.
     user_base: str
 
+    def modules(self, site: Path) -> set[str]:
+        """The packages that a run with this folder of its own could import, going by the names of their folders."""
+        found: set[str] = set()
+        for folder in (*self.packages, site):
+            with suppress(OSError):
+                found.update(os.listdir(folder))  # noqa: PTH208
+        return found
+
     def lacks_bytecode(self) -> bool:
         """Whether libraries that workers import are uncompiled, as uv leaves them, and could be compiled."""
         folders = [site / name for site in self.packages for name in ("pandas", "matplotlib")]
         return any(os.access(f, os.W_OK) and not (f / "__pycache__").exists() for f in folders)
+
+
+def named_libraries(modules: Collection[str]) -> tuple[str, ...]:
+    return tuple(name for name in _LIBRARIES.split() if name in modules)
 
 
 def inspect_python(given: Path) -> PythonInstallation:

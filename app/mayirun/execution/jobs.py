@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from mayirun.messages import Language, Note, Output, ReadOptions, SavedVariables
+from mayirun.messages import Contents, Document, Language, Note, Output, ReadOptions, SavedVariables, Table
 
 State = Literal["finished", "failed", "timed_out", "stopped"]
 
@@ -18,7 +18,7 @@ class Limits:
     memory_limit: int = 2048  # MB for a worker and all that it starts
     process_limit: int = 128
     output_limit: int = 50  # MB kept of one run's log
-    disk_limit: int = 2048  # MB in a chat's folder
+    disk_limit: int = 8192  # MB in a chat's folder
     max_workers: int = 4
     person_workers: int = 4  # of those whose folders have the same parent
     worker_idle: float = 1800  # seconds
@@ -31,21 +31,33 @@ class RunEnvironment:
     folder: Path
     site: Path  # The user's installed packages; read-only to code.
     network: bool = False
+    disk_limit: int | None = field(default=None, compare=False)  # MB, where it is below the setting.
 
 
 @dataclass(frozen=True)
 class TableSource:
-    """An attached file whose tables are ready as variables whenever Python runs."""
+    """An attached file whose tables or text are ready as variables whenever Python runs."""
 
     file: str
     variable: str  # A workbook with several sheets gives `variable_sheet` for each.
     options: ReadOptions = field(default_factory=ReadOptions)
     guessed: dict[str, Any] = field(default_factory=dict, compare=False)  # As in `File.guessed`.
     reading: str = ""  # As in `File.reading`.
+    as_relation: bool = field(default=False, compare=False)  # Whether or not it would fit in memory.
 
     @property
     def reading_id(self) -> str:
         return f"{self.file}/{self.reading}"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a worker found in an attached file: tables, a document or a container's contents."""
+
+    tables: tuple[Table, ...] = ()
+    document: Document | None = None
+    pages: tuple[str, ...] = ()  # The document's text.
+    contents: Contents | None = None
 
 
 class VariableStore(Protocol):

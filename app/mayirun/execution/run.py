@@ -1,19 +1,21 @@
 """One run from start to outcome: the tables that it needs, its code, and what its ending means."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.execution import empty_results, failure_causes
-from mayirun.execution.jobs import Job, Limits, Outcome, RunEnvironment, TableSource
+from mayirun.execution.interpreters import named_libraries
+from mayirun.execution.jobs import Job, Limits, Outcome, Reading, RunEnvironment, TableSource
 from mayirun.execution.limits import disk_note, memory_note
-from mayirun.execution.output import MAX_DISPLAYS, OutputBuffer
+from mayirun.execution.load_task import RELATION_SUFFIXES, LoadTask, OutOfMemory
+from mayirun.execution.output import MAX_DISPLAYS
 from mayirun.execution.pool import WorkerSlot
 from mayirun.execution.progress import ProgressReporter
-from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
-from mayirun.execution.run_control import RunControl, Stopped
+from mayirun.execution.protocol import WorkerMessage
+from mayirun.execution.run_control import RunControl
 from mayirun.execution.starter import WorkerStarter
 from mayirun.execution.variable_tasks import VariableTasks
 from mayirun.execution.worker_connection import WorkerConnection
@@ -21,7 +23,6 @@ from mayirun.execution.worker_task import TaskResult, WorkerTask
 from mayirun.messages import Output, SavedVariables, Table
 
 MAX_NOTES, MAX_NOTE = 6, 600  # from the worker, and characters in each
-MIN_LOAD_TIME = 60.0  # seconds; a short `run_timeout` should not make files unreadable
 
 # Why a file could not be read, so that it is not tried again before every run while it is unchanged.
 FailedLoads = dict[tuple[Path, TableSource], tuple[tuple[int, ...], str]]
@@ -36,6 +37,7 @@ class Run:
         starter: WorkerStarter,
         limits: Limits,
     ) -> None:
+        limits = replace(limits, disk_limit=job.run_env.disk_limit or limits.disk_limit)
         self._job, self._control, self._starter, self._limits = job, control, starter, limits
         self._reporter, self._output = reporter, reporter.output
         self._files = [source.file for source in job.tables]
@@ -72,29 +74,23 @@ class Run:
             self._control.raise_if_stopped()
             return self._outcome(self._run_code(worker, keep=False))
 
-    def load(self, slot: WorkerSlot, source: TableSource) -> tuple[Table, ...]:
-        # Imported here because it needs pydantic, which running code does not.
-        from mayirun.execution.table_descriptions import read_descriptions
+    def load(
+        self, slot: WorkerSlot, source: TableSource, progress: Callable[[float], None] = lambda _: None
+    ) -> Reading:
+        """A worker can only estimate what fits in memory, so one that is killed for it is followed by another."""
+        try:
+            return self._load_once(slot, source, progress)
+        except OutOfMemory:
+            if source.as_relation or not source.file.lower().endswith(RELATION_SUFFIXES):
+                raise
+        return self._load_once(slot, replace(source, as_relation=True), progress)
 
+    def _load_once(self, slot: WorkerSlot, source: TableSource, progress: Callable[[float], None]) -> Reading:
         worker = self._ready_worker(slot)
         worker.loaded = {other for other in worker.loaded if other.file != source.file}
-        load_output = OutputBuffer(None, 0)
-        limits = replace(self._limits, run_timeout=max(self._limits.run_timeout, MIN_LOAD_TIME))
-        options = asdict(source.options) | {"guessed": source.guessed}
-        request = {"type": "load", "file": source.file, "variable": source.variable, "options": options}
-        request |= {"files": self._files, "reading": source.reading_id}
-        result = WorkerTask(worker, limits, self._control, ProgressReporter(load_output)).run(request)
-        if result.state == "stopped":
-            raise Stopped
-        if result.state != "finished":
-            notes = (note.text for note in load_output.notes)
-            raise Refusal(" ".join([_text(result.done, "error")[:1000], *notes]).strip())
-        try:
-            tables = read_descriptions(result.done)
-        except ProtocolViolation as violation:
-            raise Refusal(f"The worker sent {violation}.") from None
+        reading = LoadTask(source, self._limits, progress).run(worker, self._control, self._files)
         worker.loaded.add(source)
-        return tables
+        return reading
 
     def _prepared_worker(self, slot: WorkerSlot, failed_loads: FailedLoads) -> WorkerConnection:
         self._load_tables(slot, failed_loads)
@@ -148,7 +144,7 @@ class Run:
             failed_version, reason = failed_loads.get(key, (None, ""))
             if failed_version != version:
                 try:
-                    self._note_if_changed(source, self.load(slot, source))
+                    self._note_if_changed(source, self.load(slot, source).tables)
                     continue
                 except Refusal as refusal:
                     reason = str(refusal)
@@ -158,6 +154,8 @@ class Run:
 
     def _note_if_changed(self, source: TableSource, tables: tuple[Table, ...]) -> None:
         """The model was told of the file as it was attached."""
+        if not source.as_relation and any(table.is_relation for table in tables):
+            self._output.note(f"`{source.variable}` no longer fits in memory, and is now a DuckDB relation.")
         if source.guessed and _file_version(self._job.run_env, source)[1:2] != (source.guessed["size"],):
             sizes = ", ".join(f"`{table.variable}` has {table.rows:,} rows" for table in tables[:5])
             self._output.note(
@@ -167,10 +165,13 @@ class Run:
     def _run_code(self, worker: WorkerConnection, *, keep: bool) -> TaskResult:
         job = self._job
         request = {"type": "run", "code": job.code, "files": self._files, "local_imports": job.local_imports}
-        request["check_imports"] = bool(job.variables)
+        request |= {"check_imports": bool(job.variables), "memory_limit": self._limits.memory_limit}
         return WorkerTask(worker, self._limits, self._control, self._reporter, job.serve, keep=keep).run(
             request
         )
+
+    def _libraries(self) -> tuple[str, ...]:
+        return named_libraries(self._starter.python().modules(self._job.run_env.site))
 
     def _outcome(self, result: TaskResult) -> Outcome:
         done, failed = result.done, result.state == "failed"
@@ -180,6 +181,9 @@ class Run:
             self._output.note(note)
         if hint := _hint(result, self._output.outputs()):
             self._output.note(f"Hint: {hint}", "hint")
+        # Only now: told of them from the start, a small model answers everything with code.
+        if _text(done, "missing") and (libraries := self._libraries()):
+            self._output.note(f"Installed already: {', '.join(libraries)}.")
         if lacked := {"memory": memory_note, "disk": disk_note}.get(_text(done, "lacked")):
             self._output.note(lacked(self._limits))
         # Stop also ends a query, and the code may fail on that before the interrupt reaches it.

@@ -1,12 +1,13 @@
-"""Turns a worker's untrusted description of tables into records of bounded size."""
+"""Turns a worker's untrusted description of an attached file into records of bounded size."""
 
 import json
 from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
+from mayirun.execution.jobs import Reading
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
-from mayirun.messages import Table
+from mayirun.messages import Contents, Document, Member, Table
 
 MAX_TABLES = 100
 MAX_COLUMNS = 2000
@@ -16,7 +17,41 @@ MAX_CELL = 200  # characters
 MAX_SENTENCE = 1000
 MAX_CHARACTERS = 1_000_000  # for one file
 COLUMN_TYPES = {"text", "integer", "number", "date", "datetime", "time", "boolean"}
+MAX_MEMBERS = 100  # of a container, and columns of each
+MAX_PAGES = 2000
+OPENING = 300  # characters
 _TABLES = TypeAdapter(tuple[Table, ...])
+
+
+def read_reading(done: WorkerMessage, text: str) -> Reading:
+    """`text` has a form feed between its pages."""
+    try:
+        if done.get("contents"):
+            return Reading(contents=_contents(done["contents"]))
+        if isinstance(document := done.get("document"), dict):
+            return _document(document, text)
+    except ValidationError:
+        raise ProtocolViolation("a malformed description of a file") from None
+    return Reading(read_descriptions(done))
+
+
+def _document(described: dict[str, object], text: str) -> Reading:
+    pages = tuple(text.split("\f", MAX_PAGES - 1))
+    (opening,) = _cut((" ".join(text.lstrip()[: 10 * OPENING].split()),), OPENING)
+    counted = {"characters": len(text), "opening": opening, "pages": len(pages) * bool(described.get("unit"))}
+    document = TypeAdapter(Document).validate_json(json.dumps(described | counted), strict=True)
+    return Reading((), replace(document, notes=_cut(document.notes[:MAX_ITEMS], MAX_SENTENCE)), pages)
+
+
+def _contents(described: object) -> Contents:
+    contents = TypeAdapter(Contents).validate_json(json.dumps(described), strict=True)
+    members = tuple(
+        Member(_cut((member.name,))[0], member.size, _cut(member.columns[:MAX_MEMBERS]))
+        for member in contents.members[:MAX_MEMBERS]
+    )
+    if not all(0 <= n < 2**53 for n in (contents.count, *(member.size for member in members))):
+        raise ProtocolViolation("an impossible size")
+    return replace(contents, members=members)
 
 
 def read_descriptions(done: WorkerMessage) -> tuple[Table, ...]:
@@ -55,9 +90,8 @@ def _shortened(table: Table) -> Table:
     sample = tuple(_cut(row[:MAX_COLUMNS]) for row in table.sample[:MAX_SAMPLE_ROWS])
     sheet, encoding, separator, decimal = _cut((table.sheet, table.encoding, table.separator, table.decimal))
     doubts = _cut(table.doubts[:MAX_ITEMS], MAX_SENTENCE)
-    return Table(
-        table.variable, table.rows, columns, sample, sheet, encoding, separator, decimal, notes, doubts
-    )
+    spelled = replace(table, sheet=sheet, encoding=encoding, separator=separator, decimal=decimal)
+    return replace(spelled, columns=columns, sample=sample, notes=notes, doubts=doubts)
 
 
 def _cut(texts: tuple[str, ...], length: int = MAX_CELL) -> tuple[str, ...]:

@@ -61,7 +61,9 @@ class VariableTasks:
             partial(self._store.serve, worker.process.scratch),
             ProgressReporter(OutputBuffer(None, 0)),
         )
-        result = WorkerTask(worker, self._limits, control, silent, serve).run(request)
+        result = WorkerTask(worker, self._limits, control, silent, serve).run(
+            request | {"memory_limit": self._limits.memory_limit}
+        )
         if result.state == "stopped":
             worker.close()  # It may hold half of what it should.
             raise Stopped

@@ -21,7 +21,7 @@ from mayirun.export.json_format import (
     JsonOutput,
     JsonResult,
 )
-from mayirun.messages import Call, Message, Note, Result
+from mayirun.messages import Call, Message, Note, Passage, Result
 
 
 def settled(call: Call) -> Call:
@@ -57,7 +57,8 @@ def as_json(chat: OpenChat, files: ChatFiles) -> bytes:
 
 def _message(message: Message, export_files: ExportFiles) -> dict[str, Any]:
     return vars(message) | {
-        "parts": [_with_first_kind(asdict(part)) for part in message.parts],
+        "parts": [_with_first_kind(asdict(part)) for part in message.parts if not isinstance(part, Passage)],
+        "passages": message.passages,
         "note_kinds": [note.kind for note in message.notes],
         "file": message.file and _fields(JsonFile, message.file),
         "calls": [_call(settled(call), export_files) for call in message.calls],
@@ -78,7 +79,8 @@ def _call(call: Call, export_files: ExportFiles) -> dict[str, Any]:
         "note_kinds": [note.kind for note in result.notes],
     }
     encoded = {name: _encoded(data) for name, data in images.items() if data}
-    return _fields(JsonCall, call) | {"result": exported, "images": encoded}
+    form = json_format.FIRST_FORMS.get(call.form, call.form)
+    return _fields(JsonCall, call) | {"form": form, "result": exported, "images": encoded}
 
 
 def _fields(model: type[BaseModel], record: object) -> dict[str, Any]:

@@ -11,11 +11,14 @@ from mayirun.chat import options
 from mayirun.messages import (
     CallState,
     Change,
+    Contents,
+    Document,
     Effect,
     Form,
     Language,
     NoteKind,
     OutputKind,
+    Passage,
     ReadOptions,
     Role,
 )
@@ -39,6 +42,7 @@ FIRST_KINDS = {
     "branch_restart": "branch",
     "password": "input",
 }
+FIRST_FORMS = {"cell": "button"}
 
 T = TypeVar("T")
 # Without fail_fast, each wrong item costs a kilobyte for its error.
@@ -107,6 +111,7 @@ class JsonTable(_Strict):
     decimal: str = ""
     notes: Items[str] = []
     doubts: Items[str] = []
+    is_relation: bool = False
 
 
 class JsonFile(_Strict):
@@ -115,7 +120,10 @@ class JsonFile(_Strict):
     variable: str = ""
     options: ReadOptions = ReadOptions()
     tables: Items[JsonTable] = []
+    document: Document | None = None
+    contents: Contents | None = None
     problem: str = ""
+    missing_module: str = ""
 
 
 class JsonPart(_Strict):
@@ -131,6 +139,7 @@ class JsonMessage(_Strict):
     role: Role
     parts: FewItems[JsonPart]
     note_kinds: FewItems[NoteKind] = []
+    passages: Items[Passage] = []  # Not among the parts, where the first readers would refuse them.
     calls: FewItems[JsonCall] = []
     file: JsonFile | None = None
     model: str = ""

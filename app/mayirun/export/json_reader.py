@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from mayirun.chat import options
 from mayirun.chat.files import MAX_ATTACHMENTS
 from mayirun.errors import Refusal, TooLarge
+from mayirun.execution.load_task import READER_MODULES
 from mayirun.export import json_format
 from mayirun.export.json_export import settled
 from mayirun.export.json_format import (
@@ -137,7 +138,7 @@ def _message(given: JsonMessage, where: str, imported: ImportedChat, digests: se
     for note, kind in zip((part for part in parts if part["type"] == "note"), given.note_kinds, strict=False):
         note["kind"] = kind
     file = given.file and _attachment(codec.build(File, given.file.model_dump()), f"{where}.file", imported)
-    message = codec.build(Message, dict(given, parts=parts, calls=calls, file=file))
+    message = codec.build(Message, dict(given, parts=[*parts, *given.passages], calls=calls, file=file))
     if len(message.slips) > MAX_IN_MESSAGE:
         raise invalid(f"the slips of {where}", f"at most {MAX_IN_MESSAGE} pairs of figures")
     return message
@@ -163,14 +164,15 @@ def _call(given: JsonCall, imported: ImportedChat, digests: set[str]) -> Call:
 def _attachment(file: File, where: str, imported: ImportedChat) -> File:
     _check_path(file.name, f"{where}.name", 1)
     names = (
-        [file.variable, *(table.variable for table in file.tables)] if file.variable or file.tables else []
+        [file.variable, *(table.variable for table in file.tables)]
+        if file.variable or file.has_variables
+        else []
     )
     if not all(name.isidentifier() and not name.startswith("_") for name in names):
         raise invalid(f"each variable in {where}", "a Python name")
+    if file.missing_module not in ("", *READER_MODULES):
+        raise invalid(f"{where}.missing_module", "a library that reads attachments")
     if file.variable and file.name not in imported.files:
-        return replace(
-            file, tables=(), problem="The file did not come with the imported chat; attach it again."
-        )
-    return (
-        file if file.tables or not file.variable else replace(file, problem=file.problem or "It holds none.")
-    )
+        problem = "The file did not come with the imported chat; attach it again."
+        return replace(file, tables=(), document=None, problem=problem, missing_module="")
+    return file

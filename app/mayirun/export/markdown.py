@@ -63,7 +63,10 @@ def said(message: Message) -> Iterator[str]:
         yield literal(f"The reply says {written}, but the run printed {printed}.")
     if file := message.file:
         tables = ", ".join(f"`{table.variable}` ({table.rows:,} rows)" for table in file.tables)
-        yield f"Attached {literal(file.name)}{tables and f', read as {tables}'}."
+        variables = f"`{file.variable}`" if file.document else tables
+        yield f"Attached {literal(file.name)}{variables and f', read as {variables}'}."
+    if sources := dict.fromkeys(one.file if one.whole else one.source for one in message.passages):
+        yield f"> The model was given: {literal('; '.join(sources))}."
 
 
 def notes(message: Message) -> list[str]:

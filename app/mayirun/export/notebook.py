@@ -90,9 +90,10 @@ class _Writer:
 
     def _attachment(self, message: int, file: File) -> None:
         lines = [self._as_found(file.name, [call for call in self._calls if call.message > message])]
-        if file.tables:
+        if file.has_variables:
             options = {name: value for name, value in asdict(file.options).items() if value}
             options["guessed"] = file.guessed
+            options |= {"as_relation": True} if file.is_relation else {}
             options |= {"keep_df": True} if self._own_df else {}
             more = "".join(f", {name}={value!r}" for name, value in options.items())
             lines.append(f"_chat.read({file.name!r}, {file.variable!r}{more})")

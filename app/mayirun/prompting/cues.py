@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from mayirun.messages import Message, Table
+from mayirun.messages import File, Message, Table
 from mayirun.models.profiles import Style
 from mayirun.prompting import table_words
 from mayirun.prompting.wording import is_whole, lines, say
@@ -32,6 +32,7 @@ class Context:
     version: int = 0  # Stands for the tables, which are slow to hash.
     df_is_taken: bool = False  # Earlier code assigned it.
     has_samples: bool = True  # No table's rows were left out of the prompt for want of room.
+    units: frozenset[str] = frozenset()  # Of the attached documents, as in `Document.unit`.
 
     @property
     def as_df(self) -> Table | None:
@@ -44,15 +45,17 @@ class Context:
 
 def contexts(exchanges: Iterable[Sequence[Message]]) -> Iterator[Context]:
     """One for each exchange. It never depends on what came after the request, so the prompt's start holds."""
-    files: dict[str, tuple[Table, ...]] = {}
+    files: dict[str, File] = {}
     context = Context()
     for exchange in exchanges:
         at_request = None
         for message in exchange:
             if message.file:
-                files[message.file.name] = message.file.tables
-                tables = tuple(table for found in files.values() for table in found)[-MAX_TABLES:]
-                context = replace(context, tables=tables, version=hash((context.version, message.file)))
+                files[message.file.name] = message.file
+                tables = tuple(table for file in files.values() for table in file.tables)[-MAX_TABLES:]
+                units = frozenset(file.document.unit for file in files.values() if file.document)
+                version = hash((context.version, message.file))
+                context = replace(context, tables=tables, units=units, version=version)
             elif message.role == "user":
                 at_request = context
             if any(_ASSIGNS_DF.search(call.code) for call in message.calls):
@@ -66,17 +69,22 @@ def around(text: str, style: Style, context: Context) -> str:
 
 @functools.lru_cache(MAX_REMEMBERED)
 def _cued(text: str, style: Style, context: Context) -> str:
+    tables, variables = context.tables[-MAX_NAMED:], _variables(context)
+    names_table = any(table_words.mentions(text, table) for table in tables)
     if style != "native" and _JAVASCRIPT.search(text):
         cue = say("cue", f"javascript_{style}")
-    elif context.tables:  # Or a small model guesses from the sample rows.
-        tables, variables = context.tables[-MAX_NAMED:], _variables(context)
-        if style == "fence" and not (
-            _computes(text) or any(table_words.mentions(text, one) for one in tables)
-        ):
+    elif context.units and not names_table:  # Its digits are more likely a page's or a clause's than a sum's.
+        unit = " or ".join(sorted(filter(None, context.units)))
+        cue = lines(say("cue", "document"), unit and say("cue", "cite", unit=unit), gap=" ")
+        if tables:
+            cue = lines(cue, say("cue", "else_table", variables=variables), gap=" ")
+    elif tables:  # Or a small model guesses from the sample rows.
+        if style == "fence" and not (_computes(text) or names_table):
             return say("cue", "unsure_fence", variables=variables, message=text)
         named = [table_words.named_rows(text, table, context.variable(table)) for table in tables]
         has_rows = any(named) or (context.has_samples and all(map(is_whole, context.tables)))
-        kind = "rows" if style == "fence" and has_rows else "table"
+        has_relation = any(table.is_relation for table in tables)
+        kind = "table" if style != "fence" else "sql" if has_relation else "rows" if has_rows else "table"
         cue = lines(*named, say("cue", f"{kind}_{style}", variables=variables))
     elif style != "native" and _computes(text):
         cue = say("cue", f"compute_{style}")

@@ -20,13 +20,18 @@ MAX_REPEATED = 300  # characters of a request that is said again after a result
 CODE_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 
-def tools(profile: Profile) -> list[PromptMessage]:
+def tools(profile: Profile, libraries: Sequence[str] = ()) -> list[PromptMessage]:
+    has = ", ".join(libraries) or "the standard library"
+    descriptions = {
+        TOOL_NAMES["python"]: say("tools", "code_interpreter", libraries=has),
+        TOOL_NAMES["javascript"]: say("tools", "run_js"),
+    }
     return [
         {
             "type": "function",
-            "function": {"name": name, "description": say("tools", name), "parameters": CODE_SCHEMA},
+            "function": {"name": name, "description": description, "parameters": CODE_SCHEMA},
         }
-        for name in TOOL_NAMES.values()
+        for name, description in descriptions.items()
         if profile.style == "native"
     ]
 
@@ -57,6 +62,7 @@ def render(
             entries.append(user(say("context", "charts")))
         return [*entries[:-1], entries[-1] | {"pictures": pictures}]
     entry = user(
+        wording.passages(message.passages),
         cues.around(message.text, profile.style, context),
         wording.attachment(message.file, detail, context.as_df) if message.file else "",
         say("context", "unseen") if message.file and image_type(message.file.name) and not pictures else "",

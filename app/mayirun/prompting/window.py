@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from mayirun.errors import TooLarge
-from mayirun.messages import Call, File, Message, image_type
+from mayirun.messages import Call, File, Message, Passage, image_type
 from mayirun.models.profiles import Profile
 from mayirun.prompting import cues, inventory, prompt, wording
 from mayirun.prompting.prompt import PromptMessage
@@ -38,6 +38,12 @@ class FittedPrompt:
     messages: list[PromptMessage]
     tokens: int
     start: int  # The id of the first message after what was left out; 0 if nothing was.
+    passages: frozenset[Passage]  # Those that it holds.
+
+
+def prompt_tokens(profile: Profile) -> int:
+    """As `estimate` counts them. The rest of the window is held back for the reply."""
+    return int((profile.window - min(profile.window // 4, 2048)) / profile.density)
 
 
 def fit(
@@ -45,11 +51,12 @@ def fit(
     profile: Profile,
     instructions: str = "",
     picture: PictureReader | None = None,
+    libraries: Sequence[str] = (),
 ) -> FittedPrompt:
     system = prompt.system(profile, instructions)
-    tools = prompt.tools(profile)
+    tools = prompt.tools(profile, libraries)
     fixed = _cost([system]) + (estimate(json.dumps(tools)) + 100 if tools else 0)
-    budget = int((profile.window - min(profile.window // 4, 2048)) / profile.density) - fixed
+    budget = prompt_tokens(profile) - fixed
 
     exchanges = _exchanges(history)
     pictures = _pictures(history, picture, budget)
@@ -109,9 +116,9 @@ def fit(
             f"This request needs about {tokens:,} tokens but the model's window holds {profile.window:,}; "
             "shorten it, attach the text as a file, or raise context_window."
         )
-    return FittedPrompt(
-        prompt.join([system, *preface, *(entry for m in kept for entry in render(m))]), tokens, start
-    )
+    messages = prompt.join([system, *preface, *(entry for m in kept for entry in render(m))])
+    passages = frozenset(passage for m in kept if m.id not in oversized for passage in m.passages)
+    return FittedPrompt(messages, tokens, start, passages)
 
 
 def _measure(message: Message, profile: Profile, detail: wording.Detail, context: cues.Context) -> int:

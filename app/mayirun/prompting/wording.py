@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from importlib import resources
 from typing import Any, Literal
 
-from mayirun.messages import Call, Column, File, Result, Table
+from mayirun.messages import Call, Column, Contents, Document, File, Passage, Result, Table
 
 Detail = Literal["sample", "columns", "name"]
 DETAILS: tuple[Detail, ...] = ("sample", "columns", "name")
@@ -136,12 +136,42 @@ def _head_and_tail(text: str, budget: int, total: int) -> str:
 def attachment(file: File, detail: Detail, as_df: Table | None = None) -> str:
     if detail == "name":
         frames = _first([f"`{table.variable}` ({table.rows} rows)" for table in file.tables], MAX_COLUMNS)
-        return say("context", "named_tables" if frames else "named", name=file.name, frames=frames)
+        kind = "relation" if file.is_relation else "tables" if frames else "document" if file.document else ""
+        phrase = f"named_{kind}" if kind else "named"
+        return say("context", phrase, name=file.name, frames=frames, variable=file.variable)
     return lines(
-        say("context", "table_file" if file.tables else "file", name=file.name, size=file.size),
+        say("context", "table_file" if file.has_variables else "file", name=file.name, size=file.size),
         file.problem and say("context", "unreadable", problem=file.problem),
         *(_table(table, table == as_df, detail == "sample") for table in file.tables),
+        _document(file.document, file.variable) if file.document else "",
+        _contents(file.contents, MAX_COLUMNS if detail == "sample" else MAX_CHANGES) if file.contents else "",
     )
+
+
+def _document(document: Document, variable: str) -> str:
+    phrase = "pages" if document.unit else "document"
+    said = say("context", phrase, count=document.pages, unit=document.unit, variable=variable)
+    return lines(said, *document.notes, gap=" ")
+
+
+def _contents(contents: Contents, most: int) -> str:
+    members = [
+        f"{member.name} ({member.size} rows: {_first(member.columns, most)})"
+        if contents.kind == "database"
+        else f"{member.name} ({member.size} bytes)"
+        for member in contents.members[:most]
+    ]
+    more = f" and {contents.count - len(members)} more" if contents.count > len(members) else ""
+    return say("context", contents.kind, count=contents.count, members="; ".join(members) + more or "none")
+
+
+def passages(given: Sequence[Passage]) -> str:
+    said = []
+    for whole, phrase in ((True, "whole"), (False, "passages")):
+        if some := [passage for passage in given if passage.whole == whole]:
+            said.append(say("context", phrase, files=", ".join(dict.fromkeys(one.file for one in some))))
+            said += [say("context", "passage", source=one.source, text=one.text) for one in some]
+    return lines(*said, gap="\n\n")
 
 
 def is_whole(table: Table) -> bool:
@@ -153,10 +183,12 @@ def _table(table: Table, is_df: bool, sample: bool) -> str:
     source = f"Its sheet {table.sheet}" if table.sheet else "It"
     whole = sample and is_whole(table)
     columns = [_column(column, with_values=not whole) for column in table.columns]
+    phrase = "relation" if table.is_relation else "df" if is_df else "table"
+    variable = "df" if is_df and table.is_relation else table.variable
     said = [
         # Told the encoding or the separator as well, a small model reads the file again.
         lines(*table.notes, *table.doubts, gap=" "),
-        say("context", "df" if is_df else "table", source=source, variable=table.variable, rows=table.rows),
+        say("context", phrase, source=source, variable=variable, rows=table.rows),
         say("context", "columns", columns=_first(columns, MAX_COLUMNS)),
     ]
     if whole:

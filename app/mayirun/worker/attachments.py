@@ -1,4 +1,4 @@
-"""Binds the tables of attached files to variables, and `df` to the only one.
+"""Binds the tables and texts of attached files to variables, and `df` to the only table.
 
 pandas would allow `.str` on a column of dates or prices that it left as text, so here that gets the text.
 """
@@ -6,15 +6,19 @@ pandas would allow `.str` on a column of dates or prices that it left as text, s
 from __future__ import annotations
 
 import ast
+import math
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from .display import is_a
 from .file_reads import AttachedFile, FileReads, start_of
 from .import_hooks import after_import
+from .relations import is_relation
 from .tracebacks import is_called_by_the_code
+from .unreadable import Unreadable
 
 READING, BOUND_DF = "reading of ", "bound df"
 
@@ -23,7 +27,7 @@ class Attachments:
     def __init__(self, namespace: dict[str, Any], folder: str, note: Callable[[str], None]) -> None:
         self._namespace, self._folder, self._note = namespace, folder, note
         self._files: dict[str, AttachedFile] = {}
-        self._tables: dict[str, dict[str, Any]] = {}  # file -> variable -> DataFrame
+        self._tables: dict[str, dict[str, Any]] = {}  # file -> variable -> DataFrame, relation or text
         self._readings: dict[str, Any] = {}  # Both of those, as plain data.
         self._reads = FileReads(self._files, note)
         # Tables that code made before a file was read again: variable -> its value then, and the file.
@@ -34,6 +38,11 @@ class Attachments:
 
     def variables(self) -> list[str]:
         return [name for tables in self._tables.values() for name in tables if name in self._namespace]
+
+    def relation_names(self) -> set[str]:
+        """The variables that would hold the same relation if the files were read again."""
+        bound = [item for tables in self._tables.values() for item in tables.items()] + [("df", self._df)]
+        return {name for name, value in bound if is_relation(value) and self._namespace.get(name) is value}
 
     def state(self) -> dict[str, Any]:
         """What to save with the variables, under names that no variable can have."""
@@ -52,23 +61,33 @@ class Attachments:
             self._tables[file] = reading["tables"]
             self._files[file] = AttachedFile(f"{self._folder}/{file}", *reading["file"])
 
-    def load(self, file: str, variable: str, options: dict[str, Any], reading: str = "") -> dict[str, Any]:
+    def load(
+        self,
+        file: str,
+        variable: str,
+        options: dict[str, Any],
+        reading: str = "",
+        memory: float = math.inf,
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> dict[str, Any]:
+        """A table that needs over `memory` bytes is bound as a relation."""
+        from .readers import read_file
+
         self._unload(file)  # A reading that is being corrected must not stay in use if the new one fails.
         try:
-            from .tables import Unreadable, read_tables
-        except ImportError as error:
-            return {"ok": False, "error": f"Reading tables needs a library that this Python lacks ({error})."}
-        try:
-            tables = read_tables(path := f"{self._folder}/{file}", variable, options)
+            found = read_file(Path(path := f"{self._folder}/{file}"), variable, options, memory, progress)
         except Unreadable as error:
             return {"ok": False, "error": str(error)}
-        descriptions = [description for _, description in tables]
-        self._tables[file] = {description["variable"]: frame for frame, description in tables}
-        self._namespace.update(self._tables[file])
-        fields = variable, options, descriptions, start_of(path)
+        except OSError as error:
+            return {"ok": False, "error": f"The file cannot be opened ({error.strerror}). Attach it again."}
+        if found.contents:
+            return {"ok": True, "contents": found.contents}
+        self._tables[file] = found.values
+        self._namespace.update(found.values)
+        fields = variable, options, found.tables, start_of(path)
         self._files[file] = AttachedFile(path, *fields)
         self._readings[READING + file] = {"id": reading, "tables": self._tables[file], "file": fields}
-        return {"ok": True, "tables": descriptions}
+        return {"ok": True, "tables": found.tables, "document": found.document}
 
     def keep_only(self, files: list[str]) -> None:
         for file in self._files.keys() - set(files):
@@ -83,11 +102,12 @@ class Attachments:
                 del self._namespace[name]
 
     def bind_df(self, files: list[str]) -> None:
-        tables = [item for file in dict.fromkeys(files) for item in self._tables.get(file, {}).items()]
+        values = [value for file in dict.fromkeys(files) for value in self._tables.get(file, {}).values()]
+        tables = [value for value in values if not isinstance(value, str)]
         if "df" in self._namespace and (self._df is None or self._namespace["df"] is not self._df):
             self._df = None
         elif len(tables) == 1:
-            self._df = self._namespace["df"] = tables[0][1]
+            self._df = self._namespace["df"] = tables[0]
         else:
             self._df = None
             self._namespace.pop("df", None)
@@ -111,7 +131,12 @@ class Attachments:
     def after_run(self, code: ast.Module) -> None:
         texts = [str(node.value) for node in ast.walk(code) if isinstance(node, ast.Constant)]
         for file in self._files.values():
-            if file.corrections and file.name not in self._reads.seen and any(file.name in t for t in texts):
+            if (
+                file.is_reread
+                and file.corrections
+                and file.name not in self._reads.seen
+                and any(file.name in t for t in texts)
+            ):
                 self._note(
                     f"The settings for reading {file.name} hold for {self._variables_of(file.name)} and for "
                     "pandas' read_csv and read_excel, until the file is rewritten. "
@@ -134,10 +159,10 @@ class Attachments:
 
     def _as_spelled(self, column: Any) -> Any:
         """None unless every value comes from an attached table's column of that name."""
-        from .tables import Unreadable, spellings
+        from .tables import spellings
 
         for file, tables in self._tables.items():
-            if any(column.name in frame for frame in tables.values()):
+            if self._files[file].is_reread and any(column.name in frame for frame in tables.values()):
                 with suppress(Unreadable, OSError):
                     known = spellings(self._files[file].path, column.name, self._files[file].options)
                     if known and all(value in known for value in column.dropna()):

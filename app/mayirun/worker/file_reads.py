@@ -41,6 +41,12 @@ class AttachedFile:
         return {key: value for key, value in self.options.items() if value and key != "guessed"}
 
     @property
+    def is_reread(self) -> bool:
+        """Whether the table reader can give its cells again: not of a text, of Parquet or of a relation."""
+        in_memory = [table for table in self.descriptions if not table.get("is_relation")]
+        return bool(in_memory) and not self.name.lower().endswith(".parquet")
+
+    @property
     def is_messy(self) -> bool:
         return bool(self.corrections) or any(
             table["notes"]
@@ -97,7 +103,7 @@ class FileReads:
         with suppress(OSError, ValueError, TypeError, AttributeError):
             path = source if isinstance(source, (str, os.PathLike)) or source.tell() else source.name
             for file in self._files.values():
-                if os.path.abspath(path) == file.path and file.is_messy:  # noqa: PTH100
+                if os.path.abspath(path) == file.path and file.is_reread and file.is_messy:  # noqa: PTH100
                     return file if start_of(file.path).startswith(file.start) else None
         return None
 

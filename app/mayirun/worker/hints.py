@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .display import is_a
+from .relations import is_relation
 
 MAX_LISTED = 12
 MAX_ROWS = 1_000_000  # of a column that is searched for a value
@@ -45,6 +46,13 @@ def on_failure(error: BaseException, tree: ast.Module, namespace: dict[str, Any]
         return rewritten
     if usual := next((hint for pattern, hint in _BY_MESSAGE.items() if re.search(pattern, message)), ""):
         return usual
+    names = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    relation = next((name for name in names if is_relation(namespace.get(name))), "")
+    if relation and isinstance(error, (AttributeError, TypeError)):
+        return (
+            f"`{relation}` is a DuckDB relation, without pandas' methods. Start with `import duckdb`, and write "
+            f'duckdb.sql("SELECT ... FROM {relation}").df().'
+        )
     frames = _frames(tree, namespace)
     if isinstance(error, KeyError) and frames and message in ("0", "-1"):
         return f"Print the Series whole, or take a value by its position with .iloc[{message}]."

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import forking, threads, tracebacks
+from . import forking, relations, threads, tracebacks
 from .channel import Channel, HostError
 from .display import DisplayPublisher, configure_pandas
 from .import_hooks import after_import
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from .variables import Variables
 
 Result = dict[str, Any]
+
+TEXT_PIECE = 500_000  # characters; in any script, they fit one message
 
 
 class RequestLoop:
@@ -46,6 +48,7 @@ class RequestLoop:
         request = self._channel.request
         vars(sys.modules["builtins"]).update(__request__=request, sql=make_sql(request))
         after_import("pandas", configure_pandas)
+        relations.install(self._folder)
         forking.install()
         threads.install()
         self._reset()
@@ -58,6 +61,7 @@ class RequestLoop:
                 continue
             self._reset()
             self._channel.run = request["run"]
+            relations.limit_memory(request["memory_limit"])
             result = {"run": self._run, "load": self._load}.get(request["type"], self._keep)(request)
             self._streams.flush()
             try:
@@ -88,11 +92,22 @@ class RequestLoop:
 
     def _load(self, request: dict[str, Any]) -> Result:
         attachments = self._shell.attachments
-        result = self._catch_errors(
-            lambda: attachments.load(
-                request["file"], request["variable"], request["options"], request["reading"]
+
+        def progress(share: float) -> None:
+            self._channel.request("progress", {"share": share})
+
+        def work() -> Result:
+            memory = 0 if request["as_relation"] else request["memory_limit"] * 2**20
+            file, variable = request["file"], request["variable"]
+            loaded = attachments.load(
+                file, variable, request["options"], request["reading"], memory, progress
             )
-        )
+            text = self._shell.values()[variable] if loaded.get("document") else ""
+            for start in range(0, len(text), TEXT_PIECE):
+                self._channel.request("text", {"text": text[start : start + TEXT_PIECE]})
+            return loaded
+
+        result = self._catch_errors(work)
         self._loaded |= {"df", *attachments.variables(), *attachments.state()}
         attachments.bind_df(request["files"])
         return result
@@ -108,7 +123,8 @@ class RequestLoop:
                 if not request["code"]:
                     shell.attachments.bind_df(request["files"])
                 loaded, self._loaded = self._loaded, set()
-                return variables.save(shell.values(), request["code"], loaded, request["seconds"])
+                rereadable = shell.attachments.relation_names()
+                return variables.save(shell.values(), request["code"], loaded, request["seconds"], rereadable)
             if request["type"] == "export_plain":
                 return variables.export_plain(shell.values())
             if request["type"] == "import_plain":
@@ -212,6 +228,7 @@ def _preload() -> None:
         "numpy",
         "pandas",
         "pandas.io.formats.html",
+        f"{__package__}.readers",
         f"{__package__}.tables",
         f"{__package__}.variables",
     ):

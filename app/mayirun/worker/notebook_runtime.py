@@ -9,6 +9,7 @@ import ast
 import builtins
 import io
 import json
+import math
 import os
 import re
 import shutil
@@ -73,9 +74,10 @@ class NotebookRuntime:
             target.unlink(missing_ok=True)
 
     def read(self, path: str, variable: str, keep_df: bool = False, **options: Any) -> None:
-        """Bind a file's tables to their names, and the chat's only table to `df`."""
-        self._tables[path] = variable, options
-        if not (outcome := self._attachments.load(path, variable, options))["ok"]:
+        """Bind a file's tables or text to their names, and the chat's only table to `df`."""
+        self._tables[path] = variable, dict(options)
+        memory = 0 if options.pop("as_relation", False) else math.inf
+        if not (outcome := self._attachments.load(path, variable, options, memory=memory))["ok"]:
             raise ValueError(outcome["error"])
         if not keep_df:
             self._attachments.bind_df(list(self._tables))

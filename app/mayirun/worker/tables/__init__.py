@@ -8,14 +8,18 @@ This runs inside the worker, perhaps in the person's own Python: 3.9 or later wi
 
 from __future__ import annotations
 
+import importlib.util
 import re
 import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..unreadable import TooLargeForMemory, Unreadable
 from .cells import cell_text
 from .data_rows import data_columns
 from .delimited import read_delimited
@@ -23,14 +27,43 @@ from .description import describe
 from .encoding import as_utf8
 from .header import Grid, grid_from_rows, unique_name
 from .json_tables import looks_like_json, read_json
-from .report import Options, Report, Unreadable, listed
+from .parquet import read_parquet, size_in_memory
+from .report import Options, Report, listed
 from .workbooks import is_workbook, read_workbook
 
-__all__ = ["Unreadable", "read_tables", "spellings"]
+__all__ = ["Unreadable", "read_any_size", "read_tables", "spellings"]
 
 MAX_BYTES = 1_000_000_000
 MAX_TABLES = 100
 _EMPTY = "The file holds no rows. Check that it was saved with its data."
+_HEAD_BYTES = 1 << 20
+# The formats that DuckDB reads too, with the memory that reading one here takes for each byte of it.
+_PEAK_MEMORY = {".parquet": 3, **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), 6.5)}
+_PEAK_MEMORY.update(dict.fromkeys((".json", ".jsonl", ".ndjson"), 20))
+
+
+def read_any_size(
+    path: Path, variable: str, options: dict[str, Any], memory: float, progress: Callable[[float], None]
+) -> list[tuple[Any, dict[str, Any]]]:
+    """As `read_tables`, but a table that needs over `memory` bytes is a DuckDB relation where it can be."""
+    if (suffix := path.suffix.lower()) not in _PEAK_MEMORY:
+        return read_tables(str(path), variable, options)
+    size = size_in_memory(path) if suffix == ".parquet" else path.stat().st_size
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if is_workbook(head):
+        return read_tables(str(path), variable, options)
+    # The estimate errs on the high side, so without DuckDB it is worth a try.
+    if size * _PEAK_MEMORY[suffix] < memory or (memory and not importlib.util.find_spec("duckdb")):
+        with suppress(TooLargeForMemory):
+            return read_tables(str(path), variable, options)
+    checked = Options.checked(options, size)
+    start = head.rpartition(b"\n")[0].decode(errors="replace").encode()
+    if suffix == ".txt" and not read_delimited(start, checked, Report(), only_if_regular=True):
+        return []
+    from .large import read_large
+
+    return [read_large(path, variable, checked, progress)]
 
 
 def read_tables(
@@ -38,6 +71,8 @@ def read_tables(
 ) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
     """Each table with its description. A .txt file that is not a table gives none."""
     try:
+        if path.lower().endswith(".parquet"):
+            return [read_parquet(Path(path), variable)]
         checked = Options.checked(options, _checked_size(Path(path)))
         grids = _grids(Path(path), checked)
         if len(grids) > MAX_TABLES:
@@ -55,9 +90,7 @@ def read_tables(
     except OSError as error:
         raise Unreadable(f"The file cannot be opened ({error.strerror}). Attach it again.") from None
     except MemoryError:
-        raise Unreadable(
-            "The table does not fit in the memory limit. Raise it, or read the file in parts."
-        ) from None
+        raise TooLargeForMemory("It does not fit in memory. Save it as CSV, or raise memory_limit.") from None
 
 
 def spellings(path: str, name: object, options: dict[str, Any]) -> dict[Any, str]:
@@ -74,10 +107,8 @@ def spellings(path: str, name: object, options: dict[str, Any]) -> dict[Any, str
 
 
 def _checked_size(path: Path) -> int:
-    if not path.is_file():
-        raise Unreadable("The file is no longer in the chat's folder. Attach it again.")
     if (size := path.stat().st_size) > MAX_BYTES:
-        raise Unreadable("The file is over 1 GB, too large to load at once. Read it in parts with code.")
+        raise TooLargeForMemory("The file is over 1 GB, too large to load at once. Save it as CSV.")
     return size
 
 

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..unreadable import TooLargeForMemory, Unreadable
 from .cells import MAX_VALUE_BYTES, Array, Cells, ParsedNumbers, may_be_truncated, shape_of
 from .column_types import cell_kind
 from .header import check_width
 from .numbers import MAX_INTEGER_DIGITS
-from .report import Report, Unreadable, quoted
+from .report import Report, quoted
 
 MAX_CELLS = 100_000_000
 _BLOCK_BYTES = 1 << 22
@@ -99,7 +100,9 @@ class CsvParser:
         lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
         while True:
             if (rows_before + lines) * len(self._types) > MAX_CELLS:
-                raise Unreadable(f"The table has over {MAX_CELLS:,} cells. Read it in parts with code.")
+                raise TooLargeForMemory(
+                    f"The table has over {MAX_CELLS:,} cells. Read it in parts with code."
+                )
             try:
                 columns = self._parse(text, quoting)
             except pd.errors.ParserError as error:

@@ -8,10 +8,11 @@ import re
 from collections import Counter
 from itertools import islice
 
+from ..unreadable import Unreadable
 from .column_types import cell_kind
 from .csv_parser import CsvParser, Dialect
 from .header import COMMENT, HEAD_ROWS, Grid, check_width, find_header
-from .report import Options, Report, Unreadable, quoted, row_list
+from .report import Options, Report, quoted, row_list
 
 _HEAD_BYTES = 1 << 20
 _SEPARATORS = "\t;|,"  # Commas are also found inside values, so they lose ties.
@@ -48,7 +49,7 @@ class _FirstRows:
         self.filled = [row for row in filled if not COMMENT.match(row[0])] or filled
         text = "".join(lines[: self.lines_before[-1]])
         in_prose = sum(mark[0] == dialect.separator for mark in _PUNCTUATION.findall(text))
-        self._punctuation = in_prose / max(text.count(dialect.separator), 1)
+        self.punctuation = in_prose / max(text.count(dialect.separator), 1)
         self._opens_cleanly = not re.search(r"[\t;|].*,|,.*[\t;|]|, ", "".join(lines[:1]))
         widths = Counter(len(row) for row in self.filled if len(row) > 1)
         self.width, agreeing = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
@@ -61,7 +62,7 @@ class _FirstRows:
         )
         split = sum(len(row) > 1 for row in self.filled) / max(len(self.filled), 1)
         regular = self.agreement + split + (self.agreement == 1 and self._opens_cleanly) / 2
-        return regular * (1 - unsplit / 2) * (1 - self._punctuation / 4) * (1 + min(self.width, 5) / 100)
+        return regular * (1 - unsplit / 2) * (1 - self.punctuation / 4) * (1 + min(self.width, 5) / 100)
 
 
 def read_delimited(data: bytes, options: Options, report: Report, only_if_regular: bool) -> Grid | None:
@@ -69,9 +70,9 @@ def read_delimited(data: bytes, options: Options, report: Report, only_if_regula
     if b"\r" in data:
         only_crlf = data.count(b"\r\n") == data.count(b"\r")  # Then the quicker way will do.
         data = data.replace(b"\r", b"") if only_crlf else re.sub(rb"\r+\n|\r", b"\n", data)
-    separator = _chosen_separator(options.separator)
+    separator = chosen_separator(options.separator)
     if declared := _DECLARATION.match(data):
-        separator = separator or _chosen_separator(declared[1].decode("latin-1"))
+        separator = separator or chosen_separator(declared[1].decode("latin-1"))
         data = data[declared.end() - 1 :]
     wanted = HEAD_ROWS + max(options.header_row, 0)
     data = _unwrapped(data, separator, report)
@@ -128,7 +129,7 @@ def _unwrapped(data: bytes, separator: str, report: Report) -> bytes:
     return _WRAPPED.sub(unwrap, data)
 
 
-def _chosen_separator(given: str) -> str:
+def chosen_separator(given: str) -> str:
     separator = _SEPARATOR_NAMES.get(given.lower(), given)
     if len(separator) > 1 or not separator.isascii() or separator in ('"', "\n", "\r", "\0"):
         raise Unreadable(
@@ -185,7 +186,7 @@ def _is_regular(head: _FirstRows) -> bool:
     rows = [row for row in head.filled if len(row) == head.width]
     if head.width < 2 or len(rows) < 2 or head.agreement < 0.6:
         return False
-    if head.dialect.separator in "\t;|":
+    if head.dialect.separator in "\t;|" and head.punctuation < 1:
         return any(cell.strip() for row in rows for cell in row[1:]) and any(
             row[0].strip() or len(row) > 2 for row in rows
         )

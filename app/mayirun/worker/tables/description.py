@@ -56,7 +56,7 @@ def describe(
 
 
 def _cell(value: Any, kind: str) -> str:
-    if pd.isna(value):
+    if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if kind == "integer":
         return str(int(value))

@@ -8,7 +8,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from .report import Options, Report, Unreadable, quoted
+from ..unreadable import Unreadable
+from .report import Options, Report, quoted
 
 _PADDING = "\0\x1a"  # Some programs end a file with it.
 _BINARY = re.compile(r"[\x01-\x08\x0e-\x1a]")
@@ -40,7 +41,7 @@ def as_utf8(data: bytes, options: Options, report: Report) -> bytes:
         if binary := _BINARY.search(text):
             line = text.count("\n", 0, binary.start()) + 1
             raise Unreadable(
-                f"Line {line:,} holds binary data. Save the file again as CSV, or set the encoding."
+                f"Line {line:,} holds binary data. Save the file again as text, or set the encoding."
             )
         data = data.replace(b"\0", b"")
         line = text.count("\n", 0, text.index("\0")) + 1
@@ -81,5 +82,5 @@ def _guess(data: bytes, stored: str) -> str:
             "The file is not UTF-8. Set its encoding, or install the package chardet>=7.8 to have it guessed."
         ) from None
     if name is None:
-        raise Unreadable("The file holds binary data. Save it again as CSV, or set the encoding.")
+        raise Unreadable("The file holds binary data. Save it again as text, or set the encoding.")
     return codecs.lookup(name).name.removesuffix("-sig")

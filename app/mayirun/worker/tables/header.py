@@ -7,9 +7,10 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, starmap, takewhile
 
+from ..unreadable import Unreadable
 from .cells import Array, Cells, cell_text
 from .column_types import cell_kind
-from .report import Report, Unreadable, listed, quoted, row_list
+from .report import Report, listed, quoted, row_list
 
 HEAD_ROWS = 200
 MAX_COLUMNS = 20_000

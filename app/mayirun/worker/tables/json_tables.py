@@ -8,9 +8,10 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from ..unreadable import TooLargeForMemory, Unreadable
 from .cells import Cells, to_cell
 from .header import Grid, check_width, grid_from_rows
-from .report import Options, Report, Unreadable, listed, quoted
+from .report import Options, Report, listed, quoted
 
 MAX_CELLS = 20_000_000
 MAX_NESTING = 4
@@ -133,7 +134,13 @@ def _as_table(value: Any, top: bool) -> list[Any] | None:
 
 
 def _cell(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, (dict, list)) else to_cell(value)
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, (dict, list)) else to_cell(value)
+    return _encodable(text)
+
+
+def _encodable(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which pandas' Arrow strings refuse. It stays as it was spelled."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def _flatten(record: dict[str, Any], prefix: str, into: dict[str, str], depth: int) -> None:
@@ -141,7 +148,7 @@ def _flatten(record: dict[str, Any], prefix: str, into: dict[str, str], depth: i
         if isinstance(value, dict) and value and depth:
             _flatten(value, f"{prefix}{key}.", into, depth - 1)
         else:
-            name = prefix + key
+            name = _encodable(prefix + key)
             while name in into:
                 name += "_"
             into[name] = _cell(value)
@@ -172,4 +179,4 @@ def _grid(table: list[Any], options: Options, report: Report) -> Grid:
 def _check_size(height: int, width: int) -> None:
     check_width(width)
     if height * width > MAX_CELLS:
-        raise Unreadable(f"The table has over {MAX_CELLS:,} cells. Export it as CSV.")
+        raise TooLargeForMemory(f"The table has over {MAX_CELLS:,} cells. Export it as CSV.")

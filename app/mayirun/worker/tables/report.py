@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from ..unreadable import Unreadable
+
 MAX_REMARKS = 12
 _LISTED = 5
-
-
-class Unreadable(Exception):
-    """The file gives no table. The message names the cause and the fix."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +19,8 @@ class Options:
     decimal: str = ""
     date_order: str = ""
     header_row: int = 0
-    stored_encoding: str = (
-        ""  # Guessed when the file was attached, and kept so that a new guesser changes no cell.
-    )
+    # Guessed when the file was attached, and kept so that a new guesser changes no cell.
+    stored_encoding: str = ""
 
     @classmethod
     def checked(cls, given: dict[str, Any], file_size: int) -> Options:

@@ -13,8 +13,9 @@ import warnings
 import zipfile
 from typing import Any
 
+from ..unreadable import Unreadable
 from .cells import NUMBER_TAG, to_cell
-from .report import Report, Unreadable, counted, shortened
+from .report import Report, counted, shortened
 
 MAX_CELLS = 10_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000

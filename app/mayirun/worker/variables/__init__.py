@@ -23,7 +23,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from .. import magics
+from .. import magics, relations
 from . import blobs, plain_data
 from .descriptions import describe
 from .pickling import Pickled, Saving, TooCostly
@@ -56,8 +56,13 @@ class Variables:
         self._saved: dict[str, _Saved] = {}
         self._submodules: frozenset[str] = frozenset()
 
-    def save(self, values: dict[str, Any], code: str, changed: set[str], seconds: float) -> dict[str, Any]:
-        """`code` has run since the last save, and the worker itself has replaced the variables in `changed`."""
+    def save(
+        self, values: dict[str, Any], code: str, changed: set[str], seconds: float, rereadable: set[str]
+    ) -> dict[str, Any]:
+        """`code` has run since the last save, and the worker itself has replaced the variables in `changed`.
+
+        Those in `rereadable` count as plain data: SQL must not come along to the network, but their files do.
+        """
         words = set(re.findall(r"\w+", unicodedata.normalize("NFKC", code)))
         named = re.findall(r"\b\w+\.[\w.]+", code) + re.findall(r"\bfrom +(\w+) +import", code)
         self._submodules |= sys.modules.keys() & named
@@ -82,6 +87,9 @@ class Variables:
         for group in _groups(alone):
             self._save_group({name: values[name] for name in group}, alone, saving)
         records = [self._saved[name].record for name in sorted(self._saved)]
+        records = [
+            {**record, "plain": True} if record["name"] in rereadable else record for record in records
+        ]
         blobs.write([json.dumps(records).encode()])
         return {"ok": True, "used_unsaved": used}
 
@@ -164,7 +172,7 @@ class Variables:
         return {"ok": True, "plain": plain_data.export({**values, SUBMODULES: self._submodules})}
 
     def import_plain(self, digest: str, records: list[dict[str, Any]]) -> dict[str, Any]:
-        wanted = {record["name"] for record in records}
+        wanted = {r["name"] for r in records if not (r["plain"] and r["type"] == relations.TYPE_NAME)}
         values = {name: value for name, value in plain_data.load(digest).items() if name in wanted}
         return self._adopt(values, wanted)
 

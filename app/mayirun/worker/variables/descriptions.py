@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..display import is_a
+from ..relations import is_relation
 
 MAX_PREVIEW = 400  # characters
 
@@ -33,6 +34,8 @@ def _describe(value: Any) -> Description:
     if is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series"):
         corner = value.iloc[:3, :6] if value.ndim == 2 else value.iloc[:3]
         return Description(name, value.shape, "row", corner.to_string()[:MAX_PREVIEW])
+    if is_relation(value):  # Its `repr` and its length would run its query.
+        return Description(name, preview="  ".join(value.columns[:6])[:MAX_PREVIEW])
     if isinstance(value, types.ModuleType):
         return Description(name, preview=value.__name__)
     if isinstance(value, (type, types.FunctionType)):

@@ -26,6 +26,7 @@ from typing import Any
 import cloudpickle
 
 from ..display import is_a
+from ..relations import is_relation, lasting_sql
 from . import blobs
 
 MAX_INLINE = 64 * 1024  # bytes of a column that is not worth a file of its own
@@ -167,6 +168,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if not value.closed:
                 raise TypeError("an open file")
             return _load_closed_file, ()
+        if is_relation(value):
+            return _load_relation, (lasting_sql(value),)
         # pandas copies shared memory before it writes, but only where it has done the sharing itself.
         if not self._in_table and (is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series")):
             return self._table(value)
@@ -264,6 +267,10 @@ def _load_closed_file() -> Any:
 
 def _load_view(*arguments: Any) -> Any:
     return sys.modules["numpy"].ndarray(*arguments)
+
+
+def _load_relation(query: str) -> Any:
+    return importlib.import_module("duckdb").sql(query)
 
 
 def _load_table(*references: bytes | str) -> Any:
