@@ -5,7 +5,7 @@ let following = true;
 let lastTop = 0;
 
 function follow() {
-  if (following) scroller.scrollTop = scroller.scrollHeight;
+  if (following && $("#thread").firstChild) scroller.scrollTop = scroller.scrollHeight;
 }
 
 function startFollowing() {

@@ -27,6 +27,12 @@ CODE = """import matplotlib.pyplot as plt  # charts
 plt.bar(costs.item, costs.price)
 print(500 * 1234, open("a.txt", "w").write("x"))
 costs"""
+ATTEMPTS = (
+    "I will add up the revenue.\n" + fence("by_product = df.groupby('product')\nby_product.revenu.sum()"),
+    "That column was misspelled.\n" + fence("df['revenu']"),
+    "Once more.\n"
+    + fence("import matplotlib.pyplot as plt\n\nby_product.revenue.sum().plot.bar(figsize=(6, 2))"),
+)
 TOOL = """async ({getTool, sql}) => {
   await sql`CREATE TABLE t AS SELECT 1 AS n`;
   await getTool('createTool')('f', 'd', (x) => x);
@@ -43,24 +49,44 @@ SMALL = """() => [...document
   .map((control) => `${control.offsetWidth}x${control.offsetHeight}: ${control.outerHTML.slice(0, 120)}`)"""
 
 
-@pytest.mark.parametrize(
-    ("scheme", "device"), [("light", {}), ("dark", {}), ("light", PHONE), ("dark", PHONE)]
-)
-def test_every_page(server, open_tab, model, scheme, device):
+@pytest.fixture(params=["light-desktop", "dark-desktop", "light-phone", "dark-phone"])
+def look(request):
+    return request.param
+
+
+@pytest.fixture
+def device(look):
+    narrow = PHONE | {"viewport": {"width": 360, "height": 760}}
+    return {"color_scheme": look.split("-")[0], **(narrow if "phone" in look else {})}
+
+
+@pytest.fixture
+def tab(server, open_tab, model, device):
     model.answers["/api/show"] = {"capabilities": ["completion", "thinking"]}
-    tab, findings = open_tab(server, color_scheme=scheme, **device), []
+    return open_tab(server, **device)
+
+
+@pytest.fixture
+def check(tab, look):
+    """Checks a page as it is now. The test fails at its end, with all that was found."""
+    findings = []
 
     def check(name, page=tab.page):
         page.evaluate(Path(os.environ["AXE"]).read_text())
-        found = page.evaluate(SERIOUS) + (page.evaluate(SMALL) if device else [])
+        found = page.evaluate(SERIOUS) + (page.evaluate(SMALL) if "phone" in look else [])
         if page.evaluate(
             "[document.body, ...document.querySelectorAll('main')].some((e) => e.scrollWidth > e.clientWidth)"
         ):
             found.append("scrolls sideways")
         findings.extend(f"{name}: {finding}" for finding in found)
         if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}-{scheme}-{'phone' if device else 'desktop'}.png")
+            page.screenshot(path=f"{folder}/{name}-{look}.png")
 
+    yield check
+    assert not findings, "\n".join(findings)
+
+
+def test_every_page(server, tab, open_tab, model, device, check):
     check("welcome")
     model.say(
         [Think("Hm."), fence(TOOL, "run-js")], fence(CODE), REPLY, REPLY, fence("import no_such_module")
@@ -107,5 +133,39 @@ def test_every_page(server, open_tab, model, scheme, device):
     tab.shows("What mayirun has seen")
     check("profile")
     for name, link in (("join", server.url + invitation), ("watch", watch)):
-        check(name, open_tab(server, link, signed_in=False, color_scheme=scheme, **device).page)
-    assert not findings, "\n".join(findings)
+        check(name, open_tab(server, link, signed_in=False, **device).page)
+
+
+def test_cells_folds_and_pins(tab, model, check):
+    tab.button("Try a sample table").click()
+    tab.shows("72 rows")
+    check("sample")
+    model.say(*ATTEMPTS, "Coffee sold best.")
+    tab.box.press("Enter")
+    for code in ("by_product", "revenu'", "plot.bar"):
+        expect(tab.main.locator(".offer")).to_contain_text(code)
+        tab.button("Approve").press("Enter")
+    tab.shows("Coffee sold")
+    check("folded")
+    tab.main.locator(".one-line").scroll_into_view_if_needed()
+    check("effects-of-an-attempt")
+    tab.main.get_by_text("2 failed attempts").click()
+    tab.main.locator(".attempt").nth(1).scroll_into_view_if_needed()
+    check("attempts")
+    tab.main.get_by_text("2 failed attempts").click()
+    tab.main.locator(".finished > .code-fold > summary").click()
+    check("unfolded")
+    tab.button("Revise code").last.click()
+    expect(tab.button("Run")).to_be_visible()
+    check("cell")
+    tab.page.get_by_role("switch", name="Network").click()
+    expect(tab.page.locator("#cell .caution")).to_be_visible()
+    tab.page.get_by_role("textbox", name="Code").fill("print(1 / 0)")
+    check("cell-network")
+    tab.button("Run").click()
+    tab.shows("ZeroDivisionError")
+    check("failure")
+    tab.page.keyboard.press("Control+k")
+    tab.button("Pin").click()
+    expect(tab.button("Unpin")).to_be_visible()
+    check("pinned")

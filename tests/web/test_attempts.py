@@ -1,6 +1,6 @@
 """Which attempts fold, and under what."""
 
-from mayirun.messages import Call, Effect, Message, Output, Result, Text
+from mayirun.messages import Call, Effect, Message, Note, Output, Result, Text
 from mayirun.web.render.attempts import REACH, find_folds
 
 ERROR = Output.plain("error", "NameError")
@@ -59,6 +59,7 @@ def test_results_and_effects_stay_in_place():
     assert not first(outputs=(warning, ERROR)).leaves_something
     assert first(outputs=(warning, ERROR)).errors == [warning, ERROR]
     assert first(outputs=(ERROR,), effects=(Effect("`x` changed"),)).leaves_something
+    assert first(notes=(Note("They are gone.", "variables_lost"),)).leaves_something
     with_result = first(outputs=(printed, ERROR))
     assert (with_result.leaves_something, with_result.results, with_result.errors) == (
         True,

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from mayirun.messages import Call, Message, Output
+from mayirun.messages import Call, Message, Note, Output, Result
 
 REACH = 20  # messages
 _FAILURES = ("failed", "timed_out", "unreadable", "skipped")
@@ -15,28 +15,25 @@ _FAILURES = ("failed", "timed_out", "unreadable", "skipped")
 
 @dataclass(frozen=True)
 class FoldedCall:
-    """Results and effects never fold: they stay where the call was."""
+    """Results, effects and word of lost variables never fold: they stay where the call was."""
 
     call: Call
+    results: list[Output]
+    errors: list[Output]
+    losses: list[Note]
+    other_notes: list[Note]
+    leaves_something: bool
 
-    @property
-    def results(self) -> list[Output]:
-        """What it showed before its error. Warnings alone go with the error."""
-        shown = [output for output in self._outputs if output.kind != "error"]
-        return shown if any(output.kind != "stderr" for output in shown) else []
-
-    @property
-    def errors(self) -> list[Output]:
-        has_results = bool(self.results)
-        return [output for output in self._outputs if output.kind == "error" or not has_results]
-
-    @property
-    def leaves_something(self) -> bool:
-        return bool(self.results or (self.call.result and self.call.result.has_effects))
-
-    @property
-    def _outputs(self) -> tuple[Output, ...]:
-        return self.call.result.outputs if self.call.result else ()
+    @classmethod
+    def of(cls, call: Call) -> "FoldedCall":
+        result = call.result or Result()
+        # Warnings alone are no result, and go with the error.
+        has_results = any(output.kind not in ("error", "stderr") for output in result.outputs)
+        results = [output for output in result.outputs if has_results and output.kind != "error"]
+        errors = [output for output in result.outputs if not has_results or output.kind == "error"]
+        losses = [note for note in result.notes if note.kind in ("variables_lost", "variables_missing")]
+        others = [note for note in result.notes if note not in losses]
+        return cls(call, results, errors, losses, others, bool(results or losses or result.has_effects))
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,7 @@ def _add_fold(folds: Folds, worked: Call, messages: Sequence[Message], failures:
     """The words before the first attempt stay, since they lead up to the run that worked just as well."""
     calls = defaultdict(list)
     for call in failures:
-        folds.calls[call.id] = FoldedCall(call)
+        folds.calls[call.id] = FoldedCall.of(call)
         calls[call.message].append(folds.calls[call.id])
     attempts = folds.under[worked.id] = []
     for message in messages:

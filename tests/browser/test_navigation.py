@@ -1,4 +1,4 @@
-"""The sidebar's groups and pins, and the start page."""
+"""The sidebar, the drawers and the start page."""
 
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -70,3 +70,13 @@ def test_the_start_page_takes_a_file_and_keeps_the_person_s_words(tab):
     tab.button("Try a sample table").click()
     tab.shows("72 rows")
     expect(tab.box).to_have_value("Which shop sells the most cake?")
+
+
+def test_one_drawer_is_open_on_the_right_and_the_focus_comes_back(tab):
+    tab.button("Files").click()
+    tab.box.focus()
+    tab.page.evaluate("toggleDrawer('preview', true)")
+    expect(tab.page.get_by_role("complementary")).to_have_accessible_name("Preview")
+    expect(tab.button("Send")).to_be_in_viewport(ratio=1)
+    tab.page.keyboard.press("Escape")
+    expect(tab.box).to_be_focused()
