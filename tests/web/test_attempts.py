@@ -1,5 +1,9 @@
 """Which attempts fold, and under what."""
 
+from dataclasses import replace
+
+import pytest
+
 from mayirun.messages import Call, Effect, Message, Note, Output, Result, Text
 from mayirun.web.render.attempts import REACH, find_folds
 
@@ -45,6 +49,14 @@ def test_the_person_s_own_runs_and_decisions_stay():
 def test_a_call_of_the_same_reply_makes_nothing_good():
     assert folded("failed finished") == {}
     assert folded("failed finished", "finished") == {"2.0": ["1.0"]}
+
+
+@pytest.mark.parametrize("reply", ["failed finished", "own failed finished"])
+def test_the_same_code_after_an_install_does(reply):
+    (message,) = history(reply)
+    failure, retry = message.calls
+    folds = find_folds([replace(message, calls=(failure, replace(retry, position=0, form="install")))])
+    assert (list(folds.under), list(folds.calls), folds.words) == ([retry.id], [failure.id], set())
 
 
 def test_a_fold_reaches_no_further_than_a_page_looks():

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from mayirun.messages import Call, Message, Note, Output, Result
 
 REACH = 20  # messages
-_FAILURES = ("failed", "timed_out", "unreadable", "skipped")
+_FAILED_STATES = ("failed", "timed_out", "unreadable", "skipped")
+_Failures = list[tuple[int, Call]]  # Each with its message's place in the history.
 
 
 @dataclass(frozen=True)
@@ -60,26 +61,31 @@ class Folds:
 
 def can_fold(message: Message) -> bool:
     """Whether it may give something to a fold, or hold one."""
-    return message.role == "assistant" and any(c.state in ("finished", *_FAILURES) for c in message.calls)
+    return any(call.state in ("finished", *_FAILED_STATES) for call in message.calls)
 
 
 def find_folds(history: Sequence[Message]) -> Folds:
     folds = Folds()
-    failed: list[tuple[int, Call]] = []  # Each with its message's place in the history.
+    failed: _Failures = []
     for at, message in enumerate(history):
-        if message.role == "app":
-            continue
-        # A new request or an answer ends the attempts.
-        failed = [(place, call) for place, call in failed if message.calls and at - place <= REACH]
-        for call in message.calls:
-            if call.state in _FAILURES:
-                failed.append((at, call))
-            elif call.state == "finished":
-                made_good = [each for each in failed if _follows(call, each[1])]
-                failed = [each for each in failed if not _follows(call, each[1])]
-                if made_good:
-                    _add_fold(folds, call, history[made_good[0][0] : at + 1], [c for _, c in made_good])
+        if message.role == "app":  # The person's own run is made good only by its retry after an install.
+            _fold_calls(folds, history, at, [])
+        else:
+            # A new request or an answer ends the attempts.
+            in_reach = [(place, call) for place, call in failed if message.calls and at - place <= REACH]
+            failed = _fold_calls(folds, history, at, in_reach)
     return folds
+
+
+def _fold_calls(folds: Folds, history: Sequence[Message], at: int, failed: _Failures) -> _Failures:
+    """Adds the folds of the message at this place. Returns the failures that nothing has made good yet."""
+    for call in history[at].calls:
+        if call.state in _FAILED_STATES:
+            failed = [*failed, (at, call)]
+        elif call.state == "finished" and (made_good := [each for each in failed if _follows(call, each[1])]):
+            failed = [each for each in failed if each not in made_good]
+            _add_fold(folds, call, history[made_good[0][0] : at + 1], [failure for _, failure in made_good])
+    return failed
 
 
 def _follows(call: Call, failure: Call) -> bool:
