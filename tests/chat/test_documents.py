@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import lxml
@@ -9,12 +10,16 @@ import nbclient
 import nbformat
 import pytest
 
+from mayirun.backup.create import write_backup
 from mayirun.errors import Refusal
 from mayirun.export.json_export import as_json
 from mayirun.export.json_import import import_chat
 from mayirun.export.notebook import as_notebook
+from mayirun.messages import Message, Passage
+from mayirun.prompting.passage_index import PassageIndex
 from mayirun.prompting.window import estimate
 from mayirun.store.owner import OWNER
+from mayirun.web.context import macros
 from tests.execution.harness import make_environment
 from tests.support import documents
 from tests.support.documents import FACT
@@ -77,14 +82,25 @@ def test_a_table_beside_a_document_keeps_its_cue_and_its_name(chat, model, run):
     assert printed(run("print(len(df), notes)")) == "300 Tea is dear."
 
 
-def test_a_removed_document_is_forgotten(chat, model, report):
+def test_the_page_shows_passages_as_text(app):
+    parts = (Passage("<i>.md", "<b>", whole=True), Passage("a.pdf", "Text", "page 15"))
+    with app.app_context():
+        html = macros("attachment.html").passages(Message(1, None, "user", parts))
+    assert "The model was given all of &lt;i&gt;.md and 1 passage<" in html
+    assert "&lt;b&gt;" in html and "a.pdf, page 15" in html
+
+
+def test_a_removed_document_is_forgotten(chat, model, report, run):
     chat.attach("report.pdf", report)
     ask(chat, model, QUESTION)
+    run("1")
+    chat.restart()
     (message,) = chat.current.repo.files()
     chat.chat_service.files.remove(chat.current, message)
     ask(chat, model, QUESTION)
     assert "report.pdf, page" not in model.prompt
     assert not chat.chat_service.files.passage_index(chat.current, message).exists()
+    assert printed(run("print('report' in dir())")) == "False"
 
 
 def test_the_text_is_a_variable_through_undo_a_restart_and_a_notebook(chat, run, report, tmp_path):
@@ -121,6 +137,15 @@ def test_an_export_carries_documents_containers_and_passages(chat, model, report
     forged = exported.replace(b'"missing_module": ""', b'"missing_module": "malware"')
     with pytest.raises(Refusal, match="missing_module"):
         import_chat(chat.chat_service, OWNER, forged)
+
+
+def test_a_backup_holds_the_text(chat, tmp_path):
+    chat.attach("notes.md", FACT.encode())
+    (chat.folder / "notes.md").unlink()
+    write_backup(chat.services.data, tmp_path / "all.zip")
+    with zipfile.ZipFile(tmp_path / "all.zip") as archive:
+        (name,) = [name for name in archive.namelist() if name.endswith("documents/1.db")]
+        assert PassageIndex(Path(archive.extract(name, tmp_path))).first()[0].text == FACT
 
 
 def test_a_scan_says_so_to_the_model(chat, model):

@@ -61,6 +61,7 @@ def test_an_unreadable_file_is_a_refusal_or_a_note_until_it_changes(chat):
 
 def test_without_pandas_the_cause_is_named(new_chat, tmp_path):
     bare = new_chat(python=make_environment(tmp_path / "bare"))
+    (bare.folder / "costs.csv").write_text("item,price\ntea,3\n")
     with pytest.raises(Refusal, match="pandas"):
         bare.executor.read_file(bare.run_env, COSTS, ())
 

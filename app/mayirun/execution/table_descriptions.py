@@ -19,7 +19,7 @@ MAX_CHARACTERS = 1_000_000  # for one file
 COLUMN_TYPES = {"text", "integer", "number", "date", "datetime", "time", "boolean"}
 MAX_MEMBERS = 100  # of a container, and columns of each
 MAX_PAGES = 2000
-OPENING = 300  # characters
+OPENING = 160  # characters
 _TABLES = TypeAdapter(tuple[Table, ...])
 
 

@@ -34,8 +34,11 @@ class ExportFiles:
         return self._take(path, partial(self._files.snapshots(self._chat).open_blob, digest))
 
     def image(self, call: Call, output: Output) -> bytes | None:
-        record = Folder(self._files.record(self._chat, call.id))
-        return self._take(output.image, partial(record.open, output.image))
+        return self.record(call, output.image)
+
+    def record(self, call: Call, name: str) -> bytes | None:
+        """A file in a run's record folder."""
+        return self._take(name, partial(Folder(self._files.record(self._chat, call.id)).open, name))
 
     def _take(self, name: str, opener: Callable[[], BinaryIO]) -> bytes | None:
         try:

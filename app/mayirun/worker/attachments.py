@@ -97,8 +97,10 @@ class Attachments:
         self._readings.pop(READING + file, None)
         if self._files.pop(file, None):
             self._mark_outdated(file)
-        for name, frame in self._tables.pop(file, {}).items():
-            if self._namespace.get(name) is frame:
+        for name, value in self._tables.pop(file, {}).items():
+            held = self._namespace.get(name)
+            # A text that has been restored is no longer the same object.
+            if held is value or (type(held) is type(value) is str and held == value):
                 del self._namespace[name]
 
     def bind_df(self, files: list[str]) -> None:

@@ -20,7 +20,7 @@ DOCUMENT_SUFFIXES = (".pdf", ".docx", ".pptx", ".md", ".markdown", ".html", ".ht
 
 _SPLIT = "Split it, or have code read the file."
 _LOCKED = "It is locked with a password. Attach a copy without one."
-_UNPRINTABLE = re.compile("[\0-\x08\x0e-\x1f\ud800-\udfff\ufeff\ufffe\uffff]")
+_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0e-\x1f\ud800-\udfff\ufeff\ufffe\uffff]")
 _OFFICE_MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Formatting, and text that the file holds a second time.
 _OFFICE_SKIPPED = {"pPr", "rPr", "Fallback", "moveFrom"}

@@ -10,7 +10,7 @@ import codecs
 import glob
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -86,26 +86,32 @@ class _Csv:
     def checked(self, progress: Progress) -> tuple[str, list[int]]:
         """The call that reads it, then its number of rows and of each column's values."""
         types = self._settle_dialect()
-        checks = [
-            (name, kind)
-            for name, sniffed in types.items()
-            for kind in {"VARCHAR": [], "BIGINT": ["BIGINT", "DOUBLE"]}.get(sniffed, [sniffed])
-        ]
-        misfits = "".join(
-            f", any_value({_name(n)}) FILTER (NOT ({self._fits(n, kind)}))" for n, kind in checks
-        )
-        as_text = self._call("read_csv", auto_detect=False, columns=dict.fromkeys(types, "VARCHAR"))
-        found = _scan(f"SELECT count(*), count(COLUMNS(*)){misfits} FROM {as_text}", progress)
-        examples = dict(zip(checks, found[1 + len(types) :]))
-        for name, sniffed in types.items():
-            if (example := examples.get((name, sniffed))) is None:
-                continue
-            types[name] = "VARCHAR" if examples.get((name, "DOUBLE"), example) is not None else "DOUBLE"
-            if types[name] == "VARCHAR":
-                example = examples.get((name, "DOUBLE"), example)
-                self._report.doubts.about(name, "kept as text because of {value}.", value=quoted(example))
+        checks = {name: self._fits(name, kind) for name, kind in types.items() if kind != "VARCHAR"}
+        counts, misfits = self._misfits(types, checks, progress)
+        if integers := [name for name in misfits if types[name] == "BIGINT"]:
+            # Leading zeros and long runs of digits mark a code.
+            checks = {
+                name: f"{self._fits(name, 'DOUBLE')} AND {_name(name)} NOT SIMILAR TO ' *(0[0-9]+|[0-9]{{19,}}) *'"
+                for name in integers
+            }
+            types.update(dict.fromkeys(integers, "DOUBLE"))
+            misfits = {name: cell for name, cell in misfits.items() if name not in integers}
+            misfits.update(self._misfits(types, checks, progress)[1])
+        for name in filter(misfits.__contains__, types):
+            types[name] = "VARCHAR"
+            self._report.doubts.about(name, "kept as text because of {value}.", value=quoted(misfits[name]))
         self._report.notes.add("Totals and footnotes are not left out. NA, N/A and NULL count as missing.")
-        return self._call("read_csv", auto_detect=False, columns=types), found[: 1 + len(types)]
+        return self._call("read_csv", auto_detect=False, columns=types), counts
+
+    def _misfits(
+        self, names: Collection[str], checks: dict[str, str], progress: Progress
+    ) -> tuple[list[int], dict[str, str]]:
+        """The counts of rows and values, and for each column that fails its check a cell that does."""
+        cells = "".join(f", any_value({_name(name)}) FILTER (NOT ({fits}))" for name, fits in checks.items())
+        as_text = self._call("read_csv", auto_detect=False, columns=dict.fromkeys(names, "VARCHAR"))
+        found = _scan(f"SELECT count(*), count(COLUMNS(*)){cells} FROM {as_text}", progress)
+        counts, examples = found[: 1 + len(names)], found[1 + len(names) :]
+        return counts, {name: cell for name, cell in zip(checks, examples) if cell is not None}
 
     def _settle_dialect(self) -> dict[str, str]:
         """Returns the types that the first rows suggest."""
@@ -154,14 +160,13 @@ class _Csv:
         return f"{function}({self._file}, {named})"
 
     def _fits(self, name: str, kind: str) -> str:
-        """The condition on a cell's text. Leading zeros and long runs of digits mark a code."""
+        """The condition on a cell's text."""
         cell = _name(name)
         if kind == "BIGINT":
             return f"regexp_full_match({cell}, ' *[-+]?(0|[1-9][0-9]{{0,17}}) *')"
         if kind == "DOUBLE":
             pointed = f"translate({cell}, ',.', '.,')" if self._report.decimal == "," else cell
-            is_code = f"regexp_full_match({cell}, ' *(0[0-9]+|[0-9]{{19,}}) *')"
-            return f"try_cast({pointed} AS DOUBLE) IS NOT NULL AND NOT {is_code}"
+            return f"try_cast({pointed} AS DOUBLE) IS NOT NULL"
         if pattern := self._given.get(f"{kind.lower()}format"):
             return f"try_strptime({cell}, {literal(pattern)}) IS NOT NULL"
         whole = f" AND length(trim({cell})) <= 10" if kind == "DATE" else ""  # Or a time would be cut off.
