@@ -24,10 +24,12 @@ class Masker:
     def mask(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._spellings else text
 
-    def mask_bytes(self, data: bytes) -> bytes:
-        if not self._spellings:
-            return data
-        return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._spellings)
+
+    def is_in(self, data: bytes) -> bool:
+        return any(spelling.encode(errors="replace") in data for spelling in self._spellings)
 
     def split(self, text: str) -> tuple[str, str]:
         """For text that goes on: its start, masked, and its end, which may be the beginning of a secret."""

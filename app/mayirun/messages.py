@@ -43,6 +43,7 @@ IMAGE_TYPES = {
     "gif": "image/gif",
     "webp": "image/webp",
 }
+MARKUP = ("text/html", "text/markdown")
 SVG, GRID = "image/svg+xml", "application/vnd.mayirun.grid+csv"
 PLOTLY, VEGA_LITE = "application/vnd.plotly.v1+json", "application/vnd.vegalite.v6+json"
 # HTML that has styles or pictures, and HTML that has script.

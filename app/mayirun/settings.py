@@ -28,6 +28,7 @@ _COUNT = click.IntRange(min=1)
 _SECONDS = click.FloatRange(0, 30 * 86400, min_open=True)
 _ADDRESS = re.compile(r"https?://([a-zA-Z0-9.-]+|\[[0-9a-fA-F]*:[0-9a-fA-F:]+\])(:\d+)?/?")
 _PATH = click.Path(path_type=Path)
+_FOLDER = click.Path(exists=True, path_type=Path)
 
 
 def _setting(default: T, kind: Any, help: str, metavar: str | None = None) -> T:
@@ -76,6 +77,9 @@ class Settings:
 
     run_timeout: float = _setting(60, _SECONDS, "The time limit of one run (60).", "SECONDS")
     python: Path | None = _setting(None, _PATH, "Run Python code with this interpreter.", "PATH")  # noqa: RUF009
+    read: tuple[Path, ...] = _setting(
+        (), _FOLDER, "A folder that your own runs may read in place. May be repeated.", "PATH"
+    )
     sandbox: str = _setting(
         "auto",
         click.Choice(["auto", "bubblewrap", "landlock", "sandbox-exec", "none"]),
@@ -161,6 +165,13 @@ def _read_saved(data_dir: Path) -> dict[str, Any]:
 
 
 def _convert(name: str, value: Any, source: str) -> Any:
+    if name != "read":
+        return _convert_one(name, value, source)
+    paths = value if isinstance(value, list | tuple) else filter(None, str(value).split(os.pathsep))
+    return tuple(_convert_one(name, os.path.expanduser(str(path)), source) for path in paths)  # noqa: PTH111
+
+
+def _convert_one(name: str, value: Any, source: str) -> Any:
     try:
         converted = DECLARED[name].metadata["kind"].convert(str(value).strip(), None, None)
     except click.BadParameter as error:
@@ -198,7 +209,7 @@ def _read_config(path: Path) -> dict[str, Any]:
             raise Refusal(f"{path} has an unknown setting, {key}; {fix}")
         if name == "upstream" and isinstance(value, list):
             value = " ".join(map(str, value))
-        if isinstance(value, dict | list):
+        if isinstance(value, dict | list) and name != "read":
             raise Refusal(f"Correct {key} in {path}: it takes a single value.")
         values[name] = _convert(name, value, f"{key} in {path}")
     return values

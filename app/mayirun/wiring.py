@@ -1,7 +1,8 @@
 """The one place where the parts are put together."""
 
 import os
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -20,8 +21,9 @@ from mayirun.chat.runs import Runner
 from mayirun.chat.service import ChatService
 from mayirun.chat.turns import TurnRunner
 from mayirun.chat.variables import ChatVariables
+from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
-from mayirun.execution.jobs import Limits
+from mayirun.execution.jobs import Limits, OwnerPaths
 from mayirun.models.profiles import ModelProfiles
 from mayirun.models.servers import ModelServers
 from mayirun.settings import MB, Settings
@@ -34,6 +36,7 @@ from mayirun.store.people import People
 from mayirun.store.search import Search
 from mayirun.store.sessions import Sessions
 from mayirun.store.tools import ToolStore
+from mayirun.userdata.secrets import Secrets
 from mayirun.userdata.tools import ToolLibrary
 from mayirun.userdata.user_data import UserData
 
@@ -63,9 +66,26 @@ def make_executor(settings: Settings, *private: Path) -> LocalExecutor:
     if not settings.max_workers:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         limits = replace(limits, max_workers=min(max(4, memory // MEMORY_PER_WORKER), 64))
-    return LocalExecutor(
-        limits, sandbox=settings.sandbox, python=settings.python, private=(settings.data_dir, *private)
+    data, private = (
+        DataDir(settings.data_dir),
+        (settings.data_dir, *private, *filter(None, [settings.keyfile])),
     )
+    for path in settings.read:
+        _check_readable(path, private)
+    owner = OwnerPaths(data.folders(OWNER), data.site(OWNER), settings.read)
+    return LocalExecutor(
+        limits, sandbox=settings.sandbox, python=settings.python, private=private, owner=owner
+    )
+
+
+def _check_readable(path: Path, private: Iterable[Path]) -> None:
+    real = path.resolve()
+    if any(real.is_relative_to(folder.resolve()) for folder in private):
+        raise Refusal(f"--read cannot name {path}, which is mayirun's own data; name another folder.")
+    if Path(tempfile.gettempdir()).resolve().is_relative_to(real) or real.parts[1] in ("proc", "sys", "dev"):
+        raise Refusal(
+            f"--read cannot name {path}, through which other runs and programs could be read; name a narrower folder."
+        )
 
 
 def _database_limit(settings: Settings, person: int) -> int:
@@ -93,8 +113,8 @@ def wire(settings: Settings, environ: Mapping[str, str], saved_in: Path | None =
         servers.is_shared = people.has_guests
         search = stack.enter_context(closing(Search(database)))
         profiles, quota = ModelProfiles(servers.folder, settings), Quota(data, people, settings)
-        files = ChatFiles(data, executor, quota, settings)
-        gate = Gate(executor, user_data.library, people, approvals, quota)
+        files = ChatFiles(data, executor, quota, settings, secrets := Secrets(data))
+        gate = Gate(executor, user_data.library, secrets, people, approvals, quota)
         requester = ModelRequester(settings, servers, profiles, files)
         checkpoints, variables = Checkpoints(files, user_data), ChatVariables(files, executor)
         turns = TurnRunner(settings, requester, Runner(executor, checkpoints, variables), gate, files, search)

@@ -100,9 +100,11 @@ def test_a_written_page_is_previewed_without_its_script(tab, model):
         model,
         "open('report.html', 'w').write('<p>safe</p><script>document.body.append(\"ran\")</script>')",
     )
-    with tab.page.context.expect_page() as opened:
-        tab.page.get_by_role("link", name="Preview").click()
-    expect(opened.value.locator("body")).to_have_text("safe")
+    tab.main.get_by_role("button", name="Preview").click()
+    page = tab.page.frame_locator("#preview iframe").frame_locator("iframe").locator("body")
+    expect(page).to_have_text("safe", use_inner_text=True)
+    tab.button("Run this page").click()
+    expect(page).to_contain_text("ran", use_inner_text=True)
 
 
 def test_input_is_a_field_in_the_card(tab, model):

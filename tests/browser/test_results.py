@@ -17,7 +17,7 @@ ALTAIR = (
 
 
 def inside(place):
-    return place.frame_locator("output-frame iframe").frame_locator("iframe")
+    return place.frame_locator("iframe").frame_locator("iframe")
 
 
 def downloaded(tab, control):

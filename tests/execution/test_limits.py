@@ -15,9 +15,16 @@ def test_a_time_out_keeps_the_variables(new_chat):
 
 def test_one_huge_allocation_fails_and_keeps_the_variables(new_chat):
     chat = new_chat(memory_limit=200)
-    outcome = chat.run("kept = 1; bytearray(400 << 20)")
+    outcome = chat.run("kept = 1; bytearray(8 << 30)")
     assert outcome.state == "failed" and "200 MB of memory allowed (`memory_limit`)" in notes(outcome)
     assert chat.value("kept") == "1"
+
+
+def test_memory_counts_once_it_is_used(new_chat):
+    chat = new_chat(memory_limit=300)
+    assert chat.value("import pyarrow; pyarrow.array([1]); vast = np.zeros(2**27); vast.nbytes") == str(2**30)
+    outcome = chat.run("vast[:] = 1")
+    assert outcome.state == "failed" and "300 MB of memory allowed (`memory_limit`)" in notes(outcome)
 
 
 @pytest.mark.parametrize("sandbox", CONFINED)

@@ -198,7 +198,7 @@ def test_waiting_for_input_has_its_own_limit(new_chat, monkeypatch):
     [
         ("import cv2", "opencv-python-headless"),
         ("from skimage.filters import sobel", "scikit-image"),
-        ("import bs4", "beautifulsoup4"),
+        ("import Bio", "biopython"),
         ("import unheard_of.part", "unheard_of"),
         ("!pip install unheard-of==2", "unheard-of"),
         (
@@ -206,8 +206,7 @@ def test_waiting_for_input_has_its_own_limit(new_chat, monkeypatch):
             "subprocess.check_call([sys.executable, '-m', 'pip', 'install', '-q', 'numpy', 'unheard-of'])",
             "unheard-of",
         ),
-        ("import pandas; pandas.DataFrame().to_markdown()", "tabulate"),
-        ("import pandas; pandas.read_parquet('x')", "pyarrow"),
+        ("import pandas; pandas.DataFrame().to_xarray()", "xarray"),
         ("import winreg", ""),
         ("import urllib2", ""),
         ("import numpy.nothing", ""),

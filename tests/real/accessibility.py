@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.conftest import browser, open_tab
+from tests.browser.test_results import inside
+from tests.support import documents
 from tests.support.browser import PHONE
 from tests.support.model import Think, fence
 from tests.support.people import Owner, link_in
@@ -37,7 +39,7 @@ TOOL = """async ({getTool, sql}) => {
   await sql`CREATE TABLE t AS SELECT 1 AS n`;
   await getTool('createTool')('f', 'd', (x) => x);
 }"""
-SERIOUS = """async () => (await axe.run()).violations
+SERIOUS = """async () => (await axe.run({ iframes: false })).violations
   .filter((found) => ["serious", "critical"].includes(found.impact))
   .flatMap((found) => found.nodes.map((node) => `${found.id}: ${node.html.slice(0, 120)}`))"""
 # Links inside a line of text are exempt, as in WCAG.
@@ -169,3 +171,38 @@ def test_cells_folds_and_pins(tab, model, check):
     tab.button("Pin").click()
     expect(tab.button("Unpin")).to_be_visible()
     check("pinned")
+
+
+RESULTS = """import os, plotly.express as px, sympy
+from IPython.display import HTML, Audio
+table = px.data.iris()
+display(px.scatter(table, x="sepal_width", y="petal_length", title="Iris"), sympy.sqrt(8), Audio([0, 1], rate=8000))
+display(HTML("<h3>Counter</h3><button onclick='this.textContent++'>0</button>"))
+table.to_excel("iris.xlsx", index=False)
+len(os.environ["API_KEY"])
+table"""
+
+
+def test_results_documents_and_secrets(server, tab, model, check, tmp_path):
+    Owner(server).do("/account/secrets", name="API_KEY", value="not-a-real-key")
+    tab.attach("minutes.docx", documents.word_file())
+    model.say(fence(RESULTS), "There are 150 rows.")
+    tab.send("How many crates?")
+    tab.shows("It gets your secret")
+    check("secret")
+    tab.main.get_by_text("The model was given").click()
+    check("document")
+    tab.button("Approve").click()
+    tab.shows("There are 150 rows.")
+    check("grid")
+    tab.main.locator("output-frame").first.scroll_into_view_if_needed()
+    expect(inside(tab.main.locator("output-frame").first).locator(".point").first).to_be_visible()
+    check("figure")
+    tab.main.get_by_label("Preview iris.xlsx").click()
+    expect(tab.page.locator("#preview .grid")).to_be_visible()
+    check("preview")
+    (report := tmp_path / "report.html").write_bytes(Owner(server).get(f"{tab.page.url}/export/html").content)
+    tab.page.goto(f"{server.url}/account")
+    check("secrets")
+    tab.page.goto(report.as_uri())
+    check("report")

@@ -16,6 +16,7 @@ from mayirun.models.protocol import ModelInfo
 from mayirun.models.server import ModelServer, backend_for
 from mayirun.store.data_dir import DataDir
 from mayirun.store.owner import OWNER
+from mayirun.web import grids
 from tests.support.people import Member, Owner
 from tests.support.server import wait_for
 
@@ -123,6 +124,28 @@ def test_format_5_keeps_variables_and_what_redo_needs(open_chat, model, tmp_path
     assert printed("print('twice' in dir() and twice(4))") == (
         "8\n" if sys.version_info < (3, 12) else "False\n"
     )
+
+
+@pytest.mark.parametrize("source", ["data", "backup.zip", "chat.json"])
+def test_format_6_keeps_documents_figures_and_pins(open_chat, model, tmp_path, source):
+    if source == "data":
+        shutil.copytree(CASES / "format-6" / source, tmp_path / "data")
+    elif source == "backup.zip":
+        restore_backup(DataDir(tmp_path / "data"), CASES / "format-6" / source)
+    chat = open_chat()
+    files = chat.chat_service.files
+    if source == "chat.json":
+        chat.current = import_chat(chat.chat_service, OWNER, (CASES / "format-6" / source).read_bytes())
+    assert chat.current.repo.info().pinned == (source != "chat.json")
+    assert files.secrets.values(OWNER) == ({"API_KEY": "not-a-real-key"} if source == "data" else {})
+    record = files.record(chat.current, chat.calls[0].id)
+    figure, formula, table = chat.calls[0].result.outputs
+    assert b"[31]" in (record / figure.file).read_bytes() and "x^2" in formula.data["text/markdown"]
+    if source != "chat.json":
+        assert grids.read_page(record / table.file, grids.View(sort=-1)).rows[0] == ["99"]
+    model.say("In May.")
+    chat.send("And when is the harvest?")
+    assert "The harvest is in May." in json.dumps(model.requests[-1])
 
 
 def test_an_export_keeps_what_each_run_changed(chat):

@@ -4,6 +4,7 @@ import re
 
 from mayirun.web.auth.access import rule_of
 
+PUBLIC_NAMES = {"assets.bundle": {"name": "chat.css"}, "frames.frame": {"kind": "styled"}}
 UPGRADE = {
     "Connection": "Upgrade",
     "Upgrade": "websocket",
@@ -17,7 +18,7 @@ def requests_for(app, **values):
     assert values.keys() <= {name for route in app.url_map.iter_rules() for name in route.arguments}
     values = {"filename": "icon.svg", **values}
     for route in app.url_map.iter_rules():
-        given = values | ({"name": "chat.css"} if route.endpoint == "assets.bundle" else {})
+        given = values | PUBLIC_NAMES.get(route.endpoint, {})
         path = re.sub(
             r"<(?:[^>]*:)?(\w+)>", lambda m, given=given: str(given.get(m[1], "111111111")), route.rule
         )

@@ -21,6 +21,7 @@ def test_every_route_declares_a_rule_and_refuses_strangers(app, server):
     assert {route for route, status in answers.items() if status != 401} - by_link == {
         ("GET", "/healthz"),
         ("GET", "/assets/chat.css"),
+        ("GET", "/frames/styled"),
         ("GET", "/static/icon.svg"),
         ("OPTIONS", "/static/icon.svg"),
     }

@@ -23,7 +23,7 @@ from mayirun.workspace import safe_paths
 FORMAT, VERSION = "mayirun-backup", 1
 LABEL = "mayirun-backup.json"
 STAGE = ".restoring"
-NOT_DATA = {"lock", "settings.lock", "address", "keys.json", LABEL, STAGE}
+NOT_DATA = {"lock", "settings.lock", "address", "keys.json", "secrets.json", LABEL, STAGE}
 MAX_DEPTH = 100  # folders
 _CHUNK = 1 << 20
 _ZIP_TIMES = (315_700_000, 4_300_000_000)  # Zip knows only 1980 to 2107.
@@ -73,7 +73,7 @@ class _ArchiveWriter:
         passed = {database + suffix for suffix in ("", *SIDE_FILES)}
         for path in sorted(folder.iterdir()):
             name = prefix + path.name
-            if path.name in passed or name in NOT_DATA or name.startswith(".writing-"):
+            if path.name in passed or path.name in NOT_DATA or path.name.startswith(".writing-"):
                 continue
             with suppress(FileNotFoundError):
                 if path.is_file():

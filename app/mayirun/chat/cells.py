@@ -23,7 +23,7 @@ def run_cell(chat: OpenChat, service: ChatService, language: str, code: str, sho
         call = chat.repo.offered()
         assert call
         if not info.title:
-            chat.repo.update(title=telling_line(call.code))
+            chat.repo.update(title=telling_line(service.files.secrets.masker(chat.owner).mask(call.code)))
         chat.update_sidebar()
         if not another_waits and service.gate.covers_cell(info, shown_policy, call):
             service.turns.start_run(chat, call, chat.owner)

@@ -26,6 +26,7 @@ from mayirun.prompting.passage_index import PassageIndex
 from mayirun.settings import MB, Settings
 from mayirun.store.data_dir import DataDir
 from mayirun.store.owner import OWNER
+from mayirun.userdata.secrets import Secrets
 from mayirun.workspace import safe_paths
 from mayirun.workspace.folder import Entry, Folder, remove_tree
 from mayirun.workspace.snapshots import Snapshots
@@ -71,9 +72,11 @@ def variable_for(name: str, taken: Collection[str]) -> str:
 
 
 class ChatFiles:
-    def __init__(self, data: DataDir, executor: LocalExecutor, quota: Quota, settings: Settings) -> None:
+    def __init__(
+        self, data: DataDir, executor: LocalExecutor, quota: Quota, settings: Settings, secrets: Secrets
+    ) -> None:
         self._data, self._executor, self._settings = data, executor, settings
-        self.quota = quota
+        self.quota, self.secrets = quota, secrets
         self.being_read: dict[tuple[str, int], ReadingProgress] = {}  # By chat and message.
 
     # Where things are

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 from mayirun.accounts.guests import REMOVED
 from mayirun.accounts.quota import Quota
@@ -14,6 +14,7 @@ from mayirun.messages import Call, ChatInfo, Tool
 from mayirun.store.approvals import Approvals
 from mayirun.store.owner import OWNER
 from mayirun.store.people import People
+from mayirun.userdata.secrets import Secrets
 from mayirun.userdata.tools import ToolLibrary, named_in
 
 MAX_CODE = 100_000  # characters
@@ -30,6 +31,8 @@ class Policy:
     network: bool
     revision: int  # Of the tool library.
     is_guests: bool
+    readable: tuple[str, ...] = ()  # The owner's folders, from `--read`.
+    secrets: tuple[str, ...] = ()  # Their names. Only a policy for one call has any.
 
     @property
     def sealed(self) -> bool:
@@ -47,16 +50,18 @@ class Policy:
 
     @property
     def label(self) -> str:
-        if not self.confined:
-            return "no sandbox"
-        return f"{self.sandbox} sandbox, network {'on' if self.network else 'off'}"
+        place = f"{self.sandbox} sandbox, network {'on' if self.network else 'off'}"
+        return ", ".join(
+            [place if self.confined else "no sandbox", *(f"secret {name}" for name in self.secrets)]
+        )
 
     @property
     def reach(self) -> str:
         if not self.confined:
             return "No sandbox: this code can read, change and send anything that your account can."
         network = "The network is on, so it can send them anywhere." if self.network else "No network."
-        return f"In a {self.sandbox} sandbox: only this chat's files and your tools and database. {network}"
+        folders = f" It can also read {', '.join(self.readable)}." if self.readable else ""
+        return f"In a {self.sandbox} sandbox: only this chat's files and your tools and database.{folders} {network}"
 
     @property
     def reach_for_owner(self) -> str:
@@ -94,14 +99,22 @@ class Decision:
 
 class Gate:
     def __init__(
-        self, executor: LocalExecutor, library: ToolLibrary, people: People, log: Approvals, quota: Quota
+        self,
+        executor: LocalExecutor,
+        library: ToolLibrary,
+        secrets: Secrets,
+        people: People,
+        log: Approvals,
+        quota: Quota,
     ) -> None:
-        self._executor, self._library = executor, library
+        self._executor, self._library, self._secrets = executor, library, secrets
         self._people, self._log, self._quota = people, log, quota
 
     def policy(self, info: ChatInfo) -> Policy:
         sandbox, revision = self._executor.sandbox, self._library.revision(info.owner)
-        return Policy(sandbox.name, sandbox.confined, info.network, revision, info.owner != OWNER)
+        paths, is_guests = self._executor.owner, info.owner != OWNER
+        readable = tuple(map(str, paths.readable)) if paths and not is_guests else ()
+        return Policy(sandbox.name, sandbox.confined, info.network, revision, is_guests, readable)
 
     def needs_owner(self, policy: Policy, package: str = "") -> bool:
         """A guest may approve at most a sandboxed run with no network and no install."""
@@ -111,25 +124,29 @@ class Gate:
         policy = self.policy(info)
         needs_owner = self.needs_owner(policy, call.package)
         offers_standing = policy.sealed and not needs_owner
-        in_advance = offers_standing and call.form in _BY_MODEL and call.complete
         saved = self._library.tools(info.owner, policy.revision) if call.language == "javascript" else {}
+        tools = named_in(call.code, saved)
+        secrets = self._secrets.named_in(info.owner, [call.code, *(tool.code for tool in tools)])
+        policy = replace(policy, secrets=secrets)
+        in_advance = offers_standing and call.form in _BY_MODEL and call.complete and not secrets
         fingerprint = _digest([call.id, call.tool, call.arguments, call.package, astuple(policy)])
-        return Decision(
-            policy, needs_owner, offers_standing, in_advance, named_in(call.code, saved), fingerprint
-        )
+        return Decision(policy, needs_owner, offers_standing, in_advance, tools, fingerprint)
 
     def covers_edit(self, info: ChatInfo, shown: Decision, edit: Call) -> bool:
         """Whether Approve, pressed in a card's editor, is enough for this code."""
-        return self._covers_typed(info, edit, shown.tools)
+        return self._covers_typed(info, edit, shown.tools, shown.policy.secrets)
 
     def covers_cell(self, info: ChatInfo, shown_policy: str, call: Call) -> bool:
         """Whether Run, pressed in a cell that showed the policy with this fingerprint, is enough for it."""
-        return shown_policy == self.policy(info).fingerprint and self._covers_typed(info, call, [])
+        return shown_policy == self.policy(info).fingerprint and self._covers_typed(info, call, [], ())
 
-    def _covers_typed(self, info: ChatInfo, call: Call, shown_tools: list[Tool]) -> bool:
-        """A text box shows neither hidden characters nor saved tools, so such code gets a card of its own."""
+    def _covers_typed(
+        self, info: ChatInfo, call: Call, shown_tools: list[Tool], shown_secrets: tuple[str, ...]
+    ) -> bool:
+        """A text box shows no hidden characters, saved tools or secrets, so such code gets a card of its own."""
         decision = self.decide(info, call)
         unseen = any(tool not in shown_tools for tool in decision.tools)
+        unseen |= any(name not in shown_secrets for name in decision.policy.secrets)
         return not (unseen or has_hidden_characters(call.code) or decision.needs_owner)
 
     def runs_unasked(self, info: ChatInfo, call: Call) -> bool:

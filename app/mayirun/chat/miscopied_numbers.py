@@ -86,6 +86,7 @@ def given_texts(messages: Iterable[Message]) -> Iterator[str]:
             yield from (effect.text for effect in (call.result.effects if call.result else ()))
         if message.role == "user":
             yield message.text
+            yield from (f"{passage.place} {passage.text}" for passage in message.passages)
             yield from (named_rows(message.text, table, "") for table in tables[-MAX_NAMED:])
         for table in message.file.tables if message.file else ():
             tables.append(table)

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from mayirun.chat import answer_check, passages
 from mayirun.chat.files import ChatFiles
+from mayirun.chat.masked_messages import masked
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.reply import Reply
 from mayirun.chat.steps import ReplyStep
@@ -27,7 +28,7 @@ from mayirun.models.queue import Ticket
 from mayirun.models.server import ModelServer
 from mayirun.models.servers import ModelServers
 from mayirun.prompting import prompt, window
-from mayirun.prompting.wording import lines
+from mayirun.prompting.wording import lines, say
 from mayirun.settings import MB, Settings
 from mayirun.store.owner import OWNER
 from mayirun.workspace.folder import Folder
@@ -186,7 +187,14 @@ class ModelRequester:
             folder = Folder(self.files.record(chat, call.id)) if call else self.files.folder(info)
             return _data_url(folder, name) if folder else ""
 
-        instructions = lines(self.settings.instructions, info.instructions, gap="\n\n")
+        masker = self.files.secrets.masker(chat.owner)
+        folders = ", ".join(map(str, self.settings.read)) if chat.owner == OWNER else ""
+        instructions = lines(
+            folders and say("context", "readable", folders=folders),
+            masker.mask(lines(self.settings.instructions, info.instructions, gap="\n\n")),
+            gap="\n\n",
+        )
+        history = masked(history, masker)
         libraries = named_libraries(self.files.modules(chat.owner)) if profile.style == "native" else ()
         fitted = window.fit(history, profile, instructions, picture if profile.vision else None, libraries)
         temperature = REGENERATE_TEMPERATURE if again and profile.temperature == 0 else profile.temperature

@@ -16,6 +16,7 @@ from mayirun.errors import Busy, Refusal
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Job, RunEnvironment
 from mayirun.execution.run_control import RunControl
+from mayirun.masking import Masker
 from mayirun.messages import Output, new_id
 from mayirun.settings import MB
 from mayirun.store.data_dir import DataDir
@@ -40,7 +41,9 @@ def records(data: DataDir, chat: OpenChat) -> Path:
     return data.records(chat.owner, chat.id) / "previews"
 
 
-def make(data: DataDir, executor: LocalExecutor, chat: OpenChat, content: BinaryIO, name: str) -> Preview:
+def make(
+    data: DataDir, executor: LocalExecutor, masker: Masker, chat: OpenChat, content: BinaryIO, name: str
+) -> Preview:
     record = records(data, chat) / new_id()
     if os.fstat(content.fileno()).st_size > MAX_SIZE:
         return Preview(
@@ -56,7 +59,14 @@ def make(data: DataDir, executor: LocalExecutor, chat: OpenChat, content: Binary
         folder.mkdir(parents=True)
         with (folder / copy).open("wb") as target:
             shutil.copyfileobj(content, target)
-        job = Job("python", code, RunEnvironment(folder, data.site(chat.owner)), record, local_imports=False)
+        job = Job(
+            "python",
+            code,
+            RunEnvironment(folder, data.site(chat.owner)),
+            record,
+            local_imports=False,
+            masker=masker,
+        )
         outcome = executor.run(job, RunControl(), lambda _: None)
     except OSError as error:
         raise Refusal(f"No preview can be made: {safe_paths.cause(error)}") from error
@@ -71,7 +81,7 @@ def make(data: DataDir, executor: LocalExecutor, chat: OpenChat, content: Binary
         return Preview(record, shown, " ".join(note.text for note in outcome.notes))
     if outcome.missing_package:
         return Preview(
-            record, shown, f"This preview needs {outcome.missing_package}, from the extra `analysis`."
+            record, shown, "This preview needs the extra `analysis`: `pip install 'mayirun[analysis]'`."
         )
     errors = [output.text.strip().rpartition("\n")[2] for output in outcome.outputs if output.kind == "error"]
     cause = next(iter([*errors, *(note.text for note in outcome.notes)]), "")

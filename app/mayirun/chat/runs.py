@@ -67,7 +67,15 @@ class Runner:
             start = "" if is_replay else so_far.variables
             store = RunVariables(files.snapshots(chat), start, step.policy.sealed, files.undo_limit(chat))
             tables, imports = files.tables(chat), step.policy.local_imports
-            job = Job(call.language, call.code, run_env, record, tables, serve, imports, store)
+            secrets = {
+                name: value
+                for name, value in files.secrets.values(chat.owner).items()
+                if name in step.policy.secrets
+            }
+            masker = files.secrets.masker(chat.owner)
+            job = Job(
+                call.language, call.code, run_env, record, tables, serve, imports, store, secrets, masker
+            )
             result = so_far  # Before `serve` adds CUT_OFF.
             outcome = self.executor.run(job, step.control, report)
             result = noted(_completed(result, outcome), *requests.notes())
@@ -221,11 +229,9 @@ def with_changes(chat: OpenChat, files: ChatFiles, result: Result) -> Result:
         result = noted(
             result, f"{len(changes) - MAX_CHANGES:,} more changed files are not listed; Undo covers them too."
         )
-    return (
-        replace(result, changes=changes[:MAX_CHANGES], after=after)
-        if changes
-        else replace(result, snapshot="")
-    )
+    mask = files.secrets.masker(chat.owner).mask
+    listed = tuple(replace(change, diff=mask(change.diff)) for change in changes[:MAX_CHANGES])
+    return replace(result, changes=listed, after=after) if changes else replace(result, snapshot="")
 
 
 def noted(result: Result, *notes: str) -> Result:

@@ -15,8 +15,10 @@ from mayirun.chat.steps import RunStep
 from mayirun.chat.turns import TurnRunner
 from mayirun.chat.variables import ChatVariables
 from mayirun.errors import Conflict, NotFound, Refusal
+from mayirun.execution.failure_causes import packages_for
 from mayirun.messages import TOOL_NAMES, Call, Form, Language, Note, Result, Role, Text, new_id
 from mayirun.prompting import inventory
+from mayirun.prompting.wording import say
 from mayirun.store.owner import OWNER
 from mayirun.userdata.user_data import UserData
 
@@ -55,7 +57,9 @@ class ChatService:
             notices = [*said, *self.variables.take_losses(chat)]
             saved = inventory.inventory(self.user_data, chat.owner) if instead_of else saved
             if _is_untitled(chat):
-                chat.repo.update(title=_title(text))
+                chat.repo.update(title=_title(self.files.secrets.masker(chat.owner).mask(text)))
+            secrets = self.files.secrets.named_in(chat.owner, [text])
+            notices += [Note(say("context", "secret", name=name)) for name in secrets]
             if notes := [*notices, *inventory.notes_for(chat.history(), saved, text)]:
                 chat.repo.append("app", *notes)
             chat.repo.append("user", Text(text))
@@ -214,7 +218,13 @@ class ChatService:
     # Opening a card
 
     def offer(
-        self, chat: OpenChat, language: Language, code: str, form: Form = "button", quiet: bool = False
+        self,
+        chat: OpenChat,
+        language: Language,
+        code: str,
+        form: Form = "button",
+        quiet: bool = False,
+        package: str = "",
     ) -> None:
         code = _code(code)
         with self._idle(chat):
@@ -223,7 +233,16 @@ class ChatService:
                 return
             turn = offered.turn if offered else chat.repo.add_turn(quiet)
             chat.repo.add_call(
-                Call(new_id(), chat.repo.append("app"), turn, 0, TOOL_NAMES[language], {"code": code}, form)
+                Call(
+                    new_id(),
+                    chat.repo.append("app"),
+                    turn,
+                    0,
+                    TOOL_NAMES[language],
+                    {"code": code},
+                    form,
+                    package=package,
+                )
             )
             self.turns.advance(chat)
 
@@ -243,8 +262,18 @@ class ChatService:
             if with_network:
                 _check_idle(chat)
                 self.set_network(chat, True)
-            # Where the model has never been asked, as in a tool's own chat, it is not asked now.
-            self.offer(chat, call.language, call.code, quiet=not chat.repo.info().model)
+            # Where the model was never asked, as in a cell or a tool's own chat, it is not asked now.
+            form: Form = "cell" if call.form == "cell" else "button"
+            self.offer(
+                chat, call.language, call.code, form, quiet=form == "cell" or not chat.repo.info().model
+            )
+
+    def offer_reader(self, chat: OpenChat, message: int) -> None:
+        """A card that installs what an attached file needs. The file is read as its run starts."""
+        if not ((file := chat.repo.message(message).file) and file.missing_module):
+            raise Conflict("That file needs no library; reload the page.")
+        package = packages_for(file.missing_module, self.files.modules(chat.owner))
+        self.offer(chat, "python", f"import {file.missing_module}", "cell", quiet=True, package=package)
 
     def offer_replay(self, chat: OpenChat) -> None:
         """One card that holds every earlier Python step, to bring their variables back."""

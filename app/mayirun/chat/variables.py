@@ -108,11 +108,20 @@ class ChatVariables:
         return read(self._files.snapshots(chat), info.variables) if info.variables else SavedVariables()
 
     def shown(self, chat: OpenChat, saved: SavedVariables | None) -> list[Variable]:
-        """With the attached tables that no run has loaded yet. Modules come last."""
+        """With the attached tables and texts that no run has loaded yet. Modules come last."""
         found = {each.name: each for each in (saved.variables if saved else ()) if each.is_shown}
-        for table in (table for file in chat.repo.files().values() for table in file.tables):
-            shape, preview = (table.rows, len(table.columns)), "  ".join(c.name for c in table.columns[:6])
-            found.setdefault(table.variable, Variable(table.variable, "DataFrame", "", shape, "row", preview))
+        for file in chat.repo.files().values():
+            if file.document:
+                found.setdefault(
+                    file.variable, Variable(file.variable, "str", "", preview=file.document.opening[:80])
+                )
+            for table in file.tables:
+                shape, preview = (
+                    (table.rows, len(table.columns)),
+                    "  ".join(c.name for c in table.columns[:6]),
+                )
+                kind = "DuckDBPyRelation" if table.is_relation else "DataFrame"
+                found.setdefault(table.variable, Variable(table.variable, kind, "", shape, "row", preview))
         return sorted(found.values(), key=lambda each: (each.type == "module", each.name))
 
     def losses(self, chat: OpenChat, info: ChatInfo) -> tuple[Note | None, SavedVariables | None]:

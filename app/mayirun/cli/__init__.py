@@ -18,7 +18,7 @@ from mayirun.errors import Refusal
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 ADDRESS_FLAGS = ("host", "port", "lan", "certfile", "keyfile")
-ENGINE_FLAGS = ("data_dir", "upstream", "model", "call_style", "run_timeout", "python")
+ENGINE_FLAGS = ("data_dir", "upstream", "model", "call_style", "run_timeout", "python", "read")
 
 
 def _flags(*names: str) -> Callable[[Command], Command]:
@@ -30,6 +30,8 @@ def _flags(*names: str) -> Callable[[Command], Command]:
             )
             if name == "upstream":
                 kind |= {"multiple": True, "callback": lambda context, option, given: " ".join(given) or None}
+            if name == "read":
+                kind |= {"multiple": True, "callback": lambda context, option, given: given or None}
             option = "--" + name.replace("_", "-")
             add = click.option(
                 option, default=None, help=declared["help"], metavar=declared["metavar"], **kind

@@ -53,7 +53,7 @@ def _attach(chat_service: ChatService, chat: OpenChat, path: Path) -> None:
     except OSError as error:
         raise Refusal(f"{path} cannot be read ({error.strerror}); check its permissions.") from None
     if file.problem:
-        _tell(f"{file.name} is attached, but not as a table: {file.problem}")
+        _tell(f"{file.name} is attached, but not read: {file.problem}")
     for table in file.tables:
         _tell(
             " ".join(

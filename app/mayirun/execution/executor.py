@@ -13,7 +13,16 @@ from mayirun.errors import Refusal
 from mayirun.execution import spare_folders
 from mayirun.execution.installer import Installation
 from mayirun.execution.interpreters import find_deno
-from mayirun.execution.jobs import Job, Limits, Outcome, Progress, Reading, RunEnvironment, TableSource
+from mayirun.execution.jobs import (
+    Job,
+    Limits,
+    Outcome,
+    OwnerPaths,
+    Progress,
+    Reading,
+    RunEnvironment,
+    TableSource,
+)
 from mayirun.execution.output import OutputBuffer
 from mayirun.execution.pool import CLOSING, WorkerPool, WorkerSlot
 from mayirun.execution.progress import ProgressReporter
@@ -38,10 +47,11 @@ class LocalExecutor:
         sandbox: str = "auto",
         python: Path | None = None,
         private: tuple[Path, ...] = (),
+        owner: OwnerPaths | None = None,
     ) -> None:
         """`private` names folders, such as the app's data, to hide even if they lie among libraries."""
-        self.limits = limits
-        self._starter = WorkerStarter(limits, sandbox, python, private)
+        self.limits, self.owner = limits, owner
+        self._starter = WorkerStarter(limits, sandbox, python, private, owner)
         self._pool = WorkerPool(limits)
         self._failed_loads: FailedLoads = {}
         self._changed = threading.Condition()
@@ -67,7 +77,7 @@ class LocalExecutor:
     def modules(self, site: Path) -> set[str]:
         """The packages that Python code could import."""
         try:
-            return self._starter.python().modules(site)
+            return self._starter.modules(site)
         except Refusal:
             return set()
 
@@ -101,7 +111,7 @@ class LocalExecutor:
         return spare.path
 
     def run(self, job: Job, control: RunControl, report: Callable[[Progress], None]) -> Outcome:
-        reporter = ProgressReporter(OutputBuffer(job.record, self.limits.output_limit), report)
+        reporter = ProgressReporter(OutputBuffer(job.record, self.limits.output_limit, job.masker), report)
         run = Run(job, control, reporter, self._starter, self.limits)
 
         def work() -> Outcome:
@@ -130,7 +140,8 @@ class LocalExecutor:
             while not self._installing.acquire(timeout=0.05):
                 control.raise_if_stopped()
             try:
-                return Installation(run_env, control, reporter).install(package, self._starter.python())
+                python, sites = self._starter.python(), self._starter.sites(run_env.site)
+                return Installation(run_env, control, reporter).install(package, python, sites)
             finally:
                 self._installing.release()
 

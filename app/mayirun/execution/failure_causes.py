@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from mayirun.messages import Output
 
@@ -46,6 +46,11 @@ PACKAGES = {
     "yaml": "pyyaml",
     "zmq": "pyzmq",
 }
+# The extra `analysis`, by import name.
+ANALYSIS = """
+    altair bs4 docx duckdb fpdf pdfplumber plotly pptx pyarrow pypdf pypdfium2 reportlab seaborn statsmodels sympy
+    tabulate xlsxwriter
+"""
 # Standard modules of other Python versions, and namespaces that many packages share.
 _NOT_PACKAGES = """
     ConfigParser HTMLParser Queue StringIO Tkinter annotationlib asynchat asyncore audioop azure cPickle
@@ -71,9 +76,11 @@ def is_package_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name)) and not _FILE.search(name)
 
 
-def packages_for(modules: str) -> str:
-    """Both with spaces between them."""
+def packages_for(modules: str, present: Collection[str] = ()) -> str:
+    """Both with spaces between them. With one of the extra `analysis` come the others that are not `present`."""
     names = modules.split()[:MAX_PACKAGES]
+    if set(map(package_for, names)) & set(map(package_for, ANALYSIS.split())):
+        names += [module for module in ANALYSIS.split() if module not in present]
     packages = dict.fromkeys(filter(None, map(package_for, names)))
     return " ".join(packages) if all(map(is_package_name, names)) else ""
 

@@ -1,7 +1,7 @@
 """Installs a package into a user's site folder with pip, outside the sandbox.
 
 No code of the package runs here: only wheels are taken, and neither the site folder nor a chat's folder
-is on pip's path. What is installed already, in the environment or the site folder, keeps its version.
+is on pip's path. What is installed already, in the environment or the person's `sites`, keeps its version.
 The new files are gathered beside the site folder and moved in only when all are there.
 """
 
@@ -12,7 +12,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -42,14 +42,14 @@ class Installation:
     def __init__(self, run_env: RunEnvironment, control: RunControl, reporter: ProgressReporter) -> None:
         self._run_env, self._control, self._reporter = run_env, control, reporter
 
-    def install(self, package: str, python: PythonInstallation) -> Outcome:
+    def install(self, package: str, python: PythonInstallation, sites: Sequence[Path]) -> Outcome:
         """Several packages have spaces between them. To be called for one site folder at a time."""
         if not all(map(failure_causes.is_package_name, package.split(" "))):
             raise Refusal(f"{package[:100]!r} is not a package name. Use letters, digits, '.', '-' and '_'.")
         site = self._run_env.site
         site.mkdir(parents=True, exist_ok=True)
         with _work_folder(site.parent) as work:
-            present = _versions([*python.packages, site])
+            present = _versions([*python.packages, *sites])
             if all(_canonical(name) in present for name in package.split()):
                 note = f"{package} is installed already. Code cannot see it if that is an editable install."
                 return self._reporter.finish("finished", note)

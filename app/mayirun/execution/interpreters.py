@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,14 +43,6 @@ class PythonInstallation:
     libraries: tuple[Path, ...]
     packages: tuple[Path, ...]  # Its site-packages folders.
     user_base: str
-
-    def modules(self, site: Path) -> set[str]:
-        """The packages that a run with this folder of its own could import, going by the names of their folders."""
-        found: set[str] = set()
-        for folder in (*self.packages, site):
-            with suppress(OSError):
-                found.update(os.listdir(folder))  # noqa: PTH208
-        return found
 
     def lacks_bytecode(self) -> bool:
         """Whether libraries that workers import are uncompiled, as uv leaves them, and could be compiled."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from mayirun.masking import Masker
 from mayirun.messages import Contents, Document, Language, Note, Output, ReadOptions, SavedVariables, Table
 
 State = Literal["finished", "failed", "timed_out", "stopped"]
@@ -22,6 +23,15 @@ class Limits:
     max_workers: int = 4
     person_workers: int = 4  # of those whose folders have the same parent
     worker_idle: float = 1800  # seconds
+
+
+@dataclass(frozen=True)
+class OwnerPaths:
+    """What sets the owner's runs apart from those of guests."""
+
+    folders: Path  # The parent of the owner's chats' folders.
+    site: Path  # Their packages, which everyone's runs can import.
+    readable: tuple[Path, ...] = ()  # What their runs alone may read in place.
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,8 @@ class Job:
     local_imports: bool = True  # Whether Python files in the folder can be imported.
     # Without it, variables last as long as the worker, and a missing module is found only where it is imported.
     variables: VariableStore | None = None
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # In its environment while it runs.
+    masker: Masker = field(default_factory=Masker)
 
 
 @dataclass(frozen=True)

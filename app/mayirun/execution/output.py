@@ -15,14 +15,13 @@ from typing import BinaryIO, Literal
 from mayirun.errors import Refusal
 from mayirun.execution.record_files import RecordFiles
 from mayirun.masking import Masker
-from mayirun.messages import GRID, Note, NoteKind, Output, image_type
+from mayirun.messages import GRID, MARKUP, Note, NoteKind, Output, image_type
 
 Stream = Literal["stdout", "stderr"]
 
 HEAD = TAIL = 8000  # characters
 ENTRY_COST = 40  # What each change of stream counts for, which bounds the number of outputs.
 MAX_DISPLAYS = 40
-MARKUP = ("text/html", "text/markdown")
 MAX_MARKUP = 1_000_000  # characters in one run
 MAX_PENDING_LOG = 256 * 1024
 

@@ -166,12 +166,10 @@ class Run:
         job = self._job
         request = {"type": "run", "code": job.code, "files": self._files, "local_imports": job.local_imports}
         request |= {"check_imports": bool(job.variables), "memory_limit": self._limits.memory_limit}
+        request["secrets"] = job.secrets
         return WorkerTask(worker, self._limits, self._control, self._reporter, job.serve, keep=keep).run(
             request
         )
-
-    def _libraries(self) -> tuple[str, ...]:
-        return named_libraries(self._starter.python().modules(self._job.run_env.site))
 
     def _outcome(self, result: TaskResult) -> Outcome:
         done, failed = result.done, result.state == "failed"
@@ -181,8 +179,10 @@ class Run:
             self._output.note(note)
         if hint := _hint(result, self._output.outputs()):
             self._output.note(f"Hint: {hint}", "hint")
+        missing = _text(done, "missing") if failed else ""
+        modules = self._starter.modules(self._job.run_env.site) if missing else set()
         # Only now: told of them from the start, a small model answers everything with code.
-        if _text(done, "missing") and (libraries := self._libraries()):
+        if missing and (libraries := named_libraries(modules)):
             self._output.note(f"Installed already: {', '.join(libraries)}.")
         if lacked := {"memory": memory_note, "disk": disk_note}.get(_text(done, "lacked")):
             self._output.note(lacked(self._limits))
@@ -193,7 +193,7 @@ class Run:
         saved = done["saved"][: 4 * MAX_DISPLAYS] if isinstance(done.get("saved"), list) else []
         return replace(
             outcome,
-            missing_package=failure_causes.packages_for(_text(done, "missing")) if failed else "",
+            missing_package=failure_causes.packages_for(missing, modules),
             wanted_network=offline and failure_causes.needed_network(outcome.outputs, failed=failed),
             shown_files=tuple(name for name in saved if _is_inside(name)),
         )

@@ -16,9 +16,9 @@ from mayirun.execution.interpreters import (
     find_deno,
     inspect_python,
 )
-from mayirun.execution.jobs import Limits, RunEnvironment
+from mayirun.execution.jobs import Limits, OwnerPaths, RunEnvironment
 from mayirun.execution.limits import MB
-from mayirun.execution.sandboxes.access import allow
+from mayirun.execution.sandboxes.access import allow, with_folders
 from mayirun.execution.sandboxes.choice import NAMES, Confine, Sandbox, choose, unconfined
 from mayirun.execution.supervised_process import REPLY_FIFO, Process, make_scratch
 from mayirun.execution.worker_connection import WorkerConnection
@@ -44,12 +44,20 @@ PROBE_FILES = 16  # More than trying a sandbox makes.
 class WorkerStarter:
     """Thread-safe. The interpreter and the sandbox are each examined once, when first needed."""
 
-    def __init__(self, limits: Limits, sandbox: str, python: Path | None, private: tuple[Path, ...]) -> None:
+    def __init__(
+        self,
+        limits: Limits,
+        sandbox: str,
+        python: Path | None,
+        private: tuple[Path, ...],
+        owner: OwnerPaths | None,
+    ) -> None:
         if sandbox not in NAMES:
             raise Refusal(
                 f"There is no sandbox called {sandbox!r}. Set `sandbox` to one of {', '.join(NAMES)}."
             )
         self._limits, self._sandbox_name, self._python_path, self._private = limits, sandbox, python, private
+        self._owner = owner
         self._lock = threading.RLock()
         self._python: PythonInstallation | None = None
         self._sandbox: Sandbox | None = None
@@ -59,6 +67,18 @@ class WorkerStarter:
         with self._lock:
             self._python = self._python or inspect_python(self._python_path or Path(sys.executable))
             return self._python
+
+    def sites(self, own: Path) -> list[Path]:
+        """The folders of installed packages that a person's runs have, in the order of their path."""
+        return list(dict.fromkeys([own, self._owner.site if self._owner else own]))
+
+    def modules(self, site: Path) -> set[str]:
+        """The packages that those runs could import, going by the names of their folders."""
+        found: set[str] = set()
+        for folder in (*self.python().packages, *self.sites(site)):
+            with suppress(OSError):
+                found.update(os.listdir(folder))  # noqa: PTH208
+        return found
 
     def sandbox(self) -> Sandbox:
         with self._lock:
@@ -98,9 +118,10 @@ class WorkerStarter:
     def start_javascript(self, run_env: RunEnvironment) -> WorkerConnection:
         deno, confine, scratch = find_deno(), self.confine(), make_scratch()
         heap = 2 * self._limits.memory_limit  # Beyond the limit that is watched.
-        files = f".,{str(scratch).replace(',', ',,')}"
+        written = _deno_paths(Path(), scratch)
+        read = _deno_paths(Path(), scratch, *self._read_in_place(run_env))
         arguments = [str(deno), "run", *DENO_FLAGS, f"--v8-flags=--max-old-space-size={heap}"]
-        arguments += [f"--allow-read={files}", f"--allow-write={files}", "--allow-env"]
+        arguments += [f"--allow-read={read}", f"--allow-write={written}", "--allow-env"]
         arguments += ["--allow-net"] if run_env.network else []
         arguments += [str(WORKER_CODE / "js/worker.js"), str(scratch / REPLY_FIFO)]
         environment = {
@@ -113,8 +134,9 @@ class WorkerStarter:
 
     def _start_python(self, run_env: RunEnvironment, confine: Confine, *, preload: bool) -> WorkerConnection:
         python = self.python()
-        run_env.site.mkdir(parents=True, exist_ok=True)
-        site, scratch = run_env.site.resolve(), make_scratch()
+        for site in (sites := [site.resolve() for site in self.sites(run_env.site)]):
+            site.mkdir(parents=True, exist_ok=True)
+        scratch = make_scratch()
         (settings := scratch / "home/matplotlib").mkdir()
         for name, content in self._font_lists.items():
             (settings / name).write_bytes(content)
@@ -131,9 +153,9 @@ class WorkerStarter:
             **({"PYTHONUSERBASE": python.user_base} if python.user_base else {"PYTHONNOUSERSITE": "1"}),
         }
         cloudpickle = find_cloudpickle()
-        arguments = [str(python.executable), str(WORKER_CODE / "__main__.py"), str(site), str(cloudpickle)]
-        arguments += ["--preload"] if preload else []
-        libraries = [*python.libraries, site, cloudpickle]
+        arguments = [str(python.executable), str(WORKER_CODE / "__main__.py"), str(cloudpickle)]
+        arguments += [*map(str, sites), *(["--preload"] if preload else [])]
+        libraries = [*python.libraries, *sites, cloudpickle]
         return self._start(run_env, confine, scratch, arguments, libraries, environment)
 
     def _start(
@@ -153,6 +175,7 @@ class WorkerStarter:
         try:
             run_env.folder.mkdir(parents=True, exist_ok=True)
             access = allow(run_env.folder, scratch, readable, self._hidden(run_env), network=run_env.network)
+            access = with_folders(access, self._read_in_place(run_env), self._private)
             command = confine(tuple(arguments), access)
         except BaseException:
             supervisor.remove_scratch(str(scratch))
@@ -166,6 +189,9 @@ class WorkerStarter:
             named_reply=named_reply,
         )
         return WorkerConnection(process, run_env)
+
+    def _read_in_place(self, run_env: RunEnvironment) -> tuple[Path, ...]:
+        return self._owner.readable if self._owner and run_env.folder.parent == self._owner.folders else ()
 
     def _hidden(self, run_env: RunEnvironment) -> list[Path]:
         """What must stay out of sight even if it lies inside a folder of libraries."""
@@ -188,6 +214,11 @@ class WorkerStarter:
                 threads = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
                 limits["RLIMIT_NPROC"] = threads + self._limits.process_limit + THREAD_HEADROOM
         return limits
+
+
+def _deno_paths(*paths: Path) -> str:
+    """Deno cannot be given one that has a comma, so it gets the folder above. The sandbox is still exact."""
+    return ",".join(next(str(up) for up in (path, *path.parents) if "," not in str(up)) for path in paths)
 
 
 def _scratch_problem() -> str:

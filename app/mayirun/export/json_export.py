@@ -18,10 +18,9 @@ from mayirun.export.json_format import (
     JsonCall,
     JsonChat,
     JsonFile,
-    JsonOutput,
     JsonResult,
 )
-from mayirun.messages import Call, Message, Note, Passage, Result
+from mayirun.messages import GRID, Call, Message, Note, Output, Passage, Result
 
 
 def settled(call: Call) -> Call:
@@ -32,9 +31,9 @@ def settled(call: Call) -> Call:
 
 
 def as_json(chat: OpenChat, files: ChatFiles) -> bytes:
-    with chat.lock:
-        info, stored = chat.repo.info(), chat.repo.messages()
     export_files = ExportFiles(chat, files, MAX_DATA)
+    with chat.lock:
+        info, stored = export_files.masked((chat.repo.info(), chat.repo.messages()))
     # Where not all fits, images come first, then attachments.
     messages = [_message(message, export_files) for message in stored]
     paths = export_files.paths([message.file.name for message in stored if message.file], MAX_FILES)
@@ -72,15 +71,26 @@ def _with_first_kind(record: dict[str, Any]) -> dict[str, Any]:
 
 def _call(call: Call, export_files: ExportFiles) -> dict[str, Any]:
     result = call.result or Result()
-    images = {output.image: export_files.image(call, output) for output in result.outputs if output.image}
+    images = {
+        output.image: export_files.record(call, output.image) for output in result.outputs if output.image
+    }
     exported = _fields(JsonResult, result) | {
-        "outputs": [_with_first_kind(_fields(JsonOutput, output)) for output in result.outputs],
+        "outputs": [_output(call, output, export_files) for output in result.outputs],
         "notes": [note.text for note in result.notes],
         "note_kinds": [note.kind for note in result.notes],
     }
     encoded = {name: _encoded(data) for name, data in images.items() if data}
     form = json_format.FIRST_FORMS.get(call.form, call.form)
     return _fields(JsonCall, call) | {"form": form, "result": exported, "images": encoded}
+
+
+def _output(call: Call, output: Output, export_files: ExportFiles) -> dict[str, Any]:
+    exported = {"kind": output.kind, "text": output.text, "html": output.html, "image": output.image}
+    if markdown := output.data.get("text/markdown"):
+        exported["markdown"] = markdown
+    if output.file_type not in ("", GRID) and (content := export_files.record(call, output.file)):
+        exported |= {"file_type": output.file_type, "content": _encoded(content)}
+    return _with_first_kind(exported)
 
 
 def _fields(model: type[BaseModel], record: object) -> dict[str, Any]:

@@ -67,6 +67,9 @@ class JsonOutput(_Strict):
     text: str
     html: str = ""
     image: str = ""
+    markdown: str = ""
+    file_type: str = ""
+    content: bytes = b""
 
 
 class JsonResult(_Strict):

@@ -28,7 +28,7 @@ def import_chat(chat_service: ChatService, owner: int, data: bytes) -> OpenChat:
         info = ChatInfo(chat.id, owner, folder=new_id(32))
         folder = files.path(info)
         assert folder
-        places = {files.record(chat, call): images for call, images in imported.images.items() if images}
+        places = {files.record(chat, call): record for call, record in imported.records.items() if record}
         places[folder] = imported.files
         files.check_size(max(map(len, imported.files.values()), default=0))
         names = [name for contents in places.values() for name in contents]

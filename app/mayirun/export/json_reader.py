@@ -23,7 +23,16 @@ from mayirun.export.json_format import (
     JsonMessage,
     JsonResult,
 )
-from mayirun.messages import IMPORTED_POLICY, TOOL_NAMES, Call, File, Message, RunState, new_id
+from mayirun.messages import (
+    IMPORTED_POLICY,
+    RECORD_SUFFIXES,
+    TOOL_NAMES,
+    Call,
+    File,
+    Message,
+    RunState,
+    new_id,
+)
 from mayirun.settings import MB
 from mayirun.store import codec, format_3_migration
 from mayirun.workspace import safe_paths
@@ -37,7 +46,7 @@ class ImportedChat:
     chat: JsonChat
     messages: list[Message]
     files: dict[str, bytes]
-    images: dict[str, dict[str, bytes]]  # By call, then by name.
+    records: dict[str, dict[str, bytes]]  # The files of runs' outputs. By call, then by name.
     left_out: list[str]
 
 
@@ -151,13 +160,20 @@ def _call(given: JsonCall, imported: ImportedChat, digests: set[str]) -> Call:
     # Only the newest version of a file comes along.
     stated.changes = [each if each.digest in digests else replace(each, digest="") for each in stated.changes]
     result = format_3_migration.result(stated.model_dump())
+    files = {each.image: given.images[each.image] for each in stated.outputs if each.image}
+    for number, (output, stored) in enumerate(zip(stated.outputs, result["outputs"], strict=True)):
+        if output.markdown:
+            stored["data"]["text/markdown"] = output.markdown
+        if output.content and (suffix := RECORD_SUFFIXES.get(output.file_type)):
+            files[name := f"output-{number}.{suffix}"] = output.content
+            stored["data"][output.file_type] = name
     for note, kind in zip(result["notes"], stated.note_kinds, strict=False):
         note["kind"] = kind
     values = dict(given, tool=TOOL_NAMES[given.language], arguments={"code": given.code}, result=result)
     call = codec.build(Call, values | {"id": new_id(), "message": 0, "turn": 0})
     if call.state not in get_args(RunState):
         return settled(call)
-    imported.images[call.id] = {each.image: given.images[each.image] for each in stated.outputs if each.image}
+    imported.records[call.id] = files
     return replace(call, approved=True, policy=IMPORTED_POLICY)
 
 

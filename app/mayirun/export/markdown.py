@@ -9,7 +9,7 @@ from mayirun.chat.open_chat import OpenChat
 from mayirun.export.files import ExportFiles
 from mayirun.export.json_export import settled
 from mayirun.export.json_format import MAX_DATA
-from mayirun.messages import Call, Message, Result, image_type
+from mayirun.messages import SVG, Call, Message, Result, image_type
 from mayirun.prompting.wording import fenced
 
 SPEAKERS = {"user": "You", "assistant": "Model"}
@@ -30,8 +30,8 @@ _FENCE = re.compile(r"^( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
 
 def as_markdown(chat: OpenChat, files: ChatFiles) -> bytes:
     export_files = ExportFiles(chat, files, MAX_DATA)
-    blocks = [f"# {literal(chat.repo.info().title or 'Chat')}"]
-    for message in chat.history():
+    blocks = [f"# {literal(export_files.masked(chat.repo.info()).title or 'Chat')}"]
+    for message in export_files.masked(chat.history()):
         blocks += said(message)
         for call in map(settled, message.calls):
             blocks += [*quoted(call, export_files), remarks(call)]
@@ -78,8 +78,9 @@ def quoted(call: Call, export_files: ExportFiles) -> Iterator[str]:
     """A call's code and all that it showed."""
     yield fenced(call.code.rstrip(), "text" if call.state == "unreadable" else call.language)
     for output in (call.result or Result()).outputs:
-        if output.image and (image := export_files.image(call, output)):
-            address = f"data:{image_type(output.image)};base64,{base64.b64encode(image).decode()}"
+        name = output.image or (output.file if output.file_type == SVG else "")
+        if name and (image := export_files.record(call, name)):
+            address = f"data:{image_type(name) or SVG};base64,{base64.b64encode(image).decode()}"
             yield f"![{literal(output.text)}]({address})"
         elif output.text.strip():
             yield fenced(output.text.rstrip())

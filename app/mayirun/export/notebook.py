@@ -23,7 +23,19 @@ from mayirun.export.json_export import settled
 from mayirun.export.json_format import MAX_DATA, MAX_FILES
 from mayirun.export.notebook_bundle import NotebookBundle
 from mayirun.export.notebook_cells import Cell, cell_for
-from mayirun.messages import Call, Change, File, Message, Note, Output, Result, image_type
+from mayirun.messages import (
+    PLOTLY,
+    SVG,
+    VEGA_LITE,
+    Call,
+    Change,
+    File,
+    Message,
+    Note,
+    Output,
+    Result,
+    image_type,
+)
 
 Json = dict[str, Any]
 
@@ -48,10 +60,11 @@ def as_notebook(chat: OpenChat, chat_service: ChatService) -> bytes:
 
 class _Writer:
     def __init__(self, chat: OpenChat, chat_service: ChatService) -> None:
-        self._chat, self._chat_service, self._history = chat, chat_service, chat.history()
+        self._export_files, self._bundle = ExportFiles(chat, chat_service.files, MAX_DATA), NotebookBundle()
+        self._chat, self._chat_service = chat, chat_service
+        self._history = self._export_files.masked(chat.history())
         self._calls = [settled(call) for message in self._history for call in message.calls]
         self._plans = {call.id: cell_for(call) for call in self._calls}
-        self._export_files, self._bundle = ExportFiles(chat, chat_service.files, MAX_DATA), NotebookBundle()
         self._cells: list[Json] = []
         replays = [call for call in self._calls if call.form == "replay" and call.state == "finished"]
         self._last_replay = max((call.message for call in replays), default=0)
@@ -67,7 +80,7 @@ class _Writer:
         self._other_files()
         missing = ", ".join(self._export_files.left_out)
         warning = missing and f"Left out, as too large or no longer kept: {missing}."
-        title = f"# {markdown.literal(self._chat.repo.info().title or 'Chat')}"
+        title = f"# {markdown.literal(self._export_files.masked(self._chat.repo.info()).title or 'Chat')}"
         setup = _code_cell(self._bundle.cell(), {"jupyter": {"source_hidden": True}})
         return [_text_cell([title, INTRODUCTION, markdown.literal(warning)]), setup, *self._cells, *story]
 
@@ -188,15 +201,26 @@ class _Writer:
         )
         self._do(lines)
 
+    def _figure(self, call: Call, output: Output) -> Json:
+        is_wanted = output.file_type in (PLOTLY, VEGA_LITE, SVG) and not output.image
+        if is_wanted and (content := self._export_files.record(call, output.file)):
+            with suppress(ValueError, RecursionError):
+                return {
+                    output.file_type: content.decode() if output.file_type == SVG else json.loads(content)
+                }
+        return {}
+
     def _output(self, call: Call, output: Output) -> Json:
         if output.kind == "error":
             name, _, value = output.text.rpartition("\n")[2].partition(": ")
             return {"output_type": "error", "ename": name, "evalue": value, "traceback": [output.text]}
         if output.kind in ("value", "display"):
-            data = {"text/plain": output.text}
+            data = {"text/plain": output.text} | self._figure(call, output)
+            if text := output.data.get("text/markdown"):
+                data["text/markdown"] = text
             if output.html:
                 data["text/html"] = nh3.clean(output.html)
-            if output.image and (image := self._export_files.image(call, output)):
+            if output.image and (image := self._export_files.record(call, output.image)):
                 data[image_type(output.image)] = base64.b64encode(image).decode()
             return {"output_type": "display_data", "data": data, "metadata": {}}
         text = output.text if output.kind in ("stdout", "stderr") else output.text.rstrip("\n") + "\n"

@@ -34,6 +34,9 @@ class DataDir:
     def user_database(self, owner: int) -> Path:
         return self.home(owner) / "data.db"
 
+    def secrets(self, owner: int) -> Path:
+        return self.home(owner) / "secrets.json"
+
     def records(self, owner: int, chat: str) -> Path:
         """A chat's logs, images and snapshots, out of its code's reach."""
         return self.home(owner) / "records" / chat

@@ -1,4 +1,4 @@
-"""Starts a Python worker: `python __main__.py SITE CLOUDPICKLE [--preload]`."""
+"""Starts a Python worker: `python __main__.py CLOUDPICKLE SITE... [--preload]`."""
 
 import importlib
 import importlib.util
@@ -24,5 +24,6 @@ if __name__ == "__main__":
     spec = importlib.util.spec_from_file_location(PACKAGE, f"{folder}/__init__.py")
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    sys.meta_path.append(OwnCloudpickle(sys.argv[2]))
-    importlib.import_module(f"{PACKAGE}.loop").main(sys.argv[1], preload="--preload" in sys.argv[3:])
+    sys.meta_path.append(OwnCloudpickle(sys.argv[1]))
+    sites = [argument for argument in sys.argv[2:] if argument != "--preload"]
+    importlib.import_module(f"{PACKAGE}.loop").main(sites, preload="--preload" in sys.argv)

@@ -8,9 +8,9 @@ import importlib
 from contextlib import suppress
 from typing import Any
 
-_MODULES = (
-    "calendar collections datetime decimal fractions itertools json math numpy os pandas random re statistics"
-)
+_MODULES = """
+    calendar collections datetime decimal duckdb fractions itertools json math numpy os pandas random re statistics
+"""
 MODULES = {name: name for name in _MODULES.split()} | {
     "np": "numpy",
     "pd": "pandas",

@@ -37,7 +37,7 @@ PLOTLY, VEGA_LITE = "application/vnd.plotly.v1+json", "application/vnd.vegalite.
 STYLED, PAGE = "application/vnd.mayirun.styled+html", "application/vnd.mayirun.page+html"
 
 _SCRIPT = re.compile(r"<script\b|<[^<>]{1,500}\son[a-z]+=", re.IGNORECASE)
-_STYLES = re.compile(r"<(?:style|img|svg)\b|<[^<>]{1,500}\sstyle=", re.IGNORECASE)
+_STYLES = re.compile(r"<(?:style|svg)\b|data:image/|<[^<>]{1,500}\sstyle=", re.IGNORECASE)
 
 # A media type, and what writes the content. It reaches the app through the scratch folder.
 OutputFile = tuple[str, Callable[[IO[bytes]], object]]

@@ -35,9 +35,9 @@ TEXT_PIECE = 500_000  # characters; in any script, they fit one message
 
 
 class RequestLoop:
-    def __init__(self, site_folder: str) -> None:
+    def __init__(self, sites: list[str]) -> None:
         self._folder = os.getcwd()  # noqa: PTH109
-        self._site, self._site_version = site_folder, 0
+        self._site_versions = dict.fromkeys(sites, 0)
         self._interruptible = self._interrupted = False
         self._transfer = Path.home().with_name("transfer")
         self._kept: Variables | None = None
@@ -80,10 +80,11 @@ class RequestLoop:
         self._streams.reset()
         with suppress(OSError):
             os.chdir(self._folder)
-            if (version := os.stat(self._site).st_mtime_ns) != self._site_version:  # noqa: PTH116
-                self._site_version = version
-                site.addsitedir(self._site)  # At the end of the path, so it hides none of the environment.
-                importlib.invalidate_caches()
+            for folder, known in self._site_versions.items():
+                if (version := Path(folder).stat().st_mtime_ns) != known:
+                    self._site_versions[folder] = version
+                    site.addsitedir(folder)  # At the end of the path, so it hides none of the environment.
+                    importlib.invalidate_caches()
 
     def _on_interrupt(self, *_: object) -> None:
         self._interrupted = True
@@ -155,11 +156,23 @@ class RequestLoop:
             with suppress(ValueError):
                 sys.path.remove(self._folder)
 
+    @contextmanager
+    def _in_environment(self, secrets: dict[str, str]) -> Iterator[None]:
+        self._streams.secrets += [value for value in secrets.values() if value not in self._streams.secrets]
+        replaced = {name: os.environ[name] for name in secrets if name in os.environ}
+        os.environ.update(secrets)
+        try:
+            yield
+        finally:
+            for name in secrets:
+                os.environ.pop(name, None)
+            os.environ.update(replaced)
+
     def _run(self, request: dict[str, Any]) -> Result:
         shell, earlier = self._shell, set(threading.enumerate())
         shell.attachments.keep_only(request["files"])
         shell.attachments.bind_df(request["files"])
-        with self._folder_on_path(request["local_imports"]):
+        with self._folder_on_path(request["local_imports"]), self._in_environment(request["secrets"]):
             result = self._catch_errors(lambda: self._execute(request, earlier))
             if not self._interrupted:
                 plot_result = self._catch_errors(shell.plots.show_open)
@@ -244,9 +257,9 @@ def _preload() -> None:
         pyplot.close(figure)
 
 
-def main(site_folder: str, *, preload: bool) -> None:
+def main(sites: list[str], *, preload: bool) -> None:
     sys.argv = [""]
-    loop = RequestLoop(site_folder)
+    loop = RequestLoop(sites)
     if preload:
         _preload()
     loop.serve()

@@ -61,7 +61,7 @@ class Streams:
         self._stdin: Any = None
         self._last = 0
         self.used = False  # Whether this run has printed, shown or asked anything.
-        self.secrets: list[str] = []  # The passwords that were typed, which must not be saved.
+        self.secrets: list[str] = []  # Those that were given to runs or typed, which must not be saved.
         builtins.input = self._input
         after_import("getpass", lambda module: setattr(module, "getpass", self._getpass))
 

@@ -1,9 +1,9 @@
 """What confined code may reach: one allow-list, which every sandbox enforces in its own way."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 # Programs, libraries and the data that they need. Not all of /usr or /etc: people keep projects and
@@ -34,6 +34,7 @@ class Access:
     readable: tuple[Path, ...]
     links: tuple[tuple[str, str], ...]  # Links outside `readable` by which it is reached, with targets.
     network: bool
+    has_user_folders: bool = False  # Which may hold the sockets of the user's programs.
 
 
 def allow(
@@ -46,16 +47,24 @@ def allow(
         *(Path(root, part) for root in HOMEBREW if Path(root, "Cellar").is_dir() for part in HOMEBREW_PARTS),
         *libraries,
     ]
+    return _with_readable(Access(folder.resolve(), scratch, (), (), network), wanted, private)
+
+
+def with_folders(access: Access, folders: Sequence[Path], private: Iterable[Path]) -> Access:
+    """Also these folders of the user's, less what is `private` inside them."""
+    return replace(_with_readable(access, folders, private), has_user_folders=True) if folders else access
+
+
+def _with_readable(access: Access, wanted: Iterable[Path], private: Iterable[Path]) -> Access:
     hidden = {os.path.realpath(path) for path in private}
-    links: dict[str, str] = {}
-    roots: set[str] = set()
+    links, roots = dict(access.links), set(map(str, access.readable))
     for path in wanted:
         if os.access(path, os.R_OK):
             roots.update(_without_hidden(_resolve(str(path.absolute()), links), hidden, links))
     covered = tuple(f"{root}/" for root in roots)
     readable = tuple(Path(root) for root in sorted(roots) if not root.startswith(covered))
     outside = tuple((link, links[link]) for link in sorted(links) if not link.startswith(covered))
-    return Access(folder.resolve(), scratch, readable, outside, network)
+    return replace(access, readable=readable, links=outside)
 
 
 def _resolve(path: str, links: dict[str, str]) -> str:

@@ -37,8 +37,10 @@ def confine(arguments: tuple[str, ...], access: Access) -> Command:
     options += ["--chdir", str(access.folder)]
     program_filter = b""
     if architecture := seccomp.native_architecture():
-        # Abstract Unix sockets, such as the desktop's, come with the machine's network.
-        sockets = seccomp.INTERNET_ONLY if access.network else seccomp.PRIVATE_SOCKETS
+        # Abstract Unix sockets, such as the desktop's, come with the machine's network. Others can be
+        # connected to even in a read-only folder.
+        sees_sockets = access.network or access.has_user_folders
+        sockets = seccomp.INTERNET_ONLY if sees_sockets else seccomp.PRIVATE_SOCKETS
         program_filter = seccomp.assemble(seccomp.COMMON + sockets, architecture)
         options += ["--seccomp", str(DATA_FD)]
     # Below the supervisor come bwrap, its init process and then the program.

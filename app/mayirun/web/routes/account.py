@@ -60,6 +60,7 @@ def page() -> str:
     return render_template(
         "account.html",
         keys=_keys(),
+        secrets=sorted(services().chat_service.files.secrets.values(g.user)),
         api=share_links.for_others("/v1"),
         used=services().chat_service.files.quota.used(g.user),
         allowed=services().settings.guest_disk,

@@ -88,6 +88,13 @@ def restart_python(chat_id: str) -> Response:
     return accepted()
 
 
+@routes.post("/messages/<number:message>/install")
+@signed_in
+def install_reader(chat_id: str, message: int) -> Response:
+    chat_service().offer_reader(own_chat(chat_id), message)
+    return accepted()
+
+
 @routes.post("/replay")
 @signed_in
 def replay(chat_id: str) -> Response:

@@ -12,24 +12,33 @@ from mayirun.web.routes.files import confined, upload_size
 
 routes = Blueprint("exports", __name__)
 
-MEDIA_TYPES = {"md": "text/markdown", "json": "application/json", "ipynb": "application/x-ipynb+json"}
+MEDIA_TYPES = {
+    "html": "text/html",
+    "md": "text/markdown",
+    "json": "application/json",
+    "ipynb": "application/x-ipynb+json",
+}
 
 
 @routes.get("/c/<id:chat_id>/export/<kind>")
 @signed_in
 def export(chat_id: str, kind: str) -> Response:
     from mayirun.export import json_export, markdown, notebook
+    from mayirun.web.render import report
 
     chat = own_chat(chat_id)
-    name = "-".join(re.findall(r"\w+", chat.repo.info().title))[:60] or "chat"
-    if kind == "md":
+    title = chat_service().files.secrets.masker(g.user).mask(chat.repo.info().title)
+    name = "-".join(re.findall(r"\w+", title))[:60] or "chat"
+    if kind == "html":
+        data = report.as_report(chat, chat_service().files)
+    elif kind == "md":
         data = markdown.as_markdown(chat, chat_service().files)
     elif kind == "json":
         data = json_export.as_json(chat, chat_service().files)
     elif kind == "ipynb":
         data = notebook.as_notebook(chat, chat_service())
     else:
-        raise NotFound("A chat can be exported as md, json or ipynb.")
+        raise NotFound("A chat can be exported as html, md, json or ipynb.")
     return confined(send_file(io.BytesIO(data), MEDIA_TYPES[kind], True, f"{name}.{kind}", conditional=False))
 
 

@@ -89,11 +89,12 @@ def preview_as_written(chat_id: str, call: str, index: int) -> str:
 
 
 def _preview(chat: OpenChat, content: BinaryIO, name: str, address: str) -> str:
+    masker = chat_service().files.secrets.masker(chat.owner)
     with content:
         made = (
             None
             if files.is_image(name)
-            else previews.make(services().data, services().executor, chat, content, name)
+            else previews.make(services().data, services().executor, masker, chat, content, name)
         )
     return str(macros("files.html").preview(name, address, made, f"/c/{chat.id}"))
 

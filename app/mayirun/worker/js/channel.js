@@ -46,6 +46,7 @@ export function awaitCode() {
   send("ready");
   const message = receive();
   run = message.run;
+  for (const [name, value] of Object.entries(message.secrets)) Deno.env.set(name, value);
   return message.code;
 }
 

@@ -136,7 +136,7 @@ class _Sink:
         if isinstance(data, pickle.PickleBuffer):
             data = data.raw()
         elif any(secret in data for secret in self._saving.secrets):
-            raise TooCostly("it holds a password")
+            raise TooCostly("it holds a password or secret")
         else:
             self.size += len(data)
         self._chunks.append(data)
