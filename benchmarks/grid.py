@@ -41,7 +41,7 @@ def main() -> None:
 
         cases = {
             "Showing it": (
-                lambda: writer.write(frame, file),
+                lambda: writer.write(frame, file, float("inf")),
                 lambda: frame.to_csv(Path(folder, "plain.csv")),
             ),
             "The first sort": (page("", -5), lambda: frame.sort_values("amount")),

@@ -1,6 +1,7 @@
 """Sandboxed Python as a tool for agent libraries. What runs code is imported at the first use."""
 
 import os
+import re
 import threading
 import weakref
 from collections.abc import Callable
@@ -18,6 +19,7 @@ MAX_TIMEOUT = 86_400
 NOT_APPROVED = "The user did not approve this code, so it was not run."
 NO_INPUT = "Nobody can give input here. Put the values in the code."
 NOT_SHOWN = "[A chart or image cannot be shown here. To keep it, save it to a file.]"
+_SHOWN = re.compile(r"\A\[[\w ]+ was shown to the user\.\]\s")
 STATE_LOST = "Python has restarted, so the variables of earlier calls are gone. Files are kept."
 
 
@@ -102,7 +104,7 @@ class CodeInterpreter:
                 notes.append(NO_INPUT)
                 control.stop()
 
-        job = Job("python", code, self._run_env, record=self._run_env.site.with_name("record"))
+        job = Job("python", code, self._run_env, record=self._run_env.site.with_name("record"), grids=False)
         outcome = self._executor.run(job, control, stop_on_input)
         if self._worker not in ("", outcome.worker) and outcome.worker:
             notes.append(STATE_LOST)
@@ -158,7 +160,7 @@ def _streams(outcome: "Outcome") -> tuple[str, str]:
     for output in outcome.outputs:
         if output.kind == "value":  # The chat echoes the last line's value, but a program does not print it.
             continue
-        text = NOT_SHOWN if output.image or (output.file and not output.html) else output.text
+        text = NOT_SHOWN if output.image or (output.file and not output.html) else _SHOWN.sub("", output.text)
         text += "" if output.kind in ("stdout", "stderr") else "\n"
         (stderr if output.kind in ("stderr", "error") else stdout).append(text)
     return "".join(stdout), "".join(stderr)

@@ -9,6 +9,7 @@ from urllib.parse import quote, quote_plus
 MASK = "(hidden)"
 MIN_LENGTH = 4  # characters; hiding a shorter value would garble everything, and give it away
 MAX_TYPED = 100
+CUT_LENGTHS = range(8, 100)  # pandas ends a long cell with three dots.
 
 
 class Masker:
@@ -29,7 +30,7 @@ class Masker:
         return bool(self._spellings)
 
     def is_in(self, data: bytes) -> bool:
-        return any(spelling.encode(errors="replace") in data for spelling in self._spellings)
+        return self.has_secrets and bool(self._pattern.search(data.decode(errors="replace")))
 
     def split(self, text: str) -> tuple[str, str]:
         """For text that goes on: its start, masked, and its end, which may be the beginning of a secret."""
@@ -51,6 +52,7 @@ class Masker:
 def _spellings(value: str) -> set[str]:
     return {
         value,
+        *(f"{value[:length]}..." for length in CUT_LENGTHS if length < len(value)),
         *(quote(value, safe) for safe in ("", "/", "!#$&'()*+,/:;=?@[]")),
         quote_plus(value),
         *(html.escape(value, quotes) for quotes in (True, False)),

@@ -137,6 +137,10 @@ def test_the_last_row_counts_for_the_types(read):
     assert table.doubts == ('Columns b, c, e: kept as text because of "007".',)
 
 
+def test_yes_and_no_stay_words(read):
+    assert read("a.csv", "paid,sent\nno,true\nyes,false\n")[1] == str(["yes", "False"])
+
+
 def test_the_dialect_is_found_and_can_be_corrected(read):
     content = "Costs\nday;price\n" + "03/04/2025;1,5\n" * 9
     table, last = read("a.csv", content)

@@ -92,6 +92,15 @@ raise OSError("https://example.test/?key=" + urllib.parse.quote(key))"""
     assert not [name for name in zipfile.ZipFile(tmp_path / "all.zip").namelist() if "secret" in name]
 
 
+def test_it_is_masked_where_pandas_cuts_it_and_plotly_escapes_it(chat, run, secrets):
+    code = """import plotly.express as px
+print(pd.Series(["x" * 37 + key * 2]))
+px.bar(y=[1], labels={"y": key})"""
+    call = run(READ + code)
+    figure = chat.chat_service.files.record(chat.current, call.id) / call.result.outputs[-1].file
+    assert "sk_live" not in printed(call) + figure.read_text()
+
+
 def test_a_typed_password_is_masked_in_its_run_and_in_later_ones(chat, model, run):
     code = "import getpass; word = getpass.getpass()\nraise OSError(f'https://example.test/?token={word}')"
     model.say(fence(code), "Done.")

@@ -157,7 +157,7 @@ def test_a_password_is_not_saved(chat, model):
     chat.chat_service.answer_input(chat.current, call.id, "opensesame")
     chat.settle()
     assert [variable.problem for variable in saved(chat) if variable.name == "login"] == [
-        "it holds a password"
+        "it holds a password or secret"
     ]
     assert not any(
         b"opensesame" in path.read_bytes() for path in chat.services.data.root.rglob("*") if path.is_file()

@@ -18,9 +18,9 @@ TOWNS = pd.DataFrame(
 
 @pytest.fixture
 def written(tmp_path):
-    def written(frame):
+    def written(frame, deadline=float("inf")):
         with (path := tmp_path / "output-1.csv").open("wb") as file:
-            writer.write(frame, file)
+            writer.write(frame, file, deadline)
         return path
 
     return written
@@ -40,6 +40,7 @@ def written(tmp_path):
         ({"filter": "Net Sales > 9.5"}, "007 a>b"),
         ({"filter": "net sales>=9; o", "sort": 2}, "10 007"),
         ({"filter": "town == 'OSLO'"}, "10"),
+        ({"filter": "town = öREBRO"}, "007"),
         ({"filter": "town != oslo"}, "007 9 =1+1 a>b"),
         ({"filter": "town ="}, "=1+1"),
         ({"filter": "') OR 1 --"}, ""),
@@ -48,6 +49,16 @@ def written(tmp_path):
 def test_rows_are_sorted_and_filtered(written, view, codes):
     page = grids.read_page(written(TOWNS), grids.View(**view))
     assert [row[2] for row in page.rows] == codes.split() and page.matches == len(page.rows)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [pd.Categorical([2, 100, 9, 10]), pd.to_timedelta([2, 100, 9.5, 9.25], "D"), [0, 2**60 + 1, 2**60, 9]],
+)
+def test_what_is_a_number_in_spirit_sorts_as_one(written, column):
+    frame = pd.DataFrame({"n": column, "at": list("abcd")})
+    page = grids.read_page(written(frame), grids.View("n > 5", sort=1))
+    assert [row[1] for row in page.rows] == list(frame.sort_values("n")["at"])[1:]
 
 
 def test_a_number_is_compared_only_with_a_number(written):
@@ -71,6 +82,9 @@ def test_a_frame_that_is_too_long_says_how_much_is_kept(written, monkeypatch):
     monkeypatch.setattr(writer, "MAX_CELLS", 7)
     grid = grids.read_page(written(TOWNS), grids.View()).grid
     assert (grid.kept, grid.total) == (2, 5)
+    monkeypatch.setattr(writer, "CELLS_AT_ONCE", 3)
+    page = grids.read_page(written(TOWNS, deadline=0), grids.View())
+    assert (page.grid.kept, len(page.rows)) == (1, 1)
 
 
 @pytest.mark.parametrize("rest", ["", "a\nnumber\n" + ',"\n"' * 400_000, "a\nnumber\n1,2\n", "a,b\nnumber\n"])

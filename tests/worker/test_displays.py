@@ -160,3 +160,8 @@ def test_only_an_ordinary_file_is_taken_from_a_worker(chat, make):
 def test_a_figure_that_is_too_large_is_not_claimed_to_be_shown(chat):
     outcome = chat.run("class Big:\n    def _repr_svg_(self): return '<svg>' + 'x' * 2**25\nBig()")
     assert outcome.outputs == () and "25 MB" in notes(outcome)
+
+
+def test_the_model_gets_all_of_a_summary_that_is_shown_as_html(chat):
+    code = "import statsmodels.api as sm; sm.OLS(np.arange(30) % 7, pd.DataFrame({'rain': range(30)})).fit().summary()"
+    assert "rain " in text(chat.run(code), "value")

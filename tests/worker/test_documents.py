@@ -121,6 +121,11 @@ def test_containers_are_listed_without_a_trace(read, chat):
     assert set(chat.folder.iterdir()) - before == {chat.folder / "a?b#.sqlite"}
 
 
+def test_parquet_whose_index_is_also_a_column(read):
+    frame = pd.DataFrame({"n": [4, 2]}).set_index("n", drop=False)
+    assert read("a.parquet", frame.to_parquet()).tables[0].sample == (("4",), ("2",))
+
+
 def test_parquet_keeps_its_types_and_its_named_index(read):
     frame = pd.DataFrame({"town": ["a", None], "n": [1, 2], "at": pd.to_datetime(["2025-03-14"] * 2)})
     (table,) = read("a.parquet", frame.assign(tags=[[1, 2], []]).set_index("n").to_parquet()).tables

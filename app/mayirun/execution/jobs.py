@@ -95,6 +95,7 @@ class Job:
     variables: VariableStore | None = None
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # In its environment while it runs.
     masker: Masker = field(default_factory=Masker)
+    grids: bool = True  # Whether all the rows of a DataFrame that is shown are recorded.
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from mayirun.execution.worker_task import TaskResult, WorkerTask
 from mayirun.messages import Output, SavedVariables, Table
 
 MAX_NOTES, MAX_NOTE = 6, 600  # from the worker, and characters in each
+GRID_SHARE = 1 / 3  # of a run's time
 
 # Why a file could not be read, so that it is not tried again before every run while it is unchanged.
 FailedLoads = dict[tuple[Path, TableSource], tuple[tuple[int, ...], str]]
@@ -166,7 +167,7 @@ class Run:
         job = self._job
         request = {"type": "run", "code": job.code, "files": self._files, "local_imports": job.local_imports}
         request |= {"check_imports": bool(job.variables), "memory_limit": self._limits.memory_limit}
-        request["secrets"] = job.secrets
+        request |= {"secrets": job.secrets, "grid_seconds": self._limits.run_timeout * GRID_SHARE * job.grids}
         return WorkerTask(worker, self._limits, self._control, self._reporter, job.serve, keep=keep).run(
             request
         )

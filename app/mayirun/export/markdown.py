@@ -82,6 +82,8 @@ def quoted(call: Call, export_files: ExportFiles) -> Iterator[str]:
         if name and (image := export_files.record(call, name)):
             address = f"data:{image_type(name) or SVG};base64,{base64.b64encode(image).decode()}"
             yield f"![{literal(output.text)}]({address})"
+        elif markdown := output.data.get("text/markdown"):
+            yield _closed(markdown.strip("\n"))
         elif output.text.strip():
             yield fenced(output.text.rstrip())
 

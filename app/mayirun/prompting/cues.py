@@ -33,6 +33,7 @@ class Context:
     df_is_taken: bool = False  # Earlier code assigned it.
     has_samples: bool = True  # No table's rows were left out of the prompt for want of room.
     units: frozenset[str] = frozenset()  # Of the attached documents, as in `Document.unit`.
+    text: str = ""  # The variable of the newest one.
 
     @property
     def as_df(self) -> Table | None:
@@ -55,7 +56,8 @@ def contexts(exchanges: Iterable[Sequence[Message]]) -> Iterator[Context]:
                 tables = tuple(table for file in files.values() for table in file.tables)[-MAX_TABLES:]
                 units = frozenset(file.document.unit for file in files.values() if file.document)
                 version = hash((context.version, message.file))
-                context = replace(context, tables=tables, units=units, version=version)
+                text = message.file.variable if message.file.document else context.text
+                context = replace(context, tables=tables, units=units, text=text, version=version)
             elif message.role == "user":
                 at_request = context
             if any(_ASSIGNS_DF.search(call.code) for call in message.calls):
@@ -76,8 +78,8 @@ def _cued(text: str, style: Style, context: Context) -> str:
     elif context.units and not names_table:  # Its digits are more likely a page's or a clause's than a sum's.
         unit = " or ".join(sorted(filter(None, context.units)))
         cue = lines(say("cue", "document"), unit and say("cue", "cite", unit=unit), gap=" ")
-        if tables:
-            cue = lines(cue, say("cue", "else_table", variables=variables), gap=" ")
+        other = say("cue", "else_table", variables=variables) if tables else ""
+        cue = lines(cue, other or say("cue", "else_count", variable=context.text), gap=" ")
     elif tables:  # Or a small model guesses from the sample rows.
         if style == "fence" and not (_computes(text) or names_table):
             return say("cue", "unsure_fence", variables=variables, message=text)

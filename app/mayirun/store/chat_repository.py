@@ -262,7 +262,7 @@ class ChatRepository:
 
     def files(self) -> dict[int, File]:
         """By the message that attached each, oldest first."""
-        return self._files("TRUE")
+        return self._files("chat IN (SELECT id FROM chats WHERE id = chat AND owner = ?)", self._owner)
 
     def _files(self, condition: str, *values: Any) -> dict[int, File]:
         query = f"SELECT * FROM files WHERE chat = ? AND {condition} ORDER BY message"

@@ -95,7 +95,7 @@ def _query(grid: Grid, view: View) -> tuple[str, list[str | float], str]:
     if len(view.filter) > MAX_FILTER:
         raise Refusal(f"A filter may have {MAX_FILTER} characters; shorten it.")
     keys = [
-        f"CAST(replace(nullif(c{at}, ''), 'inf', '9e999') AS REAL)"
+        f"CAST(replace(nullif(c{at}, ''), 'inf', '9e999') AS NUMERIC)"
         if is_number
         else f"nullif(c{at}, '') COLLATE NOCASE"
         for at, is_number in enumerate(grid.is_number)
@@ -105,23 +105,25 @@ def _query(grid: Grid, view: View) -> tuple[str, list[str | float], str]:
     for term in filter(None, map(str.strip, view.filter.split(";"))):
         if (found := _COMPARISON.fullmatch(term)) and found[1].casefold() in names:
             at, operator, value = names.index(found[1].casefold()), found[2], found[3].strip("\"'")
-            if value:
+            if operator in ("=", "!=") and not (value and grid.is_number[at]):
+                conditions.append(f"c{at} {'GLOB' if operator == '=' else 'NOT GLOB'} ?")
+                values.append(_in_any_case(value))
+            elif value:
                 conditions.append(f"{keys[at]} {'IS NOT' if operator == '!=' else operator} ?")
                 values.append(_number(value, grid.columns[at]) if grid.is_number[at] else value)
-            elif operator in ("=", "!="):
-                conditions.append(f"c{at} {operator} ''")
         else:
             conditions.append(f"({' OR '.join(f'c{at} GLOB ?' for at in range(len(names)))})")
-            values += [_in_any_case(term)] * len(names)
+            values += [f"*{_in_any_case(term)}*"] * len(names)
     order = "rowid"
     if 0 < abs(view.sort) <= len(keys):
-        order = f"{keys[abs(view.sort) - 1]} {'DESC' if view.sort < 0 else 'ASC'} NULLS LAST, rowid"
+        at, way = abs(view.sort) - 1, "DESC" if view.sort < 0 else "ASC"
+        order = f"{keys[at]} {way} NULLS LAST, c{at} {way}, rowid"
     return " AND ".join(conditions), values, order
 
 
 def _number(text: str, column: str) -> float:
     try:
-        return float(text)
+        return int(text) if abs(float(text)) < 2**63 and text.lstrip("-").isdigit() else float(text)
     except ValueError:
         raise Refusal(f"{column} holds numbers; compare it with one, such as 1250.5.") from None
 
@@ -130,7 +132,7 @@ def _in_any_case(text: str) -> str:
     """As a GLOB pattern, since LIKE knows the cases of English letters only."""
     cases = ({one for one in (c, c.lower(), c.upper()) if len(one) == 1} for c in text)
     parts = (f"[{''.join(each)}]" if len(each) > 1 or each & set("*?[") else each.pop() for each in cases)
-    return f"*{''.join(parts)}*"
+    return "".join(parts)
 
 
 @contextmanager

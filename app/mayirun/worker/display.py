@@ -12,6 +12,7 @@ import numbers
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -53,6 +54,7 @@ class DisplayPublisher:
     def __init__(self, channel: Channel, streams: Streams) -> None:
         self._channel, self._streams = channel, streams
         self._scratch = Path.home().parent
+        self.grid_seconds = 0.0  # What this run may still spend on writing grids.
 
     def is_blank(self) -> bool:
         self._streams.flush()
@@ -101,10 +103,13 @@ class DisplayPublisher:
             html = value.to_html(
                 max_rows=TABLE_ROWS, max_cols=TABLE_COLUMNS, show_dimensions="truncate", border=0
             )
-            grid = (GRID, partial(grids.write, value)) if grids.fits(value) else None
+            has_grid = self.grid_seconds > 0 and grids.fits(value)
+            grid = (GRID, partial(self._write_grid, value)) if has_grid else None
             self.send(_table_text(value), kind=kind, html=html if len(html) <= MAX_HTML else "", file=grid)
         elif is_a(value, "plotly.basedatatypes", "BaseFigure"):
-            self.send(chart_caption(value.layout.title.text), file=output_file(PLOTLY, value.to_json()))
+            # Plotly's own escapes would keep a secret from being masked.
+            figure = json.dumps(json.loads(value.to_json()))
+            self.send(chart_caption(value.layout.title.text), file=output_file(PLOTLY, figure))
         elif is_a(value, "altair", "TopLevelMixin"):
             with sys.modules["altair"].data_transformers.disable_max_rows():
                 chart = value.to_dict()
@@ -120,6 +125,11 @@ class DisplayPublisher:
             self.send("[A sound was shown to the user, to play.]", file=output_file(sound, value.data))
         else:
             self._show_as_offered(value, kind)
+
+    def _write_grid(self, frame: Any, file: IO[bytes]) -> None:
+        deadline = time.monotonic() + self.grid_seconds
+        grids.write(frame, file, deadline)
+        self.grid_seconds = deadline - time.monotonic()
 
     def _show_as_offered(self, value: Any, kind: str) -> None:
         if image := _rich_repr(value, "png") or _rich_repr(value, "jpeg"):
@@ -231,11 +241,13 @@ def _html_text(value: Any, html: str) -> str:
     if is_a(value, "pandas.io.formats.style", "Styler"):
         return f"[A styled table was shown to the user.]\n{_table_text(value.data)}"
     words = repr(value)
-    if re.fullmatch(r"<.* object(?: at \w+)?>|<.* at 0x\w+>", words):  # It says nothing of the content.
-        words = re.sub(r"(?is)<(style|script)\b.*?(?:</\1>|\Z)|<[^>]*>?", " ", html[:MAX_HTML])
-        words = "[HTML was shown to the user.] " + " ".join(unescape(words).split())
-    words = re.sub(r"base64,[\w+/=]+", "...", words).strip()
-    return words if len(words) <= MAX_CAPTION else words[:MAX_CAPTION] + " [...]"
+    if not re.fullmatch(
+        r"<.* object(?: at \w+)?>|<.* at 0x\w+>", words
+    ):  # Which says nothing of the content.
+        return re.sub(r"base64,[\w+/=]+", "...", words).strip()
+    words = re.sub(r"(?is)<(style|script)\b.*?(?:</\1>|\Z)|<[^>]*>?", " ", html[:MAX_HTML])
+    words = "[HTML was shown to the user.] " + " ".join(unescape(words).split())
+    return words.strip() if len(words) <= MAX_CAPTION else words[:MAX_CAPTION] + " [...]"
 
 
 def _whole_svg(drawing: str | bytes) -> str:

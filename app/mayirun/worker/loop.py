@@ -44,7 +44,8 @@ class RequestLoop:
         self._loaded: set[str] = set()  # The names that loading tables has bound since the last save.
         self._channel = Channel()
         self._streams = Streams(self._channel)
-        self._shell = Shell(DisplayPublisher(self._channel, self._streams), self._folder)
+        self._publisher = DisplayPublisher(self._channel, self._streams)
+        self._shell = Shell(self._publisher, self._folder)
         request = self._channel.request
         vars(sys.modules["builtins"]).update(__request__=request, sql=make_sql(request))
         after_import("pandas", configure_pandas)
@@ -170,6 +171,7 @@ class RequestLoop:
 
     def _run(self, request: dict[str, Any]) -> Result:
         shell, earlier = self._shell, set(threading.enumerate())
+        self._publisher.grid_seconds = request["grid_seconds"]
         shell.attachments.keep_only(request["files"])
         shell.attachments.bind_df(request["files"])
         with self._folder_on_path(request["local_imports"]), self._in_environment(request["secrets"]):

@@ -164,6 +164,8 @@ class _Csv:
         cell = _name(name)
         if kind == "BIGINT":
             return f"regexp_full_match({cell}, ' *[-+]?(0|[1-9][0-9]{{0,17}}) *')"
+        if kind == "BOOLEAN":  # DuckDB would take yes and no as well.
+            return f"lower({cell}) IN ('true', 'false')"
         if kind == "DOUBLE":
             pointed = f"translate({cell}, ',.', '.,')" if self._report.decimal == "," else cell
             return f"try_cast({pointed} AS DOUBLE) IS NOT NULL"

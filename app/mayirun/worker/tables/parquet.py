@@ -36,7 +36,8 @@ def read_parquet(path: Path, variable: str) -> tuple[pd.DataFrame, dict[str, Any
     with _opened(path) as file:
         frame = file.read().to_pandas(date_as_object=False)
     # An index that pandas stored under a name is data. An unnamed one only numbers the rows.
-    frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
+    named = [name for name in frame.index.names if name and name not in frame]
+    frame = frame.reset_index(named).reset_index(drop=True).rename(columns=str)
     columns = [_column(name, frame[name]) for name in frame]
     return frame, describe(variable, frame, columns, Report(), 1)
 
