@@ -127,6 +127,7 @@ def test_markup_from_anyone_stays_text(tab, model):
     expect(tab.main.locator(".rich b")).to_have_text("bold")
     texts = tab.main.locator(".said, .prose, .outputs, .code")
     assert texts.locator("button, img, [id=text], [href^=javascript]").count() == 0
+    tab.main.locator(".code-fold > summary").click()
     assert tab.main.inner_text().count(hostile) == 5
 
 

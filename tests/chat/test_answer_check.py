@@ -35,6 +35,13 @@ def test_another_result_is_pointed_out(answered, model):
     assert "does not give 617,000" in answered.last.notes[0].text
 
 
+def test_the_same_code_checks_nothing(answered, model):
+    model.say(fence("print(500*1234)"), "617,000.")
+    check(answered)
+    answered.approve()
+    assert answered.last.notes == (answer_check.SAME_CODE,)
+
+
 def test_words_alone_check_nothing(answered, model):
     model.say("Yes, that is right.")
     check(answered)
@@ -57,19 +64,19 @@ def test_words_alone_check_nothing(answered, model):
     ],
 )
 def test_names_and_figures_are_compared(printed, answer, again, verdict):
-    def ran(text):
+    def ran(text, code):
         result = Result((Output.plain("stdout", text),))
-        call = Call("id", 2, 1, 0, "code_interpreter", {"code": "run()"}, "fence", "finished", result=result)
+        call = Call("id", 2, 1, 0, "code_interpreter", {"code": code}, "fence", "finished", result=result)
         return Message(0, None, "assistant", calls=(call,))
 
     table = Table("tills", 2, (Column("shop", "text"),), (("Lyon",), ("Bern",)))
     history = [
         Message(0, None, "app", file=File("tills.csv", 1, tables=(table,))),
         Message(0, None, "user", (Text("Lyon or Bern?"),)),
-        ran(printed),
+        ran(printed, "one()"),
         Message(0, None, "assistant", (Text(answer),)),
         Message(0, None, "user", answer_check.REQUEST),
-        ran(again),
+        ran(again, "two()"),
     ]
     assert verdict in answer_check.verdict(history)[0].text
 

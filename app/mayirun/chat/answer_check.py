@@ -15,6 +15,7 @@ DIFFERS = "The second way does not give {}, so one of the two is wrong. Compare 
 UNKNOWN = Note(
     "The answer is not checked: the second way gave no result to compare it with.", "invented_output"
 )
+SAME_CODE = Note("The answer is not checked: the model ran the same code again.", "invented_output")
 MAX_NAMED = 5
 _ROW_LABEL = re.compile(r"^\d+ {2,}|^Name: .*|\bdtype: .*", re.MULTILINE)
 _NEGATIVE = re.compile(r"(?<![\w.])[-−]\D?(\d[\d.,]*(?:e-?\d+)?)")
@@ -56,7 +57,18 @@ def verdict(history: Sequence[Message]) -> list[Note]:
         return [UNKNOWN]
     if missing := [claim for claim in claims if not _gives(printed, claim, earlier or answer)]:
         return [Note(DIFFERS.format("; ".join(missing[:MAX_NAMED])), "invented_output")]
+    if _codes(second) <= _codes(first):
+        return [SAME_CODE]
     return [Note(AGREES.format("; ".join(claims[:MAX_NAMED])))]
+
+
+def _codes(messages: Sequence[Message]) -> set[str]:
+    return {
+        "".join(call.code.split())
+        for message in messages
+        for call in message.calls
+        if call.state == "finished"
+    }
 
 
 def _printed(messages: Sequence[Message]) -> str:

@@ -25,6 +25,7 @@ MAX_FILTER = 200  # characters
 MAX_SECONDS = 30
 KEPT = 4  # databases
 _COMPARISON = re.compile(r"(.+?)\s*(<=|>=|!=|=|<|>)=?\s*(.*)")
+_FOUND = "SELECT grid.* FROM found JOIN grid ON grid.rowid = row WHERE found.rowid > ? ORDER BY found.rowid LIMIT ?"
 
 Row = list[str]
 
@@ -64,14 +65,10 @@ def read_page(path: Path, view: View) -> Page:
     with _opened(path) as (grid, rows):
         if view == View():
             return Page(grid, view, list(islice(rows, PAGE_ROWS)), grid.kept)
-    condition, values, order = _query(grid, view)
-    with _database(path) as database:
-        (matches,) = database.execute(f"SELECT count(*) FROM grid WHERE {condition}", values).fetchone()
+    with _database(path, grid, view) as database:
+        (matches,) = database.execute("SELECT coalesce(max(rowid), 0) FROM found").fetchone()
         view = View(view.filter, view.sort, min(max(view.page, 1), _pages(matches)))
-        found = database.execute(
-            f"SELECT * FROM grid WHERE {condition} ORDER BY {order} LIMIT ? OFFSET ?",
-            (*values, PAGE_ROWS, (view.page - 1) * PAGE_ROWS),
-        )
+        found = database.execute(_FOUND, ((view.page - 1) * PAGE_ROWS, PAGE_ROWS))
         return Page(grid, view, [list(row) for row in found], matches)
 
 
@@ -81,9 +78,8 @@ def all_rows(path: Path, view: View) -> Iterator[tuple[Grid, Iterator[Row]]]:
         if not (view.filter or view.sort):
             yield grid, rows
             return
-    condition, values, order = _query(grid, view)
-    with _database(path, 4 * MAX_SECONDS) as database:
-        yield grid, database.execute(f"SELECT * FROM grid WHERE {condition} ORDER BY {order}", values)
+    with _database(path, grid, view, 4 * MAX_SECONDS) as database:
+        yield grid, database.execute(_FOUND, (0, -1))
 
 
 def _pages(rows: int) -> int:
@@ -168,6 +164,7 @@ class _Copy:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.database: sqlite3.Connection | None = None
+        self.query: object = None  # The one whose rows are in the table `found`.
 
 
 @functools.lru_cache(KEPT)
@@ -176,13 +173,22 @@ def _copy_of(_path: Path) -> _Copy:
 
 
 @contextmanager
-def _database(path: Path, seconds: int = MAX_SECONDS) -> Iterator[sqlite3.Connection]:
+def _database(path: Path, grid: Grid, view: View, seconds: int = MAX_SECONDS) -> Iterator[sqlite3.Connection]:
+    """Its table `found` numbers the rows of this view in order, so that every page is as quick as the first."""
+    query = condition, values, order = _query(grid, view)
     if not (copy := _copy_of(path)).lock.acquire(timeout=MAX_SECONDS):
         raise Busy("This table is busy; try again in a moment.")
     try:
         copy.database = database = copy.database or _loaded(path)
         deadline = time.monotonic() + seconds
         database.set_progress_handler(lambda: time.monotonic() > deadline, 1_000_000)
+        if copy.query != query:
+            with database:
+                database.execute("DELETE FROM found")
+                database.execute(
+                    f"INSERT INTO found SELECT rowid FROM grid WHERE {condition} ORDER BY {order}", values
+                )
+            copy.query = query
         yield database
     except sqlite3.OperationalError as error:
         raise Refusal(
@@ -197,5 +203,6 @@ def _loaded(path: Path) -> sqlite3.Connection:
     with _opened(path) as (grid, rows), database:
         places = range(len(grid.columns))
         database.execute(f"CREATE TABLE grid ({', '.join(f'c{at}' for at in places)})")
+        database.execute("CREATE TABLE found (row)")
         database.executemany(f"INSERT INTO grid VALUES ({', '.join('?' * len(places))})", rows)
     return database
