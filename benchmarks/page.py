@@ -51,8 +51,8 @@ NOTE_ENTER = """addEventListener("keydown", (event) => {
 
 
 def one_fence(count: int) -> list[str]:
-    function = CODE.removeprefix("```python\n").replace("```\n", "")
-    code = split("```python\n" + "".join(function.format(i=i) for i in range(count // 20)))
+    function = CODE.removeprefix("```py3\n").replace("```\n", "")
+    code = split("```py3\n" + "".join(function.format(i=i) for i in range(count // 20)))
     return [*code[: count - 2], "\n```\n\n", END]
 
 

@@ -9,7 +9,8 @@ PROSE = (
     "month so you can see how sales change over time with a few outliers removed"
 )
 WORDS = PROSE.split()
-CODE = """```python
+# Highlighted as Python, but no card halts the reply at this label.
+CODE = """```py3
 def summarise_{i}(rows, limit=10):
     totals = {{}}
     for row in rows:
