@@ -18,8 +18,8 @@ def test_it_serves_its_pages_and_runs_both_languages(start, model, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     with start(command=[command]).client() as owner:
         assets = re.findall(r'"(/(?:static|assets)/[^"]+)"', owner.get("/").text)
-        assert len(assets) == 3
-        assert {owner.get(asset).status_code for asset in assets} == {200}
+        assert len(assets) == 4
+        assert {owner.get(asset).status_code for asset in [*assets, "/frames/plotly"]} == {200}
 
     model.say(fence("import pandas; print(6 * 7)"), fence("log(8 * 9)", "run-js"), "Both ran.")
     env = environment(data_dir=tmp_path / "data", upstream=model.url)
