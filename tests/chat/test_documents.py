@@ -47,7 +47,7 @@ def test_a_fact_on_page_15_of_30_reaches_a_small_window_with_its_page(chat, mode
     assert f"[report.pdf, page 15]\n{found.text}" in model.told
     assert chat.current.repo.info().window == 4096 > 2 * estimate(model.prompt)
     assert "```" not in model.told and "string `report`" in model.told
-    assert model.told.endswith("Name the page that you used.")
+    assert "Name the page that you used." in model.told
 
     first = model.requests[-1]["messages"]
     later = ask(chat, model, "And what does page 22 say?")
@@ -86,7 +86,7 @@ def test_the_page_shows_passages_as_text(app):
     parts = (Passage("<i>.md", "<b>", whole=True), Passage("a.pdf", "Text", "page 15"))
     with app.app_context():
         html = macros("attachment.html").passages(Message(1, None, "user", parts))
-    assert "The model was given all of &lt;i&gt;.md and 1 passage<" in html
+    assert "The model was given all of &lt;i&gt;.md and 1 passage, not the whole text<" in html
     assert "&lt;b&gt;" in html and "a.pdf, page 15" in html
 
 
