@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
+from mayirun.attached_files import File
+
 Language = Literal["python", "javascript"]
 OutputKind = Literal["stdout", "stderr", "input", "password", "value", "display", "error", "omitted"]
 NoteKind = Literal[
@@ -193,99 +195,6 @@ class SavedVariables:
     sealed: bool = False  # They were saved in a sandbox without the network.
     worker: str = ""  # The one that holds those which could not be saved.
     id: str = ""  # Of their snapshot.
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    type: str  # text, integer, number, date, datetime, time or boolean; in an imported chat, anything.
-    missing: int = 0
-    values: tuple[str, ...] = ()  # Every distinct value of a text column that has only a few.
-
-
-@dataclass(frozen=True)
-class Table:
-    """A table read from an attached file. Every field comes from a worker, so it is untrusted text."""
-
-    variable: str
-    rows: int
-    columns: tuple[Column, ...]
-    sample: tuple[tuple[str, ...], ...]
-    sheet: str = ""
-    encoding: str = ""
-    separator: str = ""
-    decimal: str = ""
-    notes: tuple[str, ...] = ()  # What was done to read it, such as a title row left out.
-    doubts: tuple[str, ...] = ()  # What the file leaves ambiguous, and which option settles it.
-    is_relation: bool = False  # Too large for memory, so a DuckDB relation and not a DataFrame.
-
-
-@dataclass(frozen=True)
-class Document:
-    """The text of an attached file. All of it is in the chat's record folder, as passages."""
-
-    characters: int
-    opening: str
-    unit: Literal["page", "slide", ""] = ""
-    pages: int = 0  # Of that unit.
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Member:
-    name: str
-    size: int  # A file's bytes, or a table's rows.
-    columns: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Contents:
-    """What an attached zip archive or SQLite database holds. It comes from a worker, so it is untrusted text."""
-
-    kind: Literal["archive", "database"]
-    count: int
-    members: tuple[Member, ...]  # The first of them.
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """A person's corrections to how a table is read. Empty means: work it out from the file."""
-
-    encoding: str = ""
-    separator: str = ""
-    decimal: str = ""  # "." or ","
-    date_order: str = ""  # "dmy" or "mdy"
-    header_row: int = 0  # Counted from 1; -1 means that there is no header.
-
-
-@dataclass(frozen=True)
-class File:
-    """A file that the person attached."""
-
-    name: str
-    size: int
-    variable: str = ""  # Empty unless its name says that it holds a table or a text.
-    options: ReadOptions = field(default_factory=ReadOptions)
-    tables: tuple[Table, ...] = ()
-    document: Document | None = None
-    contents: Contents | None = None
-    problem: str = ""  # Why it could not be read.
-    missing_module: str = ""  # The import name of the library for want of which it could not.
-    # Differs each time that it is read, so that saved variables cannot pass for a newer table.
-    reading: str = ""
-
-    @property
-    def has_variables(self) -> bool:
-        return bool(self.tables or self.document)
-
-    @property
-    def is_relation(self) -> bool:
-        return any(table.is_relation for table in self.tables)
-
-    @property
-    def guessed(self) -> dict[str, Any]:
-        """Its encoding when last read. Later readings keep that, even if a newer release would guess otherwise."""
-        return {"size": self.size, "encoding": self.tables[0].encoding} if self.tables else {}
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 import pytest
 
+from mayirun.attached_files import Column, File, Table
 from mayirun.chat import answer_check
 from mayirun.errors import Conflict
-from mayirun.messages import Call, Column, File, Message, Output, Result, Table, Text
+from mayirun.messages import Call, Message, Output, Result, Text
 from tests.support.model import fence
 
 

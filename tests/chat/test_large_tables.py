@@ -5,11 +5,11 @@ import nbclient
 import nbformat
 import pytest
 
+from mayirun.attached_files import ReadOptions
 from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits, TableSource
 from mayirun.export.notebook import as_notebook
-from mayirun.messages import ReadOptions
 from tests.execution.harness import Chat, notes, text
 from tests.support.driver import printed
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from mayirun.attached_files import ReadOptions
 from mayirun.export.json_export import as_json
 from mayirun.export.json_import import import_chat
-from mayirun.messages import ReadOptions
 from tests.support.driver import printed
 from tests.support.model import fence
 from tests.support.server import wait_for

@@ -7,9 +7,9 @@ from dataclasses import replace
 import openpyxl
 import pytest
 
+from mayirun.attached_files import ReadOptions
 from mayirun.chat.files import variable_for
 from mayirun.errors import Conflict, Refusal, TooLarge
-from mayirun.messages import ReadOptions
 from tests.support.model import fence
 from tests.support.server import wait_for
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mayirun.messages import Column, Table
+from mayirun.attached_files import Column, Table
 from mayirun.prompting import cues
 from tests.support.model import fence
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from mayirun.messages import File, Message, Text
+from mayirun.attached_files import File
+from mayirun.messages import Message, Text
 from mayirun.models.profiles import Profile
 from mayirun.prompting.window import estimate, fit
 from tests.support.model import Status, fence

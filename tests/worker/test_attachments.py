@@ -1,10 +1,10 @@
 import pytest
 
+from mayirun.attached_files import ReadOptions
 from mayirun.errors import Refusal
 from mayirun.execution.jobs import TableSource
 from mayirun.execution.protocol import ProtocolViolation
 from mayirun.execution.table_descriptions import read_descriptions
-from mayirun.messages import ReadOptions
 from tests.execution.harness import make_environment, notes
 
 COSTS, STOCK = TableSource("costs.csv", "costs"), TableSource("stock.csv", "stock")

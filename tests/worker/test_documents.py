@@ -7,11 +7,11 @@ import pandas as pd
 import pypdf
 import pytest
 
+from mayirun.attached_files import Member
 from mayirun.errors import Refusal
 from mayirun.execution.jobs import TableSource
 from mayirun.execution.protocol import ProtocolViolation
 from mayirun.execution.table_descriptions import read_reading
-from mayirun.messages import Member
 from tests.support import documents
 
 

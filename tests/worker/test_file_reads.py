@@ -4,8 +4,8 @@ import re
 import openpyxl
 import pytest
 
+from mayirun.attached_files import ReadOptions
 from mayirun.execution.jobs import TableSource
-from mayirun.messages import ReadOptions
 from tests.execution.harness import notes, text
 
 _numbers = itertools.count()

@@ -8,10 +8,11 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from mayirun.attached_files import File
 from mayirun.chat.effects import listed
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
-from mayirun.messages import Call, File, Result, TableChange, ToolChange
+from mayirun.messages import Call, Result, TableChange, ToolChange
 from mayirun.userdata.tracked_database import TrackedDatabase
 from mayirun.userdata.user_data import UserData
 

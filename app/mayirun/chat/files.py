@@ -14,13 +14,14 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from mayirun.accounts.quota import Quota
+from mayirun.attached_files import File, ReadOptions
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.steps import RunStep
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import RunEnvironment, TableSource
 from mayirun.execution.load_task import MissingLibrary
-from mayirun.messages import ChatInfo, File, Note, Passage, ReadOptions, new_id
+from mayirun.messages import ChatInfo, Note, Passage, new_id
 from mayirun.prompting.code_checks import assigned_names
 from mayirun.prompting.passage_index import PassageIndex
 from mayirun.settings import MB, Settings

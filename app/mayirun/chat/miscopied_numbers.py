@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from mayirun.messages import Call, Message, Table
+from mayirun.attached_files import Table
+from mayirun.messages import Call, Message
 from mayirun.prompting.cues import MAX_NAMED
 from mayirun.prompting.table_words import named_rows
 from mayirun.prompting.wording import SAMPLE_ROWS, is_whole, rows

@@ -8,9 +8,10 @@ import threading
 from contextlib import closing
 from dataclasses import replace
 
+from mayirun.attached_files import Column, File, Table
 from mayirun.chat import reply_calls
 from mayirun.errors import BUG, Conflict, Refusal
-from mayirun.messages import TOOL_NAMES, Call, Column, File, Message, Output, Result, Table, Text
+from mayirun.messages import TOOL_NAMES, Call, Message, Output, Result, Text
 from mayirun.models.profiles import ModelProfiles, Profile, Style
 from mayirun.models.protocol import (
     CancelHandle,

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from mayirun.attached_files import Document
 from mayirun.chat import answer_check
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
-from mayirun.messages import Document, Message, Passage
+from mayirun.messages import Message, Passage
 from mayirun.prompting.passage_index import IndexedPassage, PassageIndex
 from mayirun.prompting.window import FittedPrompt, estimate
 

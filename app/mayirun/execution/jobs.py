@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from mayirun.attached_files import Contents, Document, ReadOptions, Table
 from mayirun.masking import Masker
-from mayirun.messages import Contents, Document, Language, Note, Output, ReadOptions, SavedVariables, Table
+from mayirun.messages import Language, Note, Output, SavedVariables
 
 State = Literal["finished", "failed", "timed_out", "stopped"]
 

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mayirun.errors import Refusal
+from mayirun.execution.limits import MB
 from mayirun.masking import Masker
 from mayirun.messages import GRID, RECORD_SUFFIXES
 
-MB = 1024 * 1024
 MAX_IMAGE = 5 * MB
 MAX_FILE = 25 * MB  # but for a grid
 MAX_IN_RUN = 256 * MB

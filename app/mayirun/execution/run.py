@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from mayirun.attached_files import Table
 from mayirun.errors import Refusal
 from mayirun.execution import empty_results, failure_causes
 from mayirun.execution.interpreters import named_libraries
@@ -20,7 +21,7 @@ from mayirun.execution.starter import WorkerStarter
 from mayirun.execution.variable_tasks import VariableTasks
 from mayirun.execution.worker_connection import WorkerConnection
 from mayirun.execution.worker_task import TaskResult, WorkerTask
-from mayirun.messages import Output, SavedVariables, Table
+from mayirun.messages import Output, SavedVariables
 
 MAX_NOTES, MAX_NOTE = 6, 600  # from the worker, and characters in each
 GRID_SHARE = 1 / 3  # of a run's time

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
+from mayirun.attached_files import Contents, Document, Member, Table
 from mayirun.execution.jobs import Reading
 from mayirun.execution.protocol import ProtocolViolation, WorkerMessage
-from mayirun.messages import Contents, Document, Member, Table
 
 MAX_TABLES = 100
 MAX_COLUMNS = 2000

@@ -7,21 +7,9 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from mayirun.attached_files import Contents, Document, ReadOptions
 from mayirun.chat import options
-from mayirun.messages import (
-    CallState,
-    Change,
-    Contents,
-    Document,
-    Effect,
-    Form,
-    Language,
-    NoteKind,
-    OutputKind,
-    Passage,
-    ReadOptions,
-    Role,
-)
+from mayirun.messages import CallState, Change, Effect, Form, Language, NoteKind, OutputKind, Passage, Role
 from mayirun.settings import MAX_INSTRUCTIONS, MB
 
 KEY, VERSION = "mayirun_chat", 1

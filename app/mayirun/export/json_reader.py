@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
+from mayirun.attached_files import File
 from mayirun.chat import options
 from mayirun.chat.files import MAX_ATTACHMENTS
 from mayirun.errors import Refusal, TooLarge
@@ -23,16 +24,7 @@ from mayirun.export.json_format import (
     JsonMessage,
     JsonResult,
 )
-from mayirun.messages import (
-    IMPORTED_POLICY,
-    RECORD_SUFFIXES,
-    TOOL_NAMES,
-    Call,
-    File,
-    Message,
-    RunState,
-    new_id,
-)
+from mayirun.messages import IMPORTED_POLICY, RECORD_SUFFIXES, TOOL_NAMES, Call, Message, RunState, new_id
 from mayirun.settings import MB
 from mayirun.store import codec, format_3_migration
 from mayirun.workspace import safe_paths

@@ -14,6 +14,7 @@ from typing import Any
 
 import nh3
 
+from mayirun.attached_files import File
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
 from mayirun.errors import Refusal
@@ -23,19 +24,7 @@ from mayirun.export.json_export import settled
 from mayirun.export.json_format import MAX_DATA, MAX_FILES
 from mayirun.export.notebook_bundle import NotebookBundle
 from mayirun.export.notebook_cells import Cell, cell_for
-from mayirun.messages import (
-    PLOTLY,
-    SVG,
-    VEGA_LITE,
-    Call,
-    Change,
-    File,
-    Message,
-    Note,
-    Output,
-    Result,
-    image_type,
-)
+from mayirun.messages import PLOTLY, SVG, VEGA_LITE, Call, Change, Message, Note, Output, Result, image_type
 
 Json = dict[str, Any]
 

@@ -4,7 +4,7 @@ import ast
 import warnings
 from collections.abc import Sequence
 
-from mayirun.messages import Table
+from mayirun.attached_files import Table
 from mayirun.prompting.wording import say
 from mayirun.worker import magics
 

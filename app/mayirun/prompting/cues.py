@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from mayirun.messages import File, Message, Table
+from mayirun.attached_files import File, Table
+from mayirun.messages import Message
 from mayirun.models.profiles import Style
 from mayirun.prompting import table_words
 from mayirun.prompting.wording import is_whole, lines, say

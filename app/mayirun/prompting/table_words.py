@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from mayirun.messages import Table
+from mayirun.attached_files import Table
 from mayirun.prompting.wording import lines, say
 
 MAX_ROWS = 3  # A value that is in more rows names a group, which is for code to pick.

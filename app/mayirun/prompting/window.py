@@ -9,8 +9,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from mayirun.attached_files import File
 from mayirun.errors import TooLarge
-from mayirun.messages import Call, File, Message, Passage, image_type
+from mayirun.messages import Call, Message, Passage, image_type
 from mayirun.models.profiles import Profile
 from mayirun.prompting import cues, inventory, prompt, wording
 from mayirun.prompting.prompt import PromptMessage

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from importlib import resources
 from typing import Any, Literal
 
-from mayirun.messages import Call, Column, Contents, Document, File, Passage, Result, Table
+from mayirun.attached_files import Column, Contents, Document, File, Table
+from mayirun.messages import Call, Passage, Result
 
 Detail = Literal["sample", "columns", "name"]
 DETAILS: tuple[Detail, ...] = ("sample", "columns", "name")

@@ -11,20 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from mayirun.attached_files import File
 from mayirun.errors import NotFound
-from mayirun.messages import (
-    Call,
-    CallState,
-    ChatInfo,
-    File,
-    Message,
-    Note,
-    Part,
-    Result,
-    Role,
-    Turn,
-    TurnState,
-)
+from mayirun.messages import Call, CallState, ChatInfo, Message, Note, Part, Result, Role, Turn, TurnState
 from mayirun.store import codec
 from mayirun.store.database import Database
 

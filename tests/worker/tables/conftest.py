@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from mayirun.messages import Column, ReadOptions, Table
+from mayirun.attached_files import Column, ReadOptions, Table
 from mayirun.worker.tables import read_tables
 
 

@@ -8,9 +8,10 @@ from typing import BinaryIO, cast
 
 from flask import Blueprint, Response, abort, g, request, send_file
 
+from mayirun.attached_files import ReadOptions
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import NotFound, Refusal
-from mayirun.messages import Call, Change, ReadOptions
+from mayirun.messages import RECORD_SUFFIXES, Call, Change
 from mayirun.web.auth.access import signed_in
 from mayirun.web.context import accepted, chat_service, own_chat
 
@@ -18,7 +19,7 @@ routes = Blueprint("files", __name__, url_prefix="/c/<id:chat_id>")
 
 FILE_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 IMAGES = {"image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"}
-SOUNDS = {".wav": "audio/wav", ".mp3": "audio/mpeg", ".ogg": "audio/ogg"}
+SOUNDS = {f".{suffix}": kind for kind, suffix in RECORD_SUFFIXES.items() if kind.startswith("audio/")}
 VIEWABLE = {*IMAGES, *SOUNDS.values(), "text/html"}
 _TYPES = ChainMap({".webp": "image/webp"}, SOUNDS, mimetypes.types_map)
 STALL_SECONDS = 20
