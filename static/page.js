@@ -51,6 +51,13 @@ const post = (url, body) => request(url, { method: "POST", body });
 
 on("click", "[data-post]", (button) => post(button.dataset.post));
 
+// Enter in such a field presses its own button, and not the form's.
+on("keydown", "[data-enter]", (field, event) => {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  $(field.dataset.enter).click();
+});
+
 on("accepted", "form[hx-trigger=change]", (form) => {
   for (const field of form.elements) field.defaultChecked = field.checked;
 });

@@ -81,7 +81,7 @@ addEventListener(
 
 // A form is `data-typed` from its first change until it is sent.
 on("input", "dialog form, .form-page form:has(textarea):not([hx-target])", (form) => (form.dataset.typed = ""));
-on("accepted", "[data-typed]", (form) => delete form.dataset.typed);
+on("accepted", "[data-typed]", (form, event) => event.target === form && delete form.dataset.typed);
 addEventListener("close", ({ target }) => delete $("[data-typed]", target)?.dataset.typed, true);
 
 const mayClose = (dialog) => !$("[data-typed]", dialog) || confirm("Close without saving what you typed?");

@@ -1,4 +1,5 @@
 import os
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -8,7 +9,10 @@ from mayirun.web.app import create_app
 from mayirun.wiring import wire
 from tests.support.driver import Driver
 from tests.support.model import Model, fence
-from tests.support.server import TOKEN, Server
+from tests.support.people import Owner
+from tests.support.server import COMMAND, TOKEN, Server, environment
+
+RUN_TRACEBACK = 'Traceback (most recent call last):\n  File "<run '
 
 
 @pytest.fixture
@@ -42,6 +46,31 @@ def start(tmp_path, model):
 @pytest.fixture
 def server(start):
     return start()
+
+
+@pytest.fixture
+def owner(server):
+    return Owner(server)
+
+
+@pytest.fixture
+def ada(owner):
+    return owner.guest("Ada")
+
+
+@pytest.fixture
+def mayirun(tmp_path, model):
+    """Runs the command, on the data folder that a server of the same test has."""
+
+    def run(*arguments, typed="", **settings):
+        env = environment(**{"data_dir": tmp_path / "data", "upstream": model.url, **settings})
+        done = subprocess.run(
+            [*COMMAND, *arguments], env=env, input=typed, text=True, capture_output=True, timeout=90
+        )
+        assert "Traceback (most recent call last)" not in done.stderr.replace(RUN_TRACEBACK, "")
+        return done
+
+    return run
 
 
 @pytest.fixture

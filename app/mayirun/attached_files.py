@@ -1,6 +1,6 @@
 """What is known of an attached file: its tables, its text or its contents. They are stored as `messages.py` says."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 
@@ -66,6 +66,10 @@ class ReadOptions:
     date_order: str = ""  # "dmy" or "mdy"
     header_row: int = 0  # Counted from 1; -1 means that there is no header.
 
+    @property
+    def corrections(self) -> str:
+        return ", ".join(f"{name.replace('_', ' ')} {value!r}" for name, value in vars(self).items() if value)
+
 
 @dataclass(frozen=True)
 class File:
@@ -82,6 +86,11 @@ class File:
     missing_module: str = ""  # The import name of the library for want of which it could not.
     # Differs each time that it is read, so that saved variables cannot pass for a newer table.
     reading: str = ""
+    from_project: bool = False  # The chat's folder has only a link to it.
+
+    def corrected(self, options: ReadOptions) -> "File":
+        """To be read again. Of its encoding, only a guessed one is kept."""
+        return replace(self, options=options, tables=() if self.options.encoding else self.tables)
 
     @property
     def has_variables(self) -> bool:

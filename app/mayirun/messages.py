@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from mayirun.attached_files import File
+from mayirun.recipe_records import Recipe
 
 Language = Literal["python", "javascript"]
 OutputKind = Literal["stdout", "stderr", "input", "password", "value", "display", "error", "omitted"]
@@ -258,6 +259,14 @@ class Result:
         """For the model, the terminal and exports, where the code itself shows which variables are new."""
         return [effect.text for effect in self.effects if effect.kind != "new"]
 
+    @property
+    def cause(self) -> str:
+        """Why it failed, in one line."""
+        errors = [
+            output.text.strip().rpartition("\n")[2] for output in self.outputs if output.kind == "error"
+        ]
+        return next(iter([*errors, *(note.text for note in self.notes)]), "")
+
     def has_note(self, kind: NoteKind) -> bool:
         return any(note.kind == kind for note in self.notes)
 
@@ -267,7 +276,9 @@ CallState = Literal["waiting", "running", "cancelled", "edited", "shown", "skipp
 
 # How the model wrote a call ("example" is a plain python fence, "markup" any other dialect in its text),
 # or which of the person's actions opened it.
-Form = Literal["native", "fence", "example", "tag", "markup", "edit", "install", "button", "replay", "cell"]
+Form = Literal[
+    "native", "fence", "example", "tag", "markup", "edit", "install", "button", "replay", "cell", "recipe"
+]
 
 
 class ToolUse:
@@ -344,13 +355,14 @@ class Message:
 
 @dataclass(frozen=True)
 class Tool:
-    """One version of a saved JavaScript function. A version without code marks a deletion."""
+    """One version of a saved JavaScript function, or of a recipe in Python. One without code marks a deletion."""
 
     name: str
     description: str
     code: str
     version: int = field(default=0, compare=False)
     saved: float = field(default=0, compare=False)
+    recipe: Recipe | None = None
 
 
 TurnState = Literal["queued", "streaming", "awaiting", "running", "done", "stopped", "failed", "interrupted"]
@@ -388,3 +400,7 @@ class ChatInfo:
     shared: str = ""  # The secret of the link at which others may watch.
     restoring: bool = False  # Its files, tables and tools are being put back, or that was cut off.
     pinned: bool = False
+    project: str = ""
+    owner_reads: bool = (
+        False  # A guest began it in a project whose chats the owner can read, and it has not left.
+    )

@@ -16,6 +16,7 @@ from mayirun.chat.gate import Gate
 from mayirun.chat.model_requests import ModelRequester
 from mayirun.chat.model_test import ModelTester
 from mayirun.chat.owner_inbox import OwnerInbox
+from mayirun.chat.recipe_calls import ChatRecipes
 from mayirun.chat.registry import ChatRegistry
 from mayirun.chat.runs import Runner
 from mayirun.chat.service import ChatService
@@ -26,6 +27,7 @@ from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits, OwnerPaths
 from mayirun.models.profiles import ModelProfiles
 from mayirun.models.servers import ModelServers
+from mayirun.projects.service import Projects
 from mayirun.settings import MB, Settings
 from mayirun.store.approvals import Approvals
 from mayirun.store.chat_list import ChatList
@@ -33,6 +35,7 @@ from mayirun.store.data_dir import DataDir
 from mayirun.store.database import Database
 from mayirun.store.owner import OWNER
 from mayirun.store.people import People
+from mayirun.store.projects import ProjectStore
 from mayirun.store.search import Search
 from mayirun.store.sessions import Sessions
 from mayirun.store.tools import ToolStore
@@ -58,6 +61,7 @@ class Services:
     inbox: OwnerInbox
     approvals: Approvals
     search: Search
+    projects: Projects
     token: str = field(repr=False)
 
 
@@ -113,16 +117,21 @@ def wire(settings: Settings, environ: Mapping[str, str], saved_in: Path | None =
         servers.is_shared = people.has_guests
         search = stack.enter_context(closing(Search(database)))
         profiles, quota = ModelProfiles(servers.folder, settings), Quota(data, people, settings)
-        files = ChatFiles(data, executor, quota, settings, secrets := Secrets(data))
+        files = ChatFiles(
+            data, executor, quota, settings, secrets := Secrets(data), projects := ProjectStore(database)
+        )
+        recipes = ChatRecipes(user_data.library, projects)
         gate = Gate(executor, user_data.library, secrets, people, approvals, quota)
-        requester = ModelRequester(settings, servers, profiles, files)
+        requester = ModelRequester(settings, servers, profiles, files, people)
         checkpoints, variables = Checkpoints(files, user_data), ChatVariables(files, executor)
-        turns = TurnRunner(settings, requester, Runner(executor, checkpoints, variables), gate, files, search)
-        chat_service = ChatService(registry, gate, files, turns, user_data, checkpoints, variables)
+        turns = TurnRunner(
+            settings, requester, Runner(executor, checkpoints, variables), gate, files, search, recipes
+        )
+        chat_service = ChatService(registry, gate, files, turns, user_data, checkpoints, variables, recipes)
         stack.enter_context(closing(chat_service))
         inbox = OwnerInbox(registry, gate)
         chat_service.recover()
-        guests = Guests(people, data, chat_service.stop_everything_of, registry.notify_everyone)
+        guests = Guests(people, projects, data, chat_service.stop_everything_of, registry.notify_everyone)
         yield Services(
             settings,
             data,
@@ -137,5 +146,6 @@ def wire(settings: Settings, environ: Mapping[str, str], saved_in: Path | None =
             inbox,
             approvals,
             search,
+            Projects(chat_service, executor, data),
             token,
         )

@@ -1,5 +1,6 @@
 """Every route and socket, as another guest, as the owner and as a watcher."""
 
+import json
 import re
 
 import pytest
@@ -24,13 +25,17 @@ def test_nobody_else_reaches_a_guests_things(app, owner, ada, model):
     ada.sees("Finished")
     card, fingerprint = ada.card()
     ada.key()
+    project = ada.new_project("classified")
+    assert ada.http.post(f"{project}/files", files={"file": ("walk", b"classified")}).is_success
+    ada.do(project, name="classified", instructions="classified")
+    ada.do("/account/instructions", instructions="classified")
     ada.do(f"{ada.chat}/share?on=true")
     values = {
         "chat_id": ada.chat[3:],
         "call": card.rpartition("/")[2],
         "path": "notes.txt",
-        "name": "walk",
         "kind": "json",
+        "project": project.rpartition("/")[2],
     }
     values |= dict.fromkeys(["message", "version", "key", "invitation"], 1) | {
         "offset": 0,
@@ -43,19 +48,31 @@ def test_nobody_else_reaches_a_guests_things(app, owner, ada, model):
         "fingerprint": fingerprint,
         "query": "SELECT * FROM walks",
         "on": "true",
+        "project": values["project"],
     }
     query = {"q": "classif", "table": "walks", "on": "true"}
 
+    tools = [{"name": "sum", "description": "", "code": "print('classified')", "inputs": []}]
+    ada.go("/tools/import", {"file": json.dumps(tools).encode()})
+    ada.do(f"{project}/recipes", recipe="sum")
+    recipe = f"{project}/recipes/sum"
+
     def state():
-        pages = [ada.get(path).text for path in (ada.chat, "/tools", "/data", "/account")]
+        pages = [ada.get(path).text for path in (ada.chat, "/tools", "/data", "/account", project, recipe)]
         return [re.sub(r"revision=[\w-]+", "", page) for page in pages]
 
     before = state()
-    assert all("classified" in page for page in before[:3])
+    assert all("classified" in page for page in before)
     assert "classified" in ada.get("/search", params=query).text
+    routes = [
+        (method, path, tuple(headers.items()), rule)
+        for name in ("walk", "sum")
+        for method, path, headers, rule in requests_for(app, **values | {"name": name})
+    ]
     for other in (owner.guest("Bob"), owner):
         assert other.http.post(f"{ada.chat}/share?on=false").status_code == 404
-        for method, path, headers, rule in requests_for(app, **values):
+        for method, path, headers, rule in dict.fromkeys(routes):
+            headers = dict(headers)
             if path.startswith(("/account/sign-out", "/log", "/share/approvals")) and (
                 other is owner or "sign" in path
             ):

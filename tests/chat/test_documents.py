@@ -95,11 +95,11 @@ def test_a_removed_document_is_forgotten(chat, model, report, run):
     ask(chat, model, QUESTION)
     run("1")
     chat.restart()
-    (message,) = chat.current.repo.files()
+    ((message, file),) = chat.current.repo.files().items()
     chat.chat_service.files.remove(chat.current, message)
     ask(chat, model, QUESTION)
     assert "report.pdf, page" not in model.prompt
-    assert not chat.chat_service.files.passage_index(chat.current, message).exists()
+    assert not chat.chat_service.files.passage_index(chat.current, message, file).exists()
     assert printed(run("print('report' in dir())")) == "False"
 
 

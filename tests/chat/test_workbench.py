@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from mayirun.attached_files import ReadOptions
-from mayirun.chat.files import variable_for
+from mayirun.chat.file_reading import variable_for
 from mayirun.errors import Conflict, Refusal, TooLarge
 from tests.support.model import fence
 from tests.support.server import wait_for

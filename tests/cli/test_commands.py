@@ -13,19 +13,6 @@ from tests.support.server import COMMAND, TOKEN, environment, free_port, wait_fo
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.fixture
-def mayirun(tmp_path, model):
-    def run(*arguments, typed="", **settings):
-        env = environment(**{"data_dir": tmp_path / "data", "upstream": model.url, **settings})
-        done = subprocess.run(
-            [*COMMAND, *arguments], env=env, input=typed, text=True, capture_output=True, timeout=90
-        )
-        assert "Traceback (most recent call last)" not in done.stderr
-        return done
-
-    return run
-
-
 def refusal(done):
     assert (done.returncode, done.stdout) == (1, "")
     return done.stderr.splitlines()[-1]

@@ -206,3 +206,54 @@ def test_results_documents_and_secrets(server, tab, model, check, tmp_path):
     check("secrets")
     tab.page.goto(report.as_uri())
     check("report")
+
+
+def test_recipes_and_projects(server, owner, tab, open_tab, model, device, check):
+    project = owner.new_project("Statistics 101", marks=b"pupil,mark\nAda,1\nBob,2\n")
+    owner.do(project, name="Statistics 101", instructions="Give hints, not answers.")
+    owner.start_in(project)
+    owner.run("df.head()")
+    owner.run("passed = df[df.mark > 1]\nprint('Passed:', len(passed))")
+    tab.page.goto(server.url + owner.chat)
+    check("project-chat")
+    tab.button("Save as recipe").click()
+    tab.page.get_by_role("textbox", name="Name").fill("Who passed")
+    for summary in ("Input marks", "1 run left out"):
+        tab.main.get_by_text(summary).click()
+    check("recipe-draft-end")
+    tab.main.get_by_role("heading").scroll_into_view_if_needed()
+    check("recipe-draft")
+    tab.button("Save").click()
+    tab.shows("It reproduced")
+    check("recipe")
+
+    owner.do(f"{project}/reading?on=true")
+    owner.do(f"{project}/invitations", places=30, hours=1)
+    invitation = link_in(owner.page(project))
+    for name, code in (("Bob", "df.nope"), ("Cy", "print(1)")):
+        guest = owner.guest(name, invitation)
+        guest.start_in(project)
+        guest.run(code)
+    pupil = open_tab(server, server.url + invitation, signed_in=False, **device)
+    check("join-class", pupil.page)
+    pupil.page.get_by_label("Your name").fill("Ada")
+    pupil.button("Join").click()
+    pupil.shows("Only they can change it")
+    check("project-shared", pupil.page)
+    pupil.page.get_by_role("link", name="Who passed").click()
+    pupil.shows("Its code")
+    check("project-recipe", pupil.page)
+    pupil.button("Run").click()
+    pupil.shows("May I run this recipe?")
+    check("class-chat", pupil.page)
+    for name, path in (
+        ("projects", "/projects"),
+        ("class-view", guest.chat.replace("/c/", "/w/")),
+        ("project", project),
+    ):
+        tab.page.goto(server.url + path)
+        check(name)
+    tab.main.get_by_text("Shared with 3 guests").click()
+    check("project-sharing")
+    tab.button("Delete project").scroll_into_view_if_needed()
+    check("project-end")

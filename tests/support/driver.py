@@ -56,6 +56,12 @@ class Driver:
         self.settle()
         return self.current.repo.call(call.id)
 
+    def cell(self, code, language="python"):
+        """The person's own code, approved on its card."""
+        self.current.repo.create()
+        self.chat_service.offer(self.current, language, code, "cell", quiet=True)
+        return self.approve()
+
     def cancel(self, reason=""):
         self.chat_service.cancel(self.current, self.current.repo.offered().id, reason)
         return self.settle()

@@ -121,6 +121,46 @@ class Member:
         )
         return self._open.enter_context(opening)
 
+    def run(self, code):
+        """As a cell. Gives the page once it has ended."""
+        page = self.get(self.chat).text
+        policy = re.search(
+            r'name="policy" value="(\w+)', page if 'name="policy"' in page else self.get("/").text
+        )[1]
+        self.do(f"{self.chat}/cells", language="python", code=code, policy=policy)
+        return self.settled()
+
+    def go(self, path, files=None, **form):
+        """Sends a form, and gives the address that it leads to."""
+        response = self.http.post(path, data=form, files=files, timeout=90)
+        assert response.status_code == 303, response.text
+        return response.headers["Location"]
+
+    def new_project(self, name, **files):
+        project = self.go("/projects", name=name)
+        for stem, data in files.items():
+            added = self.http.post(f"{project}/files", files={"file": (f"{stem}.csv", data)}, timeout=90)
+            assert added.is_success, added.text
+        return project
+
+    def start_in(self, project):
+        self.chat = self.go(f"{project}/chats")
+
+    def draft(self):
+        """The fields of the form that "Save as recipe" opens."""
+        page = self.get(f"{self.chat}/recipe").text
+        fields = defaultdict(list)
+        for name, value in re.findall(r'name="(policy|shown|column)" value="([^"]*)', page):
+            fields[name].append(value)
+        return {
+            **fields,
+            "code": html.unescape(re.search(r'name="code"[^>]*>(.*?)</textarea>', page, re.DOTALL)[1]),
+        }
+
+    def save_recipe(self, name, **changes):
+        """Gives the recipe's page."""
+        return self.page(self.go(f"{self.chat}/recipe", **self.draft() | {"name": name} | changes))
+
     def key(self):
         return re.search(r'value="(mr-[^"]+)', self.do("/account/keys").text)[1]
 

@@ -10,6 +10,7 @@ from mayirun.invisible_text import has_hidden_characters
 from mayirun.store.data_dir import DataDir
 from mayirun.store.owner import OWNER
 from mayirun.store.people import Credential, People, Person
+from mayirun.store.projects import ProjectStore
 from mayirun.workspace.folder import remove_tree
 
 MAX_GUESTS = 500
@@ -24,13 +25,14 @@ SPENT = "This link has expired, been used up or been withdrawn; ask for a new on
 @dataclass(frozen=True)
 class Guests:
     people: People
+    projects: ProjectStore
     data: DataDir
     stop_everything_of: Callable[[int], None]
     rules_changed: Callable[[], None]  # Waiting cards show who may approve them.
 
     # Invitations, device links and keys
 
-    def invite(self, label: str, places: int, hours: float) -> str:
+    def invite(self, label: str, places: int, hours: float, project: str | None = None) -> str:
         if not (1 <= places <= MAX_GUESTS and 0 < hours <= MAX_DAYS * 24):
             raise Refusal(f"An invitation is for 1 to {MAX_GUESTS} people, and lasts up to {MAX_DAYS} days.")
         with self.people.transaction():
@@ -38,7 +40,9 @@ class Guests:
                 if not spent.is_valid:
                     self.people.revoke(OWNER, spent.id)
             self._check_count(OWNER, "invitation")
-            return self.people.issue(OWNER, "invitation", _name(label, "label", ""), places, hours * 3600)
+            return self.people.issue(
+                OWNER, "invitation", checked_name(label, "label", ""), places, hours * 3600, project
+            )
 
     def device_link(self, person: int) -> str:
         """For one browser, soon. It replaces the person's last one."""
@@ -55,7 +59,7 @@ class Guests:
     def new_key(self, person: int, label: str) -> str:
         with self.people.transaction():
             self._check_count(person, "key")
-            return self.people.issue(person, "key", _name(label, "label", "Key"))
+            return self.people.issue(person, "key", checked_name(label, "label", "Key"))
 
     def _check_count(self, person: int, kind: str) -> None:
         if (
@@ -73,7 +77,18 @@ class Guests:
                 return found.owner
             if len(self.people.everyone()) > MAX_GUESTS:
                 raise TooLarge(f"This mayirun has {MAX_GUESTS} guests, which is the limit; tell its owner.")
-            return self.people.add(self._free_name(name))
+            person = self.people.add(self._free_name(name))
+            if found.project:
+                self.projects.add_member(found.project, person)
+            return person
+
+    def enter_project(self, secret: str, person: int) -> None:
+        """Use a project's invitation as someone who is a guest already."""
+        with self.people.transaction():
+            found = self.find_link(secret)
+            if found.project and person not in (OWNER, *self.projects.members(found.project)):
+                self.people.use(found.id)
+                self.projects.add_member(found.project, person)
 
     def find_link(self, secret: str) -> Credential:
         found = self.people.find(secret)
@@ -89,7 +104,7 @@ class Guests:
 
     def _free_name(self, name: str, person: int = 0) -> str:
         """The owner knows a guest by name alone, so no two may share one."""
-        if not _as_it_looks(name := _name(name, "name", "")):
+        if not _as_it_looks(name := checked_name(name, "name", "")):
             raise Refusal("Type a name first.")
         taken = {_as_it_looks(other.name) for other in self.people.everyone() if other.id != person}
         if _as_it_looks(name) in taken or (_as_it_looks(name) == "owner" and person != OWNER):
@@ -126,7 +141,7 @@ def _as_it_looks(name: str) -> str:
     return " ".join(re.sub("[\u200c\u200d\ufe0e\ufe0f]", "", plain).split())
 
 
-def _name(text: str, what: str, default: str) -> str:
+def checked_name(text: str, what: str, default: str) -> str:
     text = " ".join(text.split())
     if len(text) > MAX_NAME:
         raise TooLarge(f"A {what} has at most {MAX_NAME} characters; shorten it.")

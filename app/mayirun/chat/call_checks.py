@@ -44,7 +44,7 @@ def _was_sent_back(call: Call) -> bool:
 
 
 def _fault(chat: OpenChat, call: Call) -> str:
-    if call.language != "python" or not call.complete:
+    if call.language != "python" or not call.complete or call.form == "recipe":
         return ""
     files = [message.file for message in chat.history() if message.file]
     return code_checks.find(call.code, [table for file in files for table in file.tables])

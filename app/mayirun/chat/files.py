@@ -1,44 +1,34 @@
 """A chat's folder: where it is, attaching files to it, and having them read."""
 
-import builtins
-import keyword
-import re
 import time
-import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from itertools import count
-from os import SEEK_END
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import BinaryIO
 
 from mayirun.accounts.quota import Quota
 from mayirun.attached_files import File, ReadOptions
+from mayirun.chat.file_reading import is_readable, read, source_of, variable_for, variables_of
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.steps import RunStep
-from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
+from mayirun.errors import Conflict, Forbidden, NotFound, Refusal, TooLarge
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import RunEnvironment, TableSource
-from mayirun.execution.load_task import MissingLibrary
-from mayirun.messages import ChatInfo, Note, Passage, new_id
+from mayirun.messages import ChatInfo, Note, Passage
 from mayirun.prompting.code_checks import assigned_names
 from mayirun.prompting.passage_index import PassageIndex
 from mayirun.settings import MB, Settings
 from mayirun.store.data_dir import DataDir
 from mayirun.store.owner import OWNER
+from mayirun.store.projects import ProjectStore
 from mayirun.userdata.secrets import Secrets
 from mayirun.workspace import safe_paths
-from mayirun.workspace.folder import Entry, Folder, remove_tree
+from mayirun.workspace.folder import Entry, Folder, LinkingFolder, remove_tree
 from mayirun.workspace.snapshots import Snapshots
 
 MAX_ATTACHMENTS = 200  # in one chat
 MIN_GUEST_FOLDER = 2048  # MB, where `disk_limit` allows that
-_DOCUMENTS = {".pdf", ".docx", ".pptx", ".md", ".markdown", ".html", ".htm"}
-_SEVERAL_TABLES = {".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".ndjson"}
-_WITH_VARIABLES = {*_DOCUMENTS, *_SEVERAL_TABLES, ".csv", ".tsv", ".tab", ".txt", ".parquet"}
-_CONTAINERS = {".zip", ".sqlite", ".sqlite3", ".db"}
-_TAKEN_NAMES = {*dir(builtins), *keyword.kwlist, "df", "pd", "np", "plt", "sql", "math", "os", "re", "json"}
 
 
 @dataclass
@@ -54,30 +44,18 @@ class ReadingProgress:
         self.share = share
 
 
-def variable_for(name: str, taken: Collection[str]) -> str:
-    """`costs.csv` gives `costs`; empty for a file that is neither a table nor a document."""
-    path = PurePosixPath(name)
-    if (suffix := path.suffix.lower()) not in _WITH_VARIABLES:
-        return ""
-    noun = "text" if suffix in _DOCUMENTS else "table"
-    letters = (c if f"_{c}".isidentifier() else " " for c in unicodedata.normalize("NFKC", path.stem).lower())
-    stem = re.sub(r"[ _]+", "_", "".join(letters)).strip("_")[:40] or noun
-    if not stem.isidentifier():
-        stem = f"{noun}_{stem}"
-    elif stem in _TAKEN_NAMES:
-        stem += f"_{noun}"
-    # A file of several tables gives names such as `costs_north`.
-    starts = {other[:at] for other in taken for at, c in enumerate(other) if c == "_"}
-    unusable = {*taken, *(starts if suffix in _SEVERAL_TABLES else ())}
-    return next(v for n in count(1) if (v := stem if n == 1 else f"{stem}_{n}") not in unusable)
-
-
 class ChatFiles:
     def __init__(
-        self, data: DataDir, executor: LocalExecutor, quota: Quota, settings: Settings, secrets: Secrets
+        self,
+        data: DataDir,
+        executor: LocalExecutor,
+        quota: Quota,
+        settings: Settings,
+        secrets: Secrets,
+        projects: ProjectStore,
     ) -> None:
         self._data, self._executor, self._settings = data, executor, settings
-        self.quota, self.secrets = quota, secrets
+        self.quota, self.secrets, self.projects = quota, secrets, projects
         self.being_read: dict[tuple[str, int], ReadingProgress] = {}  # By chat and message.
 
     # Where things are
@@ -86,7 +64,13 @@ class ChatFiles:
         return self._data.folders(info.owner) / info.folder if info.folder else None
 
     def folder(self, info: ChatInfo) -> Folder | None:
-        return Folder(path) if (path := self.path(info)) else None
+        if not (path := self.path(info)):
+            return None
+        return LinkingFolder(path, Folder(linked)) if (linked := self.project_folder(info)) else Folder(path)
+
+    def project_folder(self, info: ChatInfo) -> Path | None:
+        project = self.projects.get(info.project)
+        return self._data.project_files(project.owner, project.id) if project else None
 
     def run_env(self, chat: OpenChat) -> RunEnvironment:
         """The chat's folder is made on first need, so that it can be a ready worker's."""
@@ -101,9 +85,10 @@ class ChatFiles:
             (parent / info.folder).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise Refusal(f"This chat's folder cannot be made: {safe_paths.cause(error)}") from error
-        return RunEnvironment(parent / info.folder, site, info.network, self._folder_limit(chat.owner))
+        limit = self.folder_limit(chat.owner)
+        return RunEnvironment(parent / info.folder, site, info.network, limit, self.project_folder(info))
 
-    def _folder_limit(self, owner: int) -> int:
+    def folder_limit(self, owner: int) -> int:
         """In MB. A guest's quota is checked only between runs, and Undo keeps a copy of every file."""
         for_guest = max(MIN_GUEST_FOLDER, self._settings.guest_disk // 2)
         return self._settings.disk_limit if owner == OWNER else min(self._settings.disk_limit, for_guest)
@@ -118,7 +103,9 @@ class ChatFiles:
     def record(self, chat: OpenChat, call: str) -> Path:
         return self._data.records(chat.owner, chat.id) / "runs" / call
 
-    def passage_index(self, chat: OpenChat, message: int) -> PassageIndex:
+    def passage_index(self, chat: OpenChat, message: int, file: File) -> PassageIndex:
+        if file.from_project and (project := self.projects.get(chat.repo.info().project)):
+            return PassageIndex(self._data.project_document(project.owner, project.id, file.reading))
         return PassageIndex(self._data.records(chat.owner, chat.id) / "documents" / f"{message}.db")
 
     def snapshots(self, chat: OpenChat) -> Snapshots:
@@ -170,12 +157,21 @@ class ChatFiles:
                 "attach a part of it, or raise upload_limit."
             )
 
-    def attach(self, chat: OpenChat, name: str, stream: BinaryIO, size: int) -> File:
+    def check_room(self, folder: Folder, owner: int, size: int, what: str) -> None:
+        if folder.size() + size > (limit := self.folder_limit(owner)) * MB:
+            setting = "disk_limit" if limit == self._settings.disk_limit else "guest_disk"
+            raise TooLarge(
+                f"The {what}'s folder would pass its limit of {limit:,} MB; start a new {what}, or raise {setting}."
+            )
+
+    def attach(
+        self, chat: OpenChat, name: str, stream: BinaryIO, size: int, options: ReadOptions | None = None
+    ) -> File:
         self.check_size(size)
         with self.quota.reserved(chat.owner, size):
-            return self._attach(chat, name, stream, size)
+            return self._attach(chat, name, stream, size, options or ReadOptions())
 
-    def _attach(self, chat: OpenChat, name: str, stream: BinaryIO, size: int) -> File:
+    def _attach(self, chat: OpenChat, name: str, stream: BinaryIO, size: int, options: ReadOptions) -> File:
         with chat.change():
             chat.repo.create()
         with self.between_runs(chat):
@@ -184,14 +180,10 @@ class ChatFiles:
                     f"A chat takes at most {MAX_ATTACHMENTS} files; attach a zip, or start a new chat."
                 )
             folder = Folder(self.run_env(chat).folder)
-            if folder.size() + size > (limit := self._folder_limit(chat.owner)) * MB:
-                setting = "disk_limit" if limit == self._settings.disk_limit else "guest_disk"
-                raise TooLarge(
-                    f"The chat's folder would pass its limit of {limit:,} MB; start a new chat, or raise {setting}."
-                )
+            self.check_room(folder, chat.owner, size, "chat")
             entry = folder.save(name, stream, size, least=size)
             try:
-                message, file = _announce(chat, entry)
+                message, file = _announce(chat, entry, options)
             except Refusal:
                 folder.remove(entry.path)  # Or the next attempt would find its name taken.
                 raise
@@ -205,24 +197,25 @@ class ChatFiles:
         with self.between_runs(chat, alone=True), chat.change():
             if (file := chat.repo.message(message).file) is None:
                 raise NotFound("That file has been removed already.")
-            chat.repo.remove_file(message, Note(f"{file.name} was attached here, and has been removed."))
+            _check_own(file)
             if chat.repo.info().title == file.name:
                 chat.repo.update(title="")
                 chat.update_sidebar()
-            if all(other.name != file.name for other in chat.repo.files().values()):
+            if drop_attachment(
+                chat, message, file, Note(f"{file.name} was attached here, and has been removed.")
+            ):
                 with suppress(NotFound):
                     Folder(self.run_env(chat).folder).remove(file.name)
-                _forget_passages(chat, file.name)
-            self.passage_index(chat, message).delete()
+            self.passage_index(chat, message, file).delete()
         self.quota.measure(chat.owner)
 
     def reread(self, chat: OpenChat, message: int, options: ReadOptions) -> None:
         file = chat.repo.message(message).file
         if file is None or not file.variable:
             raise NotFound("That message has no table; reload the page.")
+        _check_own(file)
         with self.between_runs(chat):
-            tables = () if file.options.encoding else file.tables  # Only a guessed encoding is kept.
-            self._read(chat, message, replace(file, options=options, tables=tables))
+            self._read(chat, message, file.corrected(options))
             with chat.change():
                 if chat.repo.info().head != message:
                     kind = "text" if file.document else "table"
@@ -243,36 +236,24 @@ class ChatFiles:
             files = {} if chat.files_busy else chat.repo.files()
 
         def is_unread(message: int, file: File) -> bool:
+            if file.from_project:
+                return False
             if file.missing_module:
                 return file.missing_module in self.modules(chat.owner)
             if file.document:
-                return not self.passage_index(chat, message).exists()
-            return _is_readable(file) and not (file.tables or file.contents or file.problem)
+                return not self.passage_index(chat, message, file).exists()
+            return is_readable(file) and not (file.tables or file.contents or file.problem)
 
         return {message: file for message, file in files.items() if is_unread(message, file)}
 
     def _read(self, chat: OpenChat, message: int, file: File) -> File:
-        if not _is_readable(file):
+        if not is_readable(file):
             return file
-        source = _source(file := replace(file, reading=new_id()))
-        file = replace(file, tables=(), document=None, contents=None, problem="", missing_module="")
-        try:
-            env, others = self.run_env(chat), _sources(chat, but=file.name)
-            with self._shown_as_being_read(chat, message) as progress:
-                found = self._executor.read_file(
-                    env, replace(source, as_relation=False), others, progress.set
-                )
-                if found.document:
-                    self.passage_index(chat, message).write(found.pages)
-            with Folder(env.folder).open(file.name) as content:
-                size = content.seek(0, SEEK_END)  # A run may have changed it.
-            file = replace(
-                file, size=size, tables=found.tables, document=found.document, contents=found.contents
+        env, index = self.run_env(chat), self.passage_index(chat, message, file)
+        with self._shown_as_being_read(chat, message) as progress:
+            file = read(
+                self._executor, env, file, lambda _: index, _sources(chat, but=file.name), progress.set
             )
-        except MissingLibrary as missing:
-            file = replace(file, problem=str(missing), missing_module=missing.module)
-        except Refusal as refusal:
-            file = replace(file, problem=str(refusal))
         with chat.change():
             chat.repo.save_file(message, file)
         return file
@@ -302,13 +283,21 @@ class ChatFiles:
                 chat.files_busy -= 1
 
 
-def _announce(chat: OpenChat, entry: Entry) -> tuple[int, File]:
+def _check_own(file: File) -> None:
+    if file.from_project:
+        raise Forbidden(f"{file.name} is the project's, and can be changed only on the project's page.")
+
+
+def free_variable(chat: OpenChat, name: str) -> str:
+    taken = variables_of(file for file in chat.repo.files().values() if file.name != name)
+    for call in chat.repo.calls_that_ran():
+        taken |= assigned_names(call.code) if call.language == "python" else set()
+    return variable_for(name, taken)
+
+
+def _announce(chat: OpenChat, entry: Entry, options: ReadOptions) -> tuple[int, File]:
     with chat.change():
-        others = [file for file in chat.repo.files().values() if file.name != entry.path]
-        taken = {table.variable for file in others for table in file.tables} | {f.variable for f in others}
-        for call in chat.repo.calls_that_ran():
-            taken |= assigned_names(call.code) if call.language == "python" else set()
-        file = File(entry.path, entry.size, variable_for(entry.path, taken))
+        file = File(entry.path, entry.size, free_variable(chat, entry.path), options)
         message = chat.repo.append("app")
         chat.repo.save_file(message, file)
         chat.repo.update(title=chat.repo.info().title or entry.path)
@@ -316,21 +305,20 @@ def _announce(chat: OpenChat, entry: Entry) -> tuple[int, File]:
     return message, file
 
 
-def _forget_passages(chat: OpenChat, name: str) -> None:
-    for message in chat.repo.messages():
-        parts = tuple(part for part in message.parts if not (isinstance(part, Passage) and part.file == name))
-        if parts != message.parts:
-            chat.repo.save_parts(message.id, parts)
-
-
-def _is_readable(file: File) -> bool:
-    return bool(file.variable) or PurePosixPath(file.name).suffix.lower() in _CONTAINERS
+def drop_attachment(chat: OpenChat, message: int, file: File, note: Note) -> bool:
+    """With its passages, unless another attachment has its name. True if none has."""
+    chat.repo.remove_file(message, note)
+    if any(other.name == file.name for other in chat.repo.files().values()):
+        return False
+    for each in chat.repo.messages():
+        parts = tuple(
+            part for part in each.parts if not (isinstance(part, Passage) and part.file == file.name)
+        )
+        if parts != each.parts:
+            chat.repo.save_parts(each.id, parts)
+    return True
 
 
 def _sources(chat: OpenChat, but: str = "") -> tuple[TableSource, ...]:
     latest = {file.name: file for file in chat.repo.files().values()}
-    return tuple(_source(file) for file in latest.values() if file.has_variables and file.name != but)
-
-
-def _source(file: File) -> TableSource:
-    return TableSource(file.name, file.variable, file.options, file.guessed, file.reading, file.is_relation)
+    return tuple(source_of(file) for file in latest.values() if file.has_variables and file.name != but)

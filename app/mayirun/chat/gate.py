@@ -19,7 +19,7 @@ from mayirun.userdata.tools import ToolLibrary, named_in
 
 MAX_CODE = 100_000  # characters
 MAX_GUEST_RUNS = 2  # at once
-_BY_MODEL = ("native", "fence", "example", "tag", "markup")
+_IN_ADVANCE = ("native", "fence", "example", "tag", "markup", "recipe")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Policy:
     revision: int  # Of the tool library.
     is_guests: bool
     readable: tuple[str, ...] = ()  # The owner's folders, from `--read`.
+    project: str = ""  # Whose files it may read.
     secrets: tuple[str, ...] = ()  # Their names. Only a policy for one call has any.
 
     @property
@@ -60,7 +61,8 @@ class Policy:
         if not self.confined:
             return "No sandbox: this code can read, change and send anything that your account can."
         network = "The network is on, so it can send them anywhere." if self.network else "No network."
-        folders = f" It can also read {', '.join(self.readable)}." if self.readable else ""
+        readable = ", ".join([*["the project's files"] * bool(self.project), *self.readable])
+        folders = readable and f" It can also read {readable}."
         return f"In a {self.sandbox} sandbox: only this chat's files and your tools and database.{folders} {network}"
 
     @property
@@ -71,7 +73,8 @@ class Policy:
         network = "The network is on, so it can reach this machine, your LAN and the internet."
         return (
             f"In a {self.sandbox} sandbox: only their chat's files and their tools and database. "
-            f"{network if self.network else 'No network.'}"
+            + "It can also read the project's files. " * bool(self.project)
+            + (network if self.network else "No network.")
         )
 
 
@@ -114,7 +117,9 @@ class Gate:
         sandbox, revision = self._executor.sandbox, self._library.revision(info.owner)
         paths, is_guests = self._executor.owner, info.owner != OWNER
         readable = tuple(map(str, paths.readable)) if paths and not is_guests else ()
-        return Policy(sandbox.name, sandbox.confined, info.network, revision, is_guests, readable)
+        return Policy(
+            sandbox.name, sandbox.confined, info.network, revision, is_guests, readable, info.project
+        )
 
     def needs_owner(self, policy: Policy, package: str = "") -> bool:
         """A guest may approve at most a sandboxed run with no network and no install."""
@@ -128,7 +133,7 @@ class Gate:
         tools = named_in(call.code, saved)
         secrets = self._secrets.named_in(info.owner, [call.code, *(tool.code for tool in tools)])
         policy = replace(policy, secrets=secrets)
-        in_advance = offers_standing and call.form in _BY_MODEL and call.complete and not secrets
+        in_advance = offers_standing and call.form in _IN_ADVANCE and call.complete and not secrets
         fingerprint = _digest([call.id, call.tool, call.arguments, call.package, astuple(policy)])
         return Decision(policy, needs_owner, offers_standing, in_advance, tools, fingerprint)
 

@@ -31,6 +31,7 @@ from mayirun.prompting import prompt, window
 from mayirun.prompting.wording import lines, say
 from mayirun.settings import MB, Settings
 from mayirun.store.owner import OWNER
+from mayirun.store.people import People
 from mayirun.workspace.folder import Folder
 
 MAX_ATTEMPTS = 4
@@ -50,6 +51,7 @@ class ModelRequester:
     servers: ModelServers
     profiles: ModelProfiles
     files: ChatFiles
+    people: People
 
     def ask(self, chat: OpenChat, step: ReplyStep) -> Reply | None:
         """None if the step was stopped while it waited."""
@@ -174,6 +176,13 @@ class ModelRequester:
         elif any(call.form == "example" and call.approved for call in reply.earlier):
             self.profiles.learn(profile, prefers_fences=True)
 
+    def _instructions(self, info: ChatInfo) -> str:
+        """The narrowest come last, where they count most."""
+        narrower = (self.people.person(info.owner), self.files.projects.get(info.project), info)
+        return lines(
+            self.settings.instructions, *(each.instructions for each in narrower if each), gap="\n\n"
+        )
+
     def _request(
         self,
         chat: OpenChat,
@@ -191,7 +200,7 @@ class ModelRequester:
         folders = ", ".join(map(str, self.settings.read)) if chat.owner == OWNER else ""
         instructions = lines(
             folders and say("context", "readable", folders=folders),
-            masker.mask(lines(self.settings.instructions, info.instructions, gap="\n\n")),
+            masker.mask(self._instructions(info)),
             gap="\n\n",
         )
         history = masked(history, masker)
@@ -246,4 +255,4 @@ def _mark_unseen(chat: OpenChat, history: list[Message], request: Request) -> No
 
 def _prefix(info: ChatInfo) -> object:
     """All new chats begin alike."""
-    return info.model, info.head, info.instructions, info.window_choice, info.thinking
+    return info.model, info.head, info.project, info.instructions, info.window_choice, info.thinking

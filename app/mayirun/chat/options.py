@@ -18,6 +18,10 @@ def checked(text: str, what: str, limit: int, fix: str) -> str:
     return text
 
 
+def checked_instructions(text: str) -> str:
+    return checked(text, "text of the instructions", MAX_INSTRUCTIONS, "shorten it").strip()
+
+
 def rename(chat: OpenChat, title: str) -> None:
     title = " ".join(checked(title, "name", MAX_NAME, "shorten it").split())
     if not title:
@@ -38,9 +42,7 @@ def pin(chat: OpenChat, on: bool) -> None:
 def configure(chat: OpenChat, instructions: str, temperature: str, window: str) -> None:
     """As typed; an empty field leaves the choice to mayirun."""
     values = {
-        "instructions": checked(
-            instructions, "text of the instructions", MAX_INSTRUCTIONS, "shorten it"
-        ).strip(),
+        "instructions": checked_instructions(instructions),
         "temperature": number(temperature, "The temperature", 0, MAX_TEMPERATURE),
         "window_choice": int(number(window, "The window size", MIN_WINDOW, MAX_WINDOW) or 0),
     }

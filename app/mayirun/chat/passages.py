@@ -44,7 +44,7 @@ def give(chat: OpenChat, files: ChatFiles, tokens: int, fit: Callable[[list[Mess
     sources = [
         _Source(name, file.document, index)
         for name, (message, file) in latest.items()
-        if file.document and (index := files.passage_index(chat, message)).exists()
+        if file.document and (index := files.passage_index(chat, message, file)).exists()
     ]
     if not sources:
         return

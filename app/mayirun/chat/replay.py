@@ -12,20 +12,24 @@ _STOPPED_AT = re.compile(r'^Traceback .*\n  File "<run \d+>", line (\d{1,9})$', 
 
 
 def script(history: Sequence[Message], order: Sequence[str]) -> str:
-    """Every Python step of a branch that has not been undone. `order` names those that ran here, as they ran."""
-    calls = [call for message in history if not is_replay(message) for call in message.calls]
-    ran = [call for call in calls if call.language == "python" and call.approved]
-    ran.sort(key=lambda call: order.index(call.id) if call.id in order else -1)
-    if not (steps := list(filter(None, map(_completed, ran)))):
+    """Every Python step of a branch that has not been undone."""
+    if not (steps := list(filter(None, map(completed, python_runs(history, order))))):
         raise Refusal("No earlier Python step succeeded, so there is nothing to run again.")
     return "\n\n".join(f"# Step {number}\n{code}" for number, code in enumerate(steps, 1))
+
+
+def python_runs(history: Sequence[Message], order: Sequence[str]) -> list[Call]:
+    """`order` names those that ran here, as they ran."""
+    calls = [call for message in history if not is_replay(message) for call in message.calls]
+    ran = [call for call in calls if call.language == "python" and call.approved]
+    return sorted(ran, key=lambda call: order.index(call.id) if call.id in order else -1)
 
 
 def is_replay(message: Message) -> bool:
     return any(call.form == "replay" for call in message.calls)
 
 
-def _completed(call: Call) -> str:
+def completed(call: Call) -> str:
     if not call.result or call.result.undone:
         return ""
     if call.state == "finished":

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mayirun.chat import effects, replay, undo, variables
+from mayirun.chat import effects, project_files, replay, undo, variables
 from mayirun.chat.checkpoints import Checkpoints, Move, RecordedRun, in_effect, moves, recorded_runs
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
@@ -37,6 +37,7 @@ class Runner:
         so_far = replace(so_far, variables=chat.repo.info().variables if call.language == "python" else "")
         report = _reporter(chat, step, lambda: so_far)
         run_env, record = files.run_env(chat), files.record(chat, call.id)
+        project_files.restore_links(chat, files)
         if call.package:
             installed = self.executor.install(call.package, run_env, record, step.control, report)
             if installed.state != "finished":

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from mayirun.chat import answer_check, branches, replay, runs, states, undo
+from mayirun.chat import answer_check, branches, project_files, replay, runs, states, undo
 from mayirun.chat.checkpoints import Checkpoints
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import MAX_CODE, Gate
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.options import MAX_NAME, checked
+from mayirun.chat.recipe_calls import ChatRecipes
 from mayirun.chat.registry import ChatRegistry
 from mayirun.chat.steps import RunStep
 from mayirun.chat.turns import TurnRunner
@@ -38,6 +39,7 @@ class ChatService:
     user_data: UserData
     checkpoints: Checkpoints
     variables: ChatVariables
+    recipes: ChatRecipes
 
     # Talking
 
@@ -46,7 +48,7 @@ class ChatService:
         text = checked(text, "message", MAX_MESSAGE, "shorten it, or attach the text as a file").strip("\n")
         if not text.strip():
             raise Refusal("Type a message first.")
-        saved = inventory.inventory(self.user_data, chat.owner)
+        saved = self._inventory(chat)
         with chat.change():
             chat.repo.create()
         with (
@@ -54,8 +56,10 @@ class ChatService:
             if instead_of
             else self._idle(chat, close_card=True) as said
         ):
+            if not instead_of:  # Or what it adds would stand between the message and its alternatives.
+                project_files.update(chat, self.files)
             notices = [*said, *self.variables.take_losses(chat)]
-            saved = inventory.inventory(self.user_data, chat.owner) if instead_of else saved
+            saved = self._inventory(chat) if instead_of else saved
             if _is_untitled(chat):
                 chat.repo.update(title=_title(self.files.secrets.masker(chat.owner).mask(text)))
             secrets = self.files.secrets.named_in(chat.owner, [text])
@@ -65,6 +69,9 @@ class ChatService:
             chat.repo.append("user", Text(text))
             chat.update_sidebar()
             self._begin(chat, model)
+
+    def _inventory(self, chat: OpenChat) -> str:
+        return inventory.inventory(self.user_data, chat.owner, self.recipes.of_chat(chat).values())
 
     def regenerate(self, chat: OpenChat, message: int, model: str = "") -> None:
         with self._beside(chat, message, "assistant") as said:
@@ -231,6 +238,7 @@ class ChatService:
             offered = chat.repo.offered()
             if offered and offered.form == form and (offered.language, offered.code) == (language, code):
                 return
+            project_files.update(chat, self.files)
             turn = offered.turn if offered else chat.repo.add_turn(quiet)
             chat.repo.add_call(
                 Call(
@@ -263,9 +271,9 @@ class ChatService:
                 _check_idle(chat)
                 self.set_network(chat, True)
             # Where the model was never asked, as in a cell or a tool's own chat, it is not asked now.
-            form: Form = "cell" if call.form == "cell" else "button"
+            form: Form = call.form if call.form in ("cell", "recipe") else "button"
             self.offer(
-                chat, call.language, call.code, form, quiet=form == "cell" or not chat.repo.info().model
+                chat, call.language, call.code, form, quiet=form != "button" or not chat.repo.info().model
             )
 
     def offer_reader(self, chat: OpenChat, message: int) -> None:

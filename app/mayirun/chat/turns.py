@@ -24,6 +24,7 @@ from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
 from mayirun.chat.model_requests import ModelRequester
 from mayirun.chat.open_chat import OpenChat
+from mayirun.chat.recipe_calls import ChatRecipes
 from mayirun.chat.reply import Reply
 from mayirun.chat.steps import Ending, ReplyStep, RunStep, Step
 from mayirun.chat.updates import read_state
@@ -50,9 +51,10 @@ class TurnRunner:
         gate: Gate,
         files: ChatFiles,
         search: Search,
+        recipes: ChatRecipes,
     ) -> None:
         self._settings, self._requester, self._search = settings, requester, search
-        self._runner, self._gate, self._files = runner, gate, files
+        self._runner, self._gate, self._files, self._recipes = runner, gate, files, recipes
         # What a step had made when the disk refused it. Being here also keeps the chat open, and so its notice.
         self._unsaved: dict[OpenChat, Callable[[], None]] = {}
         self.closing = threading.Event()
@@ -221,6 +223,7 @@ class TurnRunner:
         if ending:
             self.halt(chat, ending)
         elif calls:
+            calls = [self._recipes.expand(chat, call) for call in calls]
             if notice := call_checks.check_calls(chat, calls, earlier, self._settings):
                 self.end(chat, "done", notice)
             else:

@@ -127,7 +127,7 @@ def _warnings(chat: OpenChat, checkpoints: Checkpoints, steps: Sequence[Move], r
         said.insert(0, f"{counted(later, 'later run')} will be undone.")
     library = checkpoints.user_data.library
     tables: dict[str, str | None] = {}
-    tools = library.tools(chat.owner)
+    tools = library.everything(chat.owner)
     with closing(checkpoints.user_data.tracked_database(chat.owner)) as database:
         for step in steps:
             for table in step.tables:

@@ -91,6 +91,35 @@ def ask(question: str, files: tuple[Path, ...], yes: bool, **flags: Any) -> None
 
 
 @command.command()
+@click.argument("name")
+@click.option(
+    "--file",
+    "files",
+    multiple=True,
+    metavar="[INPUT=]PATH",
+    help="A file for an input, in their order; may be repeated.",
+)
+@click.option(
+    "--set", "values", multiple=True, metavar="PARAMETER=VALUE", help="Set a parameter; may be repeated."
+)
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for its files and charts.",
+)
+@click.option("--yes", is_flag=True, help="Approve the run, if it is sandboxed.")
+@_flags("data_dir", "run_timeout", "python", "read")
+def recipe(
+    name: str, files: tuple[str, ...], values: tuple[str, ...], out: Path, yes: bool, **flags: Any
+) -> None:
+    """Run a saved recipe on new files, without a model. The server may be running."""
+    from mayirun.cli.recipe_command import run_recipe
+
+    run_recipe(_settings(flags), name, files, values, out, yes)
+
+
+@command.command()
 @click.option("--yes", is_flag=True, help="Agree to the download of a model.")
 @_flags("host", "port", "upstream", "model")
 def proxy(yes: bool, **flags: Any) -> None:

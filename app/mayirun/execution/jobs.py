@@ -1,5 +1,6 @@
 """What goes into a run and what comes out of it."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,6 +44,12 @@ class RunEnvironment:
     site: Path  # The user's installed packages; read-only to code.
     network: bool = False
     disk_limit: int | None = field(default=None, compare=False)  # MB, where it is below the setting.
+    project_files: Path | None = None  # Read-only to code. The folder has links to them.
+
+    def status(self, file: str) -> os.stat_result:
+        """Without following a link, which code may have pointed anywhere."""
+        is_linked = (self.folder / file).is_symlink()
+        return (((is_linked and self.project_files) or self.folder) / file).lstat()
 
 
 @dataclass(frozen=True)

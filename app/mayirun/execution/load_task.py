@@ -48,7 +48,7 @@ class LoadTask:
 
         source, seconds = self._source, max(self._limits.run_timeout, MIN_SECONDS)
         with suppress(OSError, ValueError):
-            seconds += (worker.run_env.folder / source.file).lstat().st_size // SLOWEST_READ
+            seconds += worker.run_env.status(source.file).st_size // SLOWEST_READ
         limits = replace(self._limits, run_timeout=seconds)
         request = {
             "type": "load",

@@ -227,7 +227,7 @@ def _is_inside(name: object) -> bool:
 
 def _file_version(run_env: RunEnvironment, source: TableSource) -> tuple[int, ...]:
     with suppress(OSError, ValueError):
-        found = (run_env.folder / source.file).lstat()
+        found = run_env.status(source.file)
         # An install may have brought the library that the file needs.
         return found.st_ino, found.st_size, found.st_ctime_ns, run_env.site.stat().st_mtime_ns
     return ()

@@ -119,7 +119,7 @@ class WorkerStarter:
         deno, confine, scratch = find_deno(), self.confine(), make_scratch()
         heap = 2 * self._limits.memory_limit  # Beyond the limit that is watched.
         written = _deno_paths(Path(), scratch)
-        read = _deno_paths(Path(), scratch, *self._read_in_place(run_env))
+        read = _deno_paths(Path(), scratch, *self._read_in_place(run_env), *_project_files(run_env))
         arguments = [str(deno), "run", *DENO_FLAGS, f"--v8-flags=--max-old-space-size={heap}"]
         arguments += [f"--allow-read={read}", f"--allow-write={written}", "--allow-env"]
         arguments += ["--allow-net"] if run_env.network else []
@@ -171,7 +171,8 @@ class WorkerStarter:
     ) -> WorkerConnection:
         names = CERTIFICATE_VARIABLES if run_env.network else ()
         certificates = {name: os.environ[name] for name in names if os.environ.get(name)}
-        readable = [*libraries, WORKER_CODE, *filter(Path.is_file, map(Path, certificates.values()))]
+        readable = [*libraries, WORKER_CODE, *_project_files(run_env)]
+        readable += filter(Path.is_file, map(Path, certificates.values()))
         try:
             run_env.folder.mkdir(parents=True, exist_ok=True)
             access = allow(run_env.folder, scratch, readable, self._hidden(run_env), network=run_env.network)
@@ -214,6 +215,10 @@ class WorkerStarter:
                 threads = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
                 limits["RLIMIT_NPROC"] = threads + self._limits.process_limit + THREAD_HEADROOM
         return limits
+
+
+def _project_files(run_env: RunEnvironment) -> list[Path]:
+    return [run_env.project_files.resolve()] if run_env.project_files else []
 
 
 def _deno_paths(*paths: Path) -> str:

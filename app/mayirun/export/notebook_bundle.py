@@ -63,6 +63,9 @@ class NotebookBundle:
         return self.add(json.dumps({"create": create, "insert": insert, "rows": stored.rows}).encode())
 
     def cell(self) -> str:
+        return _SETUP.format(package=PACKAGE, data=base64.b64encode(self.packed()).decode())
+
+    def packed(self) -> bytes:
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(f"{PACKAGE}/__init__.py", "from .notebook_runtime import NotebookRuntime")
@@ -70,4 +73,4 @@ class NotebookBundle:
                 archive.writestr(f"{PACKAGE}/{path.relative_to(_WORKER)}", path.read_bytes())
             for name, content in self._data.items():
                 archive.writestr(name, content)
-        return _SETUP.format(package=PACKAGE, data=base64.b64encode(packed.getvalue()).decode())
+        return packed.getvalue()

@@ -9,6 +9,7 @@ from mayirun.prompting.wording import say
 from mayirun.worker import magics
 
 MAX_READ = 10_000  # characters; longer code goes to the person unread
+NOTEBOOK_COMMAND = magics.HELPER  # In parsed code, a line such as `!ls` is a call of this.
 _FILENAME = "proposed-code"
 
 

@@ -9,32 +9,44 @@ import re
 from collections.abc import Iterable, Sequence
 
 from mayirun.errors import Refusal
-from mayirun.messages import Message, Note
+from mayirun.messages import Message, Note, Tool
 from mayirun.prompting.wording import lines, say
+from mayirun.userdata import recipe_code
+from mayirun.userdata.recipe_inputs import inputs_of
 from mayirun.userdata.user_data import UserData
 
-BUDGET = 700  # characters for the tools, and again for the tables
+BUDGET = 700  # characters for the tools, and again for the recipes and for the tables
+MAX_RECIPES = 30  # More would not fit even by name.
+RUN_RECIPE = "run_recipe"
 DESCRIPTION_LENGTH = 140
 _ABOUT_TOOLS = re.compile(r"\b(tools?|database|sql(ite)?|run-js|(get|create)Tool)\b", re.IGNORECASE)
 
 
-def inventory(user_data: UserData, owner: int) -> str:
+def inventory(user_data: UserData, owner: int, recipes: Iterable[Tool]) -> str:
     tools = sorted(user_data.library.tools(owner).values(), key=lambda tool: -tool.version)
     try:
         tables = user_data.tables(owner)
     except Refusal:  # The chat goes on; a query will name the fault.
         tables = {}
-    described = _within(
-        [
-            (tool.name, f"{tool.name}: {' '.join(tool.description.split())[:DESCRIPTION_LENGTH]}")
-            for tool in tools
-        ]
-    )
+    described = _within([(tool.name, f"{tool.name}: {_summary(tool)}") for tool in tools])
+    newest = sorted(recipes, key=lambda tool: -tool.version)[:MAX_RECIPES]
+    calls = _within([(tool.name, f"{recipe_call(tool)} {_summary(tool)}".strip()) for tool in newest])
     listed = _within([(name[:64], f"{name}({', '.join(columns)})") for name, columns in tables.items()])
     return lines(
         described and say("library", "tools", tools=described),
+        calls and say("library", "recipes", recipes=calls),
         listed and say("library", "tables", tables=listed),
     )
+
+
+def recipe_call(tool: Tool) -> str:
+    files = [f"{each.name}=FILE" for each in inputs_of(tool)]
+    values = [f"{name}={each.value!r}" for name, each in recipe_code.parameters(tool.code).items()]
+    return f"`{RUN_RECIPE}({', '.join([repr(tool.name), *files, *values])})`"
+
+
+def _summary(tool: Tool) -> str:
+    return " ".join(tool.description.split())[:DESCRIPTION_LENGTH]
 
 
 def _within(entries: Sequence[tuple[str, str]]) -> str:

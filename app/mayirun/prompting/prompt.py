@@ -168,7 +168,9 @@ def _call_that_counts(chain: Sequence[Call]) -> Call:
 def _by_person(chain: Sequence[Call]) -> list[str]:
     last, said = _call_that_counts(chain), []
     if last.code != chain[0].code:
-        said.append(say("result", "edited", code=wording.fenced_call(last)))
+        said.append(
+            say("result", "recipe" if last.form == "recipe" else "edited", code=wording.fenced_call(last))
+        )
     if (declined := chain[-1]) is not last and declined.result:
         reason = declined.result.reason
         said += [

@@ -22,6 +22,9 @@ class ChatList:
     def shared(self, secret: str) -> ChatInfo | None:
         return next(iter(self._chats("shared = ? AND shared != ''", secret)), None)
 
+    def read_by_owner(self, chat: str) -> ChatInfo | None:
+        return next(iter(self._chats("id = ? AND owner_reads", chat)), None)
+
     def recent(self, owner: int, limit: int) -> list[ChatInfo]:
         return self._chats("owner = ? ORDER BY updated DESC LIMIT ?", owner, limit)
 

@@ -213,6 +213,10 @@ class ChatRepository:
         """In that order, on every branch. Imported ones ran elsewhere, and are left out."""
         return self._calls("approved_at IS NOT NULL", order="approved_at")
 
+    def has_run(self, tool: str) -> bool:
+        query = "SELECT 1 FROM calls WHERE chat = ? AND tool = ? AND state = 'finished' LIMIT 1"
+        return bool(self._rows(query, self._id, tool))
+
     def claim_call(self, call: Call, policy: str, approver: int, standing: bool) -> bool:
         """Use up a call's one approval. False if it was no longer waiting."""
         claimed = self._rows(

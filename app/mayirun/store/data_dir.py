@@ -41,6 +41,16 @@ class DataDir:
         """A chat's logs, images and snapshots, out of its code's reach."""
         return self.home(owner) / "records" / chat
 
+    def project(self, owner: int, project: str) -> Path:
+        return self.home(owner) / "projects" / project
+
+    def project_files(self, owner: int, project: str) -> Path:
+        """The code of every chat in the project can read this folder."""
+        return self.project(owner, project) / "files"
+
+    def project_document(self, owner: int, project: str, reading: str) -> Path:
+        return self.project(owner, project) / "documents" / f"{reading}.db"
+
     def home(self, owner: int) -> Path:
         return self.root / "users" / str(owner)
 

@@ -214,7 +214,51 @@ MIGRATIONS: Sequence[str] = (
     ALTER TABLE chats ADD COLUMN pinned INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX chats_as_listed ON chats (owner, pinned DESC, updated DESC);
     """,
+    """
+    CREATE TABLE projects (
+        id TEXT PRIMARY KEY,
+        owner INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        instructions TEXT NOT NULL,
+        model TEXT NOT NULL,
+        owner_reads INTEGER NOT NULL
+    );
+    CREATE TABLE project_files (
+        project TEXT NOT NULL REFERENCES projects ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        file TEXT NOT NULL,
+        PRIMARY KEY (project, name)
+    );
+    CREATE TABLE project_members (
+        project TEXT NOT NULL REFERENCES projects ON DELETE CASCADE,
+        person INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+        PRIMARY KEY (project, person)
+    );
+    CREATE TABLE project_recipes (
+        project TEXT NOT NULL REFERENCES projects ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        PRIMARY KEY (project, name)
+    );
+    CREATE TRIGGER unshare_deleted AFTER INSERT ON tools WHEN new.code = '' BEGIN
+        DELETE FROM project_recipes
+            WHERE name = new.name AND project IN (SELECT id FROM projects WHERE owner = new.owner);
+    END;
+
+    ALTER TABLE chats ADD COLUMN project TEXT NOT NULL DEFAULT '';
+    ALTER TABLE chats ADD COLUMN owner_reads INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX chats_by_project ON chats (project);
+    ALTER TABLE credentials ADD COLUMN project TEXT REFERENCES projects ON DELETE CASCADE;
+    ALTER TABLE users ADD COLUMN instructions TEXT NOT NULL DEFAULT '';
+    ALTER TABLE tools ADD COLUMN recipe TEXT;
+    """,
 )
+
+
+def is_outdated(path: Path) -> bool:
+    """Whether opening the database would change its format."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as connection:
+        return bool(connection.execute("PRAGMA user_version").fetchone()[0] < len(MIGRATIONS))
+    return False
 
 
 def migrate(connection: sqlite3.Connection, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:

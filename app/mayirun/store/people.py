@@ -22,6 +22,7 @@ class Person:
     name: str
     joined: float = 0
     removed: bool = False
+    instructions: str = ""  # For all their chats.
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Credential:
     max_uses: int | None
     expires: float | None
     created: float
+    project: str | None  # That an invitation also shares.
 
     @property
     def is_valid(self) -> bool:
@@ -67,6 +69,9 @@ class People:
     def rename(self, person: int, name: str) -> None:
         self._rows("UPDATE users SET name = ? WHERE id = ?", name, person)
 
+    def set_instructions(self, person: int, instructions: str) -> None:
+        self._rows("UPDATE users SET instructions = ? WHERE id = ?", instructions, person)
+
     def remove(self, person: int) -> None:
         """Ends every way in. Their chats are kept, and so are their sessions, to tell them why."""
         with self.transaction():
@@ -97,7 +102,10 @@ class People:
             f"files WHERE {theirs}": "file",
             f"turns WHERE {theirs}": "notice",
             "chats WHERE owner = ?1": "title || instructions",
-            "tools WHERE owner = ?1": "description || code",
+            "tools WHERE owner = ?1": "description || code || coalesce(recipe, '')",
+            "projects WHERE owner = ?1": "name || instructions",
+            "project_files WHERE project IN (SELECT id FROM projects WHERE owner = ?1)": "file",
+            "users WHERE id = ?1": "instructions",
             "approvals WHERE owner = ?1": "arguments",
         }
         sums = (
@@ -107,14 +115,20 @@ class People:
         return int(self._rows(f"SELECT {' + '.join(sums)} AS size", person)[0]["size"])
 
     def issue(
-        self, owner: int, kind: Kind, label: str = "", uses: int | None = None, seconds: float | None = None
+        self,
+        owner: int,
+        kind: Kind,
+        label: str = "",
+        uses: int | None = None,
+        seconds: float | None = None,
+        project: str | None = None,
     ) -> str:
         secret, now = ("mr-" if kind == "key" else "") + secrets.token_urlsafe(24), time.time()
         self._rows(
-            "INSERT INTO credentials (owner, kind, digest, label, secret, max_uses, expires, created)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO credentials (owner, kind, digest, label, secret, max_uses, expires, created, project)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(owner, kind, self._digest(secret), label, secret if kind == "invitation" else ""),
-            *(uses, seconds and now + seconds, now),
+            *(uses, seconds and now + seconds, now, project),
         )
         return secret
 

@@ -3,6 +3,7 @@
 Triggers only list the messages that changed, since a streaming reply is saved every second. They are indexed later.
 """
 
+import functools
 import re
 import threading
 import unicodedata
@@ -71,18 +72,16 @@ class Search:
 
     def find(self, owner: int, words: str, limit: int) -> list[Hit]:
         """Chats with every word in their title, then those with every word in one message. Words may be cut short."""
-        terms = [term for term in _CONTROL.sub(" ", words).split() if re.search(r"[^\W_]", term)][:MAX_TERMS]
-        if not terms:
+        if not (terms := _terms(words)):
             return []
         self.index_pending()
         phrases = " ".join('"' + _spaced(term).replace('"', '""') + '"*' for term in terms)
         query = f'owner:"{owner}" AND text:({phrases})'
         matches = self._newest_matches(query, limit)
-        folded = list(map(_folded, terms))
         titles = {
             row["id"]: row["title"]
             for row in self._rows("SELECT id, title FROM chats WHERE owner = ? ORDER BY updated DESC", owner)
-            if all(term in _folded(row["title"]) for term in folded)
+            if has_words(row["title"], words)
         }
         hits = []
         for chat in list(titles | matches)[:limit]:
@@ -113,6 +112,17 @@ class Search:
             *(START, END, query, message),
         )
         return str(rows[0]["text"]).replace(_GAP, "") if rows else ""
+
+
+def has_words(text: str, words: str) -> bool:
+    """For what is not in the index."""
+    folded, terms = _folded(text), _terms(words)
+    return bool(terms) and all(_folded(term) in folded for term in terms)
+
+
+@functools.lru_cache(16)
+def _terms(words: str) -> list[str]:
+    return [term for term in _CONTROL.sub(" ", words).split() if re.search(r"[^\W_]", term)][:MAX_TERMS]
 
 
 def _folded(text: str) -> str:

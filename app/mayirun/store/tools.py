@@ -1,9 +1,11 @@
-"""Saved tools. Rows are never changed: saving, deleting and rolling back each add a version.
+"""Saved tools and recipes. Rows are never changed: saving, deleting and rolling back each add a version.
 
 Versions are numbered across a library, so one number, its revision, names the state of the whole.
 """
 
+import json
 import time
+from typing import Any
 
 from mayirun.messages import Tool
 from mayirun.store import codec
@@ -26,19 +28,24 @@ class ToolStore:
             " (SELECT max(version) FROM tools WHERE owner = ? AND version <= ? GROUP BY name) ORDER BY name",
             *(owner, revision),
         )
-        return [codec.build(Tool, row) for row in rows]
+        return [_tool(row) for row in rows]
 
     def versions(self, owner: int, name: str, limit: int, offset: int = 0) -> list[Tool]:
         """Newest first."""
         query = "SELECT * FROM tools WHERE owner = ? AND name = ? ORDER BY version DESC LIMIT ? OFFSET ?"
-        return [codec.build(Tool, row) for row in self._rows(query, owner, name, limit, offset)]
+        return [_tool(row) for row in self._rows(query, owner, name, limit, offset)]
 
     def version(self, owner: int, version: int) -> Tool | None:
         rows = self._rows("SELECT * FROM tools WHERE owner = ? AND version = ?", owner, version)
-        return codec.build(Tool, rows[0]) if rows else None
+        return _tool(rows[0]) if rows else None
 
     def add(self, owner: int, tool: Tool) -> None:
         self._rows(
-            "INSERT INTO tools (owner, name, description, code, saved) VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO tools (owner, name, description, code, saved, recipe) VALUES (?, ?, ?, ?, ?, ?)",
             *(owner, tool.name, tool.description, tool.code, time.time()),
+            tool.recipe and codec.dump(tool.recipe),
         )
+
+
+def _tool(row: dict[str, Any]) -> Tool:
+    return codec.build(Tool, row | {"recipe": json.loads(row["recipe"] or "null")})

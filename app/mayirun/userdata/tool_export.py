@@ -3,18 +3,37 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import ValidationError
 
 from mayirun.errors import Refusal
 from mayirun.messages import Tool
+from mayirun.recipe_records import Recipe
+from mayirun.store import codec
 from mayirun.userdata.tools import checked
 
-FORMAT = 1
+FORMAT = 2  # A file without recipes stays at 1, which every release reads.
 MAX_BYTES = 32 * 1024 * 1024
 
 
 def export(tools: Iterable[Tool]) -> str:
-    listed = [{"name": tool.name, "description": tool.description, "code": tool.code} for tool in tools]
-    return json.dumps({"mayirun_tools": FORMAT, "tools": listed}, indent=2, ensure_ascii=False) + "\n"
+    listed = [
+        {"name": tool.name, "description": tool.description, "code": tool.code}
+        | ({"inputs": list(map(asdict, tool.recipe.inputs))} if tool.recipe else {})
+        for tool in tools
+    ]
+    version = FORMAT if any("inputs" in entry for entry in listed) else 1
+    return json.dumps({"mayirun_tools": version, "tools": listed}, indent=2, ensure_ascii=False) + "\n"
+
+
+def _recipe(entry: dict[str, Any]) -> Recipe | None:
+    """What a file says of a check cannot be known to be true, so none is taken over."""
+    try:
+        return codec.build(Recipe, {"inputs": entry["inputs"]}) if "inputs" in entry else None
+    except ValidationError:
+        raise Refusal("Its inputs are not as Export writes them.") from None
 
 
 def read(data: bytes) -> list[Tool]:
@@ -34,7 +53,9 @@ def read(data: bytes) -> list[Tool]:
     tools = []
     for number, entry in enumerate(listed, start=1):
         try:
-            tools.append(checked(entry.get("name"), entry.get("description"), entry.get("code")))
+            tools.append(
+                checked(entry.get("name"), entry.get("description"), entry.get("code"), _recipe(entry))
+            )
         except Refusal as refusal:
             raise Refusal(f"Nothing was imported, because of entry {number}. {refusal}") from None
     if twice := [name for name, count in Counter(tool.name for tool in tools).items() if count > 1]:

@@ -2,7 +2,8 @@
 
 from typing import Any, cast
 
-from flask import Response, current_app, g
+from flask import Response, current_app, g, redirect, request
+from werkzeug.wrappers import Response as BaseResponse
 
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
@@ -43,3 +44,11 @@ def accepted() -> Response:
 def reloaded() -> Response:
     """For a page that has no socket."""
     return Response(status=204, headers={"HX-Refresh": "true"})
+
+
+def go_to(address: str) -> BaseResponse:
+    return (
+        Response(status=204, headers={"HX-Redirect": address})
+        if "HX-Request" in request.headers
+        else redirect(address, 303)
+    )

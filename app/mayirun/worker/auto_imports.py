@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-import importlib
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -30,6 +30,15 @@ _CLASS_METHODS = {"now", "today", "strptime", "fromisoformat", "fromtimestamp", 
 
 def import_missing(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
     """Returns the import statements that it stood in for."""
+    imported = []
+    for statement in missing_imports(tree, namespace):
+        with suppress(ImportError):  # The code then fails on the name, as it would have.
+            exec(statement, namespace)
+            imported.append(statement)
+    return imported
+
+
+def missing_imports(tree: ast.Module, known: Iterable[str]) -> list[str]:
     modules: set[str] = set()
     callables: set[str] = set()
     bound: set[str] = set()
@@ -53,17 +62,13 @@ def import_missing(tree: ast.Module, namespace: dict[str, Any]) -> list[str]:
     # An import does nothing for the lines above it, as where several runs are joined into one.
     early = {node.id for node in _names_run_in_order(tree) if node.lineno < imported_at.get(node.id, 0)}
     bound |= imported_at.keys() - early
-    imported = []
     wanted = (callables & CALLABLES.keys()) | (modules & MODULES.keys())
-    for name in sorted(wanted - bound - namespace.keys() - vars(builtins).keys()):
-        with suppress(ImportError):  # The code then fails on the name, as it would have.
-            if name in callables and name in CALLABLES:
-                namespace[name] = getattr(importlib.import_module(CALLABLES[name]), name)
-                imported.append(f"from {CALLABLES[name]} import {name}")
-            else:
-                namespace[name] = importlib.import_module(MODULES[name])
-                imported.append(f"import {MODULES[name]}" + ("" if MODULES[name] == name else f" as {name}"))
-    return imported
+    return [
+        f"from {CALLABLES[name]} import {name}"
+        if name in callables and name in CALLABLES
+        else f"import {MODULES[name]}" + ("" if MODULES[name] == name else f" as {name}")
+        for name in sorted(wanted - bound - set(known) - vars(builtins).keys())
+    ]
 
 
 def _names_run_in_order(tree: ast.Module) -> list[ast.Name]:

@@ -104,6 +104,8 @@ class RequestLoop:
             loaded = attachments.load(
                 file, variable, request["options"], request["reading"], memory, progress
             )
+            if loaded.get("tables") and Path(self._folder, file).is_symlink():
+                self._note_project_tables(request, loaded["tables"])
             text = self._shell.values()[variable] if loaded.get("document") else ""
             for start in range(0, len(text), TEXT_PIECE):
                 self._channel.request("text", {"text": text[start : start + TEXT_PIECE]})
@@ -114,6 +116,19 @@ class RequestLoop:
         attachments.bind_df(request["files"])
         return result
 
+    def _note_project_tables(self, request: dict[str, Any], tables: list[dict[str, Any]]) -> None:
+        from .variables import pickling, project_tables
+
+        project_tables.forget([file for file in request["files"] if file != request["file"]])
+        values = self._shell.values()
+        if frames := {
+            each["variable"]: values[each["variable"]] for each in tables if not each.get("is_relation")
+        }:
+            source = project_tables.source_of(
+                self._folder, request["file"], request["variable"], request["options"]
+            )
+            pickling.note_project_tables(source, frames)
+
     def _keep(self, request: dict[str, Any]) -> Result:
         """Saves or restores variables."""
         shell = self._shell
@@ -121,6 +136,9 @@ class RequestLoop:
         def work() -> Result:
             variables = self._variables()
             if request["type"] == "save":
+                from .variables import project_tables
+
+                project_tables.forget(request["files"])
                 shell.attachments.keep_only(request["files"])
                 if not request["code"]:
                     shell.attachments.bind_df(request["files"])

@@ -118,6 +118,26 @@ class Folder:
             raise Refusal(f"This chat's folder cannot be listed: {safe_paths.cause(error)}") from error
 
 
+class LinkingFolder(Folder):
+    """Also has the files of another folder, where it has none of that name itself."""
+
+    def __init__(self, root: Path, linked: Folder) -> None:
+        super().__init__(root)
+        self._linked = linked
+
+    def entries(self, limit: int = 500) -> tuple[list[Entry], int]:
+        own, total = super().entries(limit)
+        names = {entry.path for entry in own}
+        linked = [entry for entry in self._linked.entries(limit)[0] if entry.path not in names]
+        return [*linked, *own], total + len(linked)
+
+    def open(self, path: str) -> BinaryIO:
+        try:
+            return super().open(path)
+        except NotFound:
+            return self._linked.open(path)
+
+
 def remove_tree(root: Path) -> None:
     """Delete a chat's folder, whatever was left in it. One that is already gone is no error."""
     try:

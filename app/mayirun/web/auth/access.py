@@ -6,7 +6,8 @@
 | signed in | a browser with a session                 | `g.user`, and sees only their own |
 | owner     | the owner's browser                      | `g.user`                          |
 | invited   | whoever has an invitation or device link | `g.user`, which may be None       |
-| watcher   | whoever has a chat's watch link          | `g.watched`, that chat            |
+| watcher   | whoever has a chat's watch link, and the | `g.watched`, that chat            |
+|           | owner, by the id of a class's chat       |                                   |
 | bearer    | a program with the token or a key        | `g.user`                          |
 
 `g.is_allowed()` says whether the same request would still be let in.
@@ -20,6 +21,7 @@ from werkzeug.wrappers import Response
 
 from mayirun.accounts.guests import REMOVED, SPENT
 from mayirun.errors import NotFound
+from mayirun.messages import ChatInfo
 from mayirun.settings import Settings
 from mayirun.store.owner import OWNER
 from mayirun.web.auth.rate_limits import RequestLimiter
@@ -122,8 +124,15 @@ def _check_invited(checks: RequestChecks) -> None:
 
 def _check_watcher(checks: RequestChecks) -> None:
     chats, secret = services().chat_service.registry.chat_list, (request.view_args or {})["secret"]
-    g.user, g.watched = None, checks.look_up(secret, chats.shared)
-    g.is_allowed = lambda: chats.shared(secret) is not None
+    sessions, session = services().sessions, session_secret()
+
+    def watched(secret: str) -> ChatInfo | None:
+        return chats.shared(secret) or (
+            chats.read_by_owner(secret) if sessions.user(session) == OWNER else None
+        )
+
+    g.user, g.watched = None, checks.look_up(secret, watched)
+    g.is_allowed = lambda: watched(secret) is not None
     if not g.watched:
         raise NotFound("This chat is not shared, or no longer; ask for a new link.")
 

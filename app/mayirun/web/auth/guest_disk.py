@@ -11,6 +11,14 @@ _EXEMPT = {
     *("chats.delete", "chats.stop", "chats.revoke", "chats.share", "chats.warm", "messages.switch"),
     *("cards.cancel", "cards.answer_input", "cards.undo", "cards.restart_python", "tools.delete"),
     *("files.attach", "files.remove", "exports.import_chat"),
+    *(
+        "projects.add_files",
+        "projects.remove_file",
+        "projects.delete",
+        "recipes.run",
+        "recipes.run_in_project",
+    ),
+    *("recipes.list_values", "recipes.make_parameter"),
 }
 
 

@@ -14,10 +14,10 @@ def session_secret() -> str:
     return request.cookies.get(services().sessions.cookie_name, "")
 
 
-def sign_in(person: int) -> BaseResponse:
+def sign_in(person: int, address: str = "/") -> BaseResponse:
     services().data.make_room()
     g.cookie = session_secret() if g.user == person else services().sessions.start(person)
-    return redirect("/", 303)
+    return redirect(address, 303)
 
 
 def send_cookie(response: Response) -> Response:

@@ -14,7 +14,9 @@ from mayirun.errors import Refusal
 from mayirun.invisible_text import has_hidden_characters
 from mayirun.messages import GRID, Call, ChatInfo, Output
 from mayirun.store.search import END, START
+from mayirun.userdata import recipe_code
 from mayirun.userdata.csv_export import plain
+from mayirun.userdata.recipe_inputs import holds
 from mayirun.userdata.tools import computes_a_name
 from mayirun.web import grids, share_links
 from mayirun.web.context import chat_service
@@ -70,6 +72,9 @@ def install(environment: Environment) -> None:
         frame_kind=lambda output: frames.KINDS.get(output.file_type),
         path=quote,
         plain=plain,
+        holds=holds,
+        recipe_values=recipe_code.values,
+        recipe_parameters=recipe_code.parameters,
         moment=lambda seconds: time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)),
         thousands="{:,}".format,
         uncoloured=lambda text: _TERMINAL_CODES.sub("", text),

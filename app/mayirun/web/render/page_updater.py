@@ -13,7 +13,7 @@ from mayirun.chat.open_chat import PAGE, OpenChat
 from mayirun.chat.steps import Draft
 from mayirun.chat.updates import ChatState, Update, read_state
 from mayirun.execution.jobs import Progress
-from mayirun.messages import Call, Message
+from mayirun.messages import TOOL_NAMES, Call, Message
 from mayirun.prompting.wording import output_budget
 from mayirun.store.owner import OWNER
 from mayirun.web.context import chat_service, macros
@@ -159,6 +159,9 @@ class PageUpdater:
             context, turn.state if turn and states.is_active(turn) else "idle"
         )
         regions["standing"] = composer.standing(context)
+        regions["project"] = composer.project_link(chat_service().files.projects.get(stored.info.project))
+        has_steps = not states.is_active(turn) and self.chat.repo.has_run(TOOL_NAMES["python"])
+        regions["recipe"] = composer.recipe_button(context) if has_steps else ""
         assert context.policy
         needs_owner = chat_service().gate.needs_owner(context.policy)
         regions["cell-reach"] = macros("cell.html").reach(context.policy, needs_owner)

@@ -1,10 +1,11 @@
-"""Routes for joining, and for a person's name, devices and API keys."""
+"""Routes for joining, and for a person's name, instructions, devices and API keys."""
 
 from secrets import token_urlsafe
 
 from flask import Blueprint, Response, g, redirect, render_template, request
 from werkzeug.wrappers import Response as BaseResponse
 
+from mayirun.chat.options import checked_instructions
 from mayirun.errors import Conflict, NotFound, Refusal
 from mayirun.web import share_links
 from mayirun.web.auth.access import invited, signed_in
@@ -29,6 +30,7 @@ def join_page(secret: str, problem: str = "") -> BaseResponse:
         kind=found.kind,
         holder=people.person(found.owner),
         me=people.person(g.user) if g.user else None,
+        project=services().projects.store.get(found.project or ""),
         problem=problem,
         action=token_urlsafe(),
     )
@@ -38,11 +40,18 @@ def join_page(secret: str, problem: str = "") -> BaseResponse:
 @routes.post("/join/<secret:secret>")
 @invited
 def join(secret: str) -> BaseResponse:
+    project = services().guests.find_link(secret).project
+    if g.user and project:
+        services().guests.enter_project(secret, g.user)
+        return redirect(f"/projects/{project}", 303)
     if g.user:
         raise Conflict("This browser is signed in already; sign out on the Account page first.")
     services().data.make_room()
     try:
-        return sign_in(services().guests.enter(secret, request.form.get("name", "")))
+        return sign_in(
+            services().guests.enter(secret, request.form.get("name", "")),
+            f"/projects/{project}" if project else "/",
+        )
     except NotFound:
         raise
     except Refusal as refusal:
@@ -72,6 +81,15 @@ def page() -> str:
 @signed_in
 def rename() -> Response:
     services().guests.rename(g.user, request.form.get("name", ""))
+    return reloaded()
+
+
+@routes.post("/account/instructions")
+@signed_in
+def set_instructions() -> Response:
+    services().guests.people.set_instructions(
+        g.user, checked_instructions(request.form.get("instructions", ""))
+    )
     return reloaded()
 
 

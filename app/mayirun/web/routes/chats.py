@@ -17,9 +17,6 @@ from mayirun.web.render.sidebar import chat_list, sidebar_values
 
 routes = Blueprint("chats", __name__)
 
-MAX_QUERY = 200  # characters
-MAX_HITS = 30
-
 
 @routes.get("/healthz")
 @public
@@ -76,14 +73,6 @@ def older_chats(offset: int) -> str:
     return chat_list(g.user, request.args.get("current", ""), offset)
 
 
-@routes.get("/search")
-@signed_in
-def search() -> str:
-    words = options.checked(request.args.get("q", ""), "search", MAX_QUERY, "shorten it").strip()
-    hits = services().search.find(g.user, words, MAX_HITS)
-    return str(macros("sidebar.html").results(hits, len(hits) == MAX_HITS, words)) if words else " "
-
-
 @routes.get("/c/<id:chat_id>/earlier/<number:message>")
 @signed_in
 def earlier(chat_id: str, message: int) -> str:
@@ -101,7 +90,8 @@ def warm(chat_id: str) -> Response:
 @signed_in
 def show_options(chat_id: str) -> str:
     found = own_chat(chat_id).repo.find_info() or ChatInfo(chat_id, g.user)
-    return str(macros("options.html").options(found, share_links.for_others(f"/w/{found.shared}")))
+    link, projects = share_links.for_others(f"/w/{found.shared}"), services().projects.store.open_to(g.user)
+    return str(macros("options.html").options(found, link, projects))
 
 
 @routes.post("/c/<id:chat_id>/options")

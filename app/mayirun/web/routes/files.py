@@ -23,6 +23,7 @@ SOUNDS = {f".{suffix}": kind for kind, suffix in RECORD_SUFFIXES.items() if kind
 VIEWABLE = {*IMAGES, *SOUNDS.values(), "text/html"}
 _TYPES = ChainMap({".webp": "image/webp"}, SOUNDS, mimetypes.types_map)
 STALL_SECONDS = 20
+FORM_BYTES = 100_000  # for all but the files
 MAX_OPTION = 40  # characters
 
 
@@ -64,6 +65,24 @@ def upload_size() -> int:
     return size
 
 
+def allow_form_upload(files: int) -> None:
+    """Before a form is read that may hold so many files of the largest size."""
+    size = upload_size()
+    chat_service().files.check_size((size - FORM_BYTES) // files)
+    chat_service().files.quota.check(g.user, size)
+
+
+def read_options() -> ReadOptions:
+    texts = {name: request.form.get(name, "") for name in ("encoding", "separator", "decimal", "date_order")}
+    if any(len(text) > MAX_OPTION for text in texts.values()):
+        raise Refusal("That is not a valid choice; pick one from the list.")
+    header = request.form.get("header_row", "").strip()
+    if header and not (header.isascii() and header.isdigit() and len(header) < 7):
+        raise Refusal("The header row must be a row's number, 0 for no header, or empty.")
+    header_row = (int(header) or -1) if header else 0
+    return ReadOptions(header_row=header_row, **texts)
+
+
 def confined(response: Response, lasting: bool = False) -> Response:
     response.headers["Content-Security-Policy"] = FILE_POLICY
     response.headers["Cache-Control"] = "private, max-age=86400" if lasting else "no-store"
@@ -96,14 +115,7 @@ def attach(chat_id: str) -> Response:
 @routes.post("/messages/<number:message>/table")
 @signed_in
 def reread(chat_id: str, message: int) -> Response:
-    texts = {name: request.form.get(name, "") for name in ("encoding", "separator", "decimal", "date_order")}
-    if any(len(text) > MAX_OPTION for text in texts.values()):
-        raise Refusal("That is not a valid choice; pick one from the list.")
-    header = request.form.get("header_row", "").strip()
-    if header and not (header.isascii() and header.isdigit() and len(header) < 7):
-        raise Refusal("The header row must be a row's number, 0 for no header, or empty.")
-    header_row = (int(header) or -1) if header else 0
-    chat_service().files.reread(own_chat(chat_id), message, ReadOptions(header_row=header_row, **texts))
+    chat_service().files.reread(own_chat(chat_id), message, read_options())
     return accepted()
 
 

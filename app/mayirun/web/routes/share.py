@@ -41,13 +41,17 @@ def guests() -> str:
     return _guests()
 
 
-@routes.post("/invitations")
-@owner_only
-def invite() -> Response:
+def invite_from_form(label: str, project: str | None = None) -> None:
     places, hours = request.form.get("places", type=int), request.form.get("hours", type=float)
     if places is None or hours is None:
         raise Refusal("Say how many people the invitation is for, and how long it lasts.")
-    services().guests.invite(request.form.get("label", ""), places, hours)
+    services().guests.invite(label, places, hours, project)
+
+
+@routes.post("/invitations")
+@owner_only
+def invite() -> Response:
+    invite_from_form(request.form.get("label", ""))
     return reloaded()
 
 

@@ -1,6 +1,8 @@
 """Routes for the Tools page."""
 
-from flask import Blueprint, Response, g, redirect, render_template, request
+from urllib.parse import quote
+
+from flask import Blueprint, Response, g, render_template, request
 from werkzeug.wrappers import Response as BaseResponse
 
 from mayirun.errors import Conflict, NotFound
@@ -9,7 +11,7 @@ from mayirun.messages import Tool
 from mayirun.userdata import tool_export, tool_form
 from mayirun.userdata.tools import ToolLibrary, checked
 from mayirun.web.auth.access import signed_in
-from mayirun.web.context import chat_service, own_chat, services
+from mayirun.web.context import chat_service, go_to, own_chat, services
 from mayirun.web.render.sidebar import sidebar_values
 
 routes = Blueprint("tools", __name__, url_prefix="/tools")
@@ -20,16 +22,8 @@ def _library() -> ToolLibrary:
     return chat_service().user_data.library
 
 
-def _go_to(address: str) -> BaseResponse:
-    return (
-        Response(status=204, headers={"HX-Redirect": address})
-        if "HX-Request" in request.headers
-        else redirect(address, 303)
-    )
-
-
 def _current(name: str) -> Tool:
-    if tool := _library().tools(g.user).get(name):
+    if tool := _library().everything(g.user).get(name):
         return tool
     raise NotFound("That tool no longer exists; go back to the Tools page.")
 
@@ -37,7 +31,7 @@ def _current(name: str) -> Tool:
 @routes.get("")
 @signed_in
 def listing() -> str:
-    tools, deleted = _library().tools(g.user).values(), _library().deleted(g.user)
+    tools, deleted = _library().everything(g.user).values(), _library().deleted(g.user)
     return render_template("tools.html", tools=tools, deleted=deleted, **sidebar_values("tools"))
 
 
@@ -65,7 +59,7 @@ def save() -> BaseResponse:
     """`version` is the one that was being edited; a new tool has none."""
     form = request.form
     tool = checked(form.get("name", "").strip(), form.get("description"), form.get("code"))
-    present = _library().tools(g.user).get(tool.name)
+    present = _library().everything(g.user).get(tool.name)
     if present and str(present.version) != form.get("version"):
         raise Conflict(
             f"{tool.name} was changed meanwhile; copy your text, reload the page and edit it again."
@@ -74,20 +68,20 @@ def save() -> BaseResponse:
         )
     check_tool_compiles(services().executor, tool.code)
     _library().save(g.user, [tool])
-    return _go_to(f"/tools/named/{tool.name}")
+    return go_to(f"/tools/named/{tool.name}")
 
 
 @routes.post("/named/<name>/delete")
 @signed_in
 def delete(name: str) -> BaseResponse:
     _library().delete(g.user, _current(name).name)
-    return _go_to("/tools")
+    return go_to("/tools")
 
 
 @routes.post("/versions/<number:version>/restore")
 @signed_in
 def roll_back(version: int) -> BaseResponse:
-    return _go_to(f"/tools/named/{_library().roll_back(g.user, version).name}")
+    return go_to(f"/tools/named/{quote(_library().roll_back(g.user, version).name)}")
 
 
 @routes.post("/named/<name>/run")
@@ -95,14 +89,18 @@ def roll_back(version: int) -> BaseResponse:
 def run(name: str) -> BaseResponse:
     """Only opens a card, in a chat of its own."""
     tool, chat = _current(name), own_chat()
+    if tool.recipe:
+        raise Conflict(f"{name} is a recipe now; reload the page.")
     chat_service().offer_alone(chat, f"Run {tool.name}", tool_form.block(tool, request.form.getlist("value")))
-    return _go_to(f"/c/{chat.id}")
+    return go_to(f"/c/{chat.id}")
 
 
 @routes.get("/export")
 @signed_in
 def export() -> Response:
-    tools = [_current(request.args["name"])] if "name" in request.args else _library().tools(g.user).values()
+    tools = (
+        [_current(request.args["name"])] if "name" in request.args else _library().everything(g.user).values()
+    )
     headers = {"Content-Disposition": "attachment; filename=mayirun-tools.json"}
     return Response(tool_export.export(tools), mimetype="application/json", headers=headers)
 
@@ -112,7 +110,7 @@ def export() -> Response:
 def import_tools() -> BaseResponse:
     request.max_content_length = tool_export.MAX_BYTES
     tools = tool_export.read(request.files["file"].read())
-    before = _library().tools(g.user)
+    before = _library().everything(g.user)
     saved = _library().save(g.user, tools)
     replaced = sum(tool.name in before for tool in saved)
-    return _go_to(f"/tools?added={len(saved) - replaced}&replaced={replaced}&same={len(tools) - len(saved)}")
+    return go_to(f"/tools?added={len(saved) - replaced}&replaced={replaced}&same={len(tools) - len(saved)}")

@@ -6,7 +6,7 @@ from mayirun.chat.updates import read_state
 from mayirun.errors import NotFound
 from mayirun.messages import Call
 from mayirun.web.auth.access import watcher
-from mayirun.web.context import chat_service, watched_chat
+from mayirun.web.context import chat_service, services, watched_chat
 from mayirun.web.render.page_updater import PageUpdater
 from mayirun.web.routes import files, outputs
 
@@ -36,8 +36,14 @@ def _call(call: str) -> Call:
 def page(secret: str) -> str:
     stored = read_state(watched_chat())
     regions = PageUpdater(watched_chat(), secret).whole(stored)
+    author = services().guests.people.person(stored.info.owner) if secret == stored.info.id else None
     return render_template(
-        "watch.html", chat=stored.info, url=f"/w/{secret}", revision=stored.revision, regions=regions
+        "watch.html",
+        author=author,
+        chat=stored.info,
+        url=f"/w/{secret}",
+        revision=stored.revision,
+        regions=regions,
     )
 
 

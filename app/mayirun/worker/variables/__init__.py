@@ -26,7 +26,7 @@ from typing import Any
 from .. import magics, relations
 from . import blobs, plain_data
 from .descriptions import describe
-from .pickling import Pickled, Saving, TooCostly
+from .pickling import Pickled, Saving, TooCostly, reread_project_tables
 
 MAX_VARIABLES = 2000
 SUBMODULES = "imported submodules"  # And the modules that names were taken from.
@@ -166,6 +166,7 @@ class Variables:
         for group in sorted(groups):
             with suppress(Exception), blobs.open_blob(group) as file:
                 values.update({name: value for name, value in pickle.load(file).items() if name in wanted})
+        reread_project_tables.cache_clear()
         return self._adopt(values, wanted)
 
     def export_plain(self, values: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ Saved pickles name this module's `_load_*` functions, so those keep their names 
 
 from __future__ import annotations
 
+import copy
 import datetime
 import decimal
 import fractions
@@ -13,6 +14,7 @@ import importlib.util
 import io
 import linecache
 import marshal
+import math
 import os
 import pickle
 import sys
@@ -21,13 +23,13 @@ import types
 import zoneinfo
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Union
 
 import cloudpickle
 
 from ..display import is_a
 from ..relations import is_relation, lasting_sql
-from . import blobs
+from . import blobs, project_tables
 
 MAX_INLINE = 64 * 1024  # bytes of a column that is not worth a file of its own
 MAX_COLUMNS = 100  # A wider table is saved whole, since pandas is slow with so many separate blocks.
@@ -41,6 +43,10 @@ _FUNCTION_STATE = ("__qualname__", "__module__", "__doc__", "__defaults__", "__k
 _CONTAINERS = (list, dict, set)
 _FOLDER = f"{os.getcwd()}/"  # noqa: PTH109
 _CACHED = type(functools.lru_cache(print))
+
+Reference = Union[
+    bytes, str, project_tables.Place
+]  # A pickle itself, its blob's digest, or a place in a file.
 
 
 class TooCostly(Exception):
@@ -61,7 +67,7 @@ class Pickled:
 @dataclass(frozen=True)
 class _Part:
     pickled: Pickled
-    reference: bytes | str  # The pickle itself, or its blob's digest.
+    reference: Reference
 
 
 class Saving:
@@ -99,13 +105,8 @@ class Saving:
         return pickled
 
     def table_parts(self, table: Any) -> list[_Part]:
-        """Its labels and then each column, or else the whole of it."""
         if id(table) not in self._tables:
-            pieces = [table]
-            if type(table) is sys.modules["pandas"].DataFrame and 0 < table.shape[1] <= MAX_COLUMNS:
-                pieces = [(table.index, table.columns, table.attrs)]
-                pieces += [column.reset_index(drop=True).rename(None) for _, column in table.items()]
-            self._tables[id(table)] = table, [self._part(piece) for piece in pieces]
+            self._tables[id(table)] = table, [self._part(piece) for piece in _pieces(table)]
         return self._tables[id(table)][1]
 
     def columns_of(self, value: Any) -> dict[str, str]:
@@ -118,6 +119,8 @@ class Saving:
         chunks, pickled.chunks = pickled.chunks, []
         if sum(map(len, chunks)) <= MAX_INLINE:
             return _Part(pickled, b"".join(chunks))
+        if place := project_tables.places.get(pickled.digest):
+            return _Part(pickled, place)
         blobs.put(chunks, pickled.digest)
         pickled.parts.add(pickled.digest)
         return _Part(pickled, pickled.digest)
@@ -199,6 +202,29 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return _load_table, tuple(part.reference for part in parts)
 
 
+def _pieces(table: Any) -> list[Any]:
+    """Its labels and then each column, or else the whole of it."""
+    if type(table) is not sys.modules["pandas"].DataFrame or not 0 < table.shape[1] <= MAX_COLUMNS:
+        return [table]
+    columns = [column.reset_index(drop=True).rename(None) for _, column in table.items()]
+    return [(table.index, table.columns, table.attrs), *columns]
+
+
+def note_project_tables(source: str, values: dict[str, Any]) -> None:
+    """From here on, a piece that is as it was just read is saved as its place in the file."""
+    saving = Saving(math.inf, [], [])
+    for variable, table in values.items():
+        for number, piece in enumerate(_pieces(table) if is_a(table, "pandas", "DataFrame") else ()):
+            project_tables.places[saving.pickle(piece, in_table=True).digest] = source, variable, number
+
+
+@functools.cache
+def reread_project_tables(source: str) -> dict[str, Any]:
+    """Cached for one restore."""
+    note_project_tables(source, values := project_tables.read(_FOLDER, source))
+    return values
+
+
 def _can_change(value: Any) -> bool:
     if isinstance(value, (type, types.FunctionType)):
         return value.__module__ == "__main__" or "<locals>" in value.__qualname__
@@ -273,7 +299,7 @@ def _load_relation(query: str) -> Any:
     return importlib.import_module("duckdb").sql(query)
 
 
-def _load_table(*references: bytes | str) -> Any:
+def _load_table(*references: Reference) -> Any:
     first, *columns = map(_load_part, references)
     if not columns:
         return first
@@ -282,7 +308,10 @@ def _load_table(*references: bytes | str) -> Any:
     return table
 
 
-def _load_part(reference: bytes | str) -> Any:
+def _load_part(reference: Reference) -> Any:
+    if isinstance(reference, tuple):
+        source, variable, number = reference
+        return copy.deepcopy(_pieces(reread_project_tables(source)[variable])[number])
     if isinstance(reference, bytes):
         return pickle.loads(reference)
     with blobs.open_blob(reference) as file:

@@ -1,0 +1,1 @@
+"""Projects: their settings and files, sharing them, and the overview of a class."""

@@ -1,0 +1,1 @@
+"""Recipes: making one from a chat, checking it, running it and exporting it. They are kept in the tool library."""
