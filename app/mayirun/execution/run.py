@@ -1,7 +1,9 @@
 """One run from start to outcome: the tables that it needs, its code, and what its ending means."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from mayirun.execution import empty_results, failure_causes
 from mayirun.execution.interpreters import named_libraries
 from mayirun.execution.jobs import Job, Limits, Outcome, Reading, RunEnvironment, TableSource
 from mayirun.execution.limits import disk_note, memory_note
-from mayirun.execution.load_task import RELATION_SUFFIXES, LoadTask, OutOfMemory
+from mayirun.execution.load_task import RELATION_SUFFIXES, SLOWEST_READ, LoadTask, OutOfMemory
 from mayirun.execution.output import MAX_DISPLAYS
 from mayirun.execution.pool import WorkerSlot
 from mayirun.execution.progress import ProgressReporter
@@ -28,6 +30,8 @@ GRID_SHARE = 1 / 3  # of a run's time
 
 # Why a file could not be read, so that it is not tried again before every run while it is unchanged.
 FailedLoads = dict[tuple[Path, TableSource], tuple[tuple[int, ...], str]]
+
+_large_loads = threading.Semaphore(os.cpu_count() or 1)
 
 
 class Run:
@@ -90,9 +94,24 @@ class Run:
     def _load_once(self, slot: WorkerSlot, source: TableSource, progress: Callable[[float], None]) -> Reading:
         worker = self._ready_worker(slot)
         worker.loaded = {other for other in worker.loaded if other.file != source.file}
-        reading = LoadTask(source, self._limits, progress).run(worker, self._control, self._files)
+        with self._in_turn(source):
+            reading = LoadTask(source, self._limits, progress).run(worker, self._control, self._files)
         worker.loaded.add(source)
         return reading
+
+    @contextmanager
+    def _in_turn(self, source: TableSource) -> Iterator[None]:
+        """A class loads its project's table at the same moment. All at once, every load could run out of time."""
+        env = self._job.run_env
+        if not env.project_files or _file_version(env, source)[1:2] < (SLOWEST_READ,):
+            yield
+            return
+        while not _large_loads.acquire(timeout=0.05):
+            self._control.raise_if_stopped()
+        try:
+            yield
+        finally:
+            _large_loads.release()
 
     def _prepared_worker(self, slot: WorkerSlot, failed_loads: FailedLoads) -> WorkerConnection:
         self._load_tables(slot, failed_loads)
