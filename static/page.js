@@ -58,6 +58,8 @@ on("keydown", "[data-enter]", (field, event) => {
   $(field.dataset.enter).click();
 });
 
+on("accepted", "form[data-reset]", (form) => form.reset());
+
 on("accepted", "form[hx-trigger=change]", (form) => {
   for (const field of form.elements) field.defaultChecked = field.checked;
 });

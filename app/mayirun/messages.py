@@ -4,6 +4,7 @@ The store keeps these as JSON under their field names. A new field needs a defau
 removing one needs a migration.
 """
 
+import json
 import secrets
 import string
 from dataclasses import dataclass, field
@@ -275,25 +276,50 @@ RunState = Literal["finished", "failed", "timed_out", "stopped", "interrupted"]
 CallState = Literal["waiting", "running", "cancelled", "edited", "shown", "skipped", "unreadable"] | RunState
 
 # How the model wrote a call ("example" is a plain python fence, "markup" any other dialect in its text),
-# or which of the person's actions opened it.
+# or which of the person's actions opened it. An MCP host makes a "host" call, and running code an "inner" one.
 Form = Literal[
-    "native", "fence", "example", "tag", "markup", "edit", "install", "button", "replay", "cell", "recipe"
+    "native",
+    "fence",
+    "example",
+    "tag",
+    "markup",
+    "edit",
+    "install",
+    "button",
+    "replay",
+    "cell",
+    "recipe",
+    "host",
+    "inner",
 ]
 
 
 class ToolUse:
-    """What the two tools that run code have in common."""
+    """A tool that runs code, or else an MCP server's tool, whose arguments stand in for code."""
 
     tool: str
     arguments: dict[str, Any]
 
     @property
-    def language(self) -> Language:
-        return "javascript" if self.tool == TOOL_NAMES["javascript"] else "python"
+    def is_mcp(self) -> bool:
+        return self.tool not in TOOL_NAMES.values()
+
+    @property
+    def language(self) -> Language | Literal["json"]:
+        return "json" if self.is_mcp else "python" if self.tool == TOOL_NAMES["python"] else "javascript"
 
     @property
     def code(self) -> str:
-        return str(self.arguments["code"])
+        return (
+            json.dumps(self.arguments, ensure_ascii=False, indent=2)
+            if self.is_mcp
+            else str(self.arguments["code"])
+        )
+
+    @property
+    def as_javascript(self) -> str:
+        """An MCP call as code that makes it, for exports."""
+        return f"await getTool({json.dumps(self.tool)})({self.code})"
 
 
 @dataclass(frozen=True)
@@ -331,6 +357,7 @@ class Message:
     file: File | None = None
     model: str = ""
     created: float = 0
+    inner_calls: tuple[Call, ...] = ()  # Of MCP tools, by the code of its calls. Each has its run's position.
 
     @property
     def text(self) -> str:

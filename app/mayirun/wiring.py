@@ -13,6 +13,7 @@ from mayirun.accounts.quota import Quota
 from mayirun.chat.checkpoints import Checkpoints
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import Gate
+from mayirun.chat.mcp_calls import McpCaller
 from mayirun.chat.model_requests import ModelRequester
 from mayirun.chat.model_test import ModelTester
 from mayirun.chat.owner_inbox import OwnerInbox
@@ -25,6 +26,7 @@ from mayirun.chat.variables import ChatVariables
 from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits, OwnerPaths
+from mayirun.mcp_client.servers import McpServers
 from mayirun.models.profiles import ModelProfiles
 from mayirun.models.servers import ModelServers
 from mayirun.projects.service import Projects
@@ -62,6 +64,7 @@ class Services:
     approvals: Approvals
     search: Search
     projects: Projects
+    mcp_servers: McpServers
     token: str = field(repr=False)
 
 
@@ -121,12 +124,12 @@ def wire(settings: Settings, environ: Mapping[str, str], saved_in: Path | None =
             data, executor, quota, settings, secrets := Secrets(data), projects := ProjectStore(database)
         )
         recipes = ChatRecipes(user_data.library, projects)
-        gate = Gate(executor, user_data.library, secrets, people, approvals, quota)
-        requester = ModelRequester(settings, servers, profiles, files, people)
+        mcp_servers = stack.enter_context(closing(McpServers(servers.folder, registry.notify_everyone)))
+        gate = Gate(executor, user_data.library, secrets, people, approvals, quota, mcp_servers)
+        requester = ModelRequester(settings, servers, profiles, files, people, mcp_servers)
         checkpoints, variables = Checkpoints(files, user_data), ChatVariables(files, executor)
-        turns = TurnRunner(
-            settings, requester, Runner(executor, checkpoints, variables), gate, files, search, recipes
-        )
+        runner = Runner(executor, checkpoints, variables, McpCaller(mcp_servers, gate, files, settings))
+        turns = TurnRunner(settings, requester, runner, gate, files, search, recipes)
         chat_service = ChatService(registry, gate, files, turns, user_data, checkpoints, variables, recipes)
         stack.enter_context(closing(chat_service))
         inbox = OwnerInbox(registry, gate)
@@ -147,5 +150,6 @@ def wire(settings: Settings, environ: Mapping[str, str], saved_in: Path | None =
             approvals,
             search,
             Projects(chat_service, executor, data),
+            mcp_servers,
             token,
         )

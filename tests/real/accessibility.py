@@ -10,6 +10,7 @@ from tests.browser.conftest import browser, open_tab
 from tests.browser.test_results import inside
 from tests.support import documents
 from tests.support.browser import PHONE
+from tests.support.mcp_server import Configured, written_call
 from tests.support.model import Think, fence
 from tests.support.people import Owner, link_in
 
@@ -257,3 +258,31 @@ def test_recipes_and_projects(server, owner, tab, open_tab, model, device, check
     check("project-sharing")
     tab.button("Delete project").scroll_into_view_if_needed()
     check("project-end")
+
+
+def test_mcp(server, owner, ada, tab, model, check, tmp_path):
+    Configured(tmp_path)
+    owner.do("/settings/mcp", name="broken", target="no-such-program")
+    owner.mcp_key()
+    tab.page.goto(f"{server.url}/settings")
+    tab.main.get_by_text("8 tools").click()
+    tab.main.get_by_role("heading", name="MCP servers").evaluate("(heading) => heading.scrollIntoView()")
+    check("mcp-servers")
+    tab.button("Connect").scroll_into_view_if_needed()
+    check("mcp-add")
+    tab.page.goto(f"{server.url}/account")
+    tab.button("Create MCP key").scroll_into_view_if_needed()
+    check("mcp-keys")
+    tab.page.goto(server.url)
+    model.say(
+        written_call("test__echo", text="Two\nlines", times=2), fence("getTool('test__echo')(text='007')")
+    )
+    tab.send("Echo it.")
+    tab.shows("May I call")
+    check("mcp-card")
+    tab.button("Approve").press("Enter")
+    tab.shows("Each call asks first.")
+    check("mcp-code")
+    tab.button("Approve").press("Enter")
+    tab.shows("May the running code")
+    check("mcp-inner")

@@ -161,6 +161,9 @@ class Member:
         """Gives the recipe's page."""
         return self.page(self.go(f"{self.chat}/recipe", **self.draft() | {"name": name} | changes))
 
+    def mcp_key(self):
+        return re.search(r'value="(mrm-[^"]+)', self.do("/account/keys?kind=mcp", label="Laptop").text)[1]
+
     def key(self):
         return re.search(r'value="(mr-[^"]+)', self.do("/account/keys").text)[1]
 

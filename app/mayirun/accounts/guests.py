@@ -4,18 +4,19 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from mayirun.errors import Conflict, NotFound, Refusal, TooLarge
 from mayirun.invisible_text import has_hidden_characters
 from mayirun.store.data_dir import DataDir
 from mayirun.store.owner import OWNER
-from mayirun.store.people import Credential, People, Person
+from mayirun.store.people import Credential, Kind, People, Person
 from mayirun.store.projects import ProjectStore
 from mayirun.workspace.folder import remove_tree
 
 MAX_GUESTS = 500
 MAX_NAME = 40
-MAX_CREDENTIALS = {"invitation": 50, "key": 20}  # for one person
+MAX_CREDENTIALS = {"invitation": 50, "key": 20, "mcp": 20}  # for one person
 MAX_DAYS = 30
 DEVICE_SECONDS = 600
 REMOVED = "You have been removed from this mayirun; ask its owner."
@@ -56,17 +57,15 @@ class Guests:
         for link in self.people.credentials(person, "device"):
             self.people.revoke(person, link.id)
 
-    def new_key(self, person: int, label: str) -> str:
+    def new_key(self, person: int, kind: Literal["key", "mcp"], label: str) -> str:
         with self.people.transaction():
-            self._check_count(person, "key")
-            return self.people.issue(person, "key", checked_name(label, "label", "Key"))
+            self._check_count(person, kind)
+            return self.people.issue(person, kind, checked_name(label, "label", "Key"))
 
-    def _check_count(self, person: int, kind: str) -> None:
-        if (
-            len(self.people.credentials(person, "key" if kind == "key" else "invitation"))
-            >= MAX_CREDENTIALS[kind]
-        ):
-            raise TooLarge(f"You have {MAX_CREDENTIALS[kind]} {kind}s, which is the limit; revoke one first.")
+    def _check_count(self, person: int, kind: Kind) -> None:
+        if len(self.people.credentials(person, kind)) >= MAX_CREDENTIALS[kind]:
+            noun = "MCP key" if kind == "mcp" else kind
+            raise TooLarge(f"You have {MAX_CREDENTIALS[kind]} {noun}s, which is the limit; revoke one first.")
 
     def enter(self, secret: str, name: str) -> int:
         """Use an invitation or a device link. Returns who is then signed in."""
@@ -92,7 +91,7 @@ class Guests:
 
     def find_link(self, secret: str) -> Credential:
         found = self.people.find(secret)
-        if not (found and found.kind != "key" and found.is_valid):
+        if not (found and found.kind in ("invitation", "device") and found.is_valid):
             raise NotFound(SPENT)
         return found
 

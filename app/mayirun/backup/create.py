@@ -23,7 +23,7 @@ from mayirun.workspace import safe_paths
 FORMAT, VERSION = "mayirun-backup", 1
 LABEL = "mayirun-backup.json"
 STAGE = ".restoring"
-NOT_DATA = {"lock", "settings.lock", "address", "keys.json", "secrets.json", LABEL, STAGE}
+NOT_DATA = {"lock", "settings.lock", "address", "keys.json", "secrets.json", "mcp.json", LABEL, STAGE}
 MAX_DEPTH = 100  # folders
 _CHUNK = 1 << 20
 _ZIP_TIMES = (315_700_000, 4_300_000_000)  # Zip knows only 1980 to 2107.

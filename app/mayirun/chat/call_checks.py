@@ -18,7 +18,7 @@ def check_calls(chat: OpenChat, calls: Sequence[Call], earlier: Sequence[Call], 
     previous = [call for call in earlier if call.message == earlier[-1].message]
     # Code may well be sent again after other code has run, or if it never ran.
     seen = {
-        (call.language, call.code.strip())
+        (call.tool, call.code.strip())
         for call in previous[-1:]
         if call.approved or (call.state == "skipped" and not _was_sent_back(call))
     }
@@ -27,7 +27,7 @@ def check_calls(chat: OpenChat, calls: Sequence[Call], earlier: Sequence[Call], 
     may_send_back = len(calls) == 1 and not settings.python and not any(map(_was_sent_back, earlier))
     repeats = 0
     for call in (call for call in calls if call.state == "waiting"):
-        if (call.language, call.code.strip()) in seen:
+        if (call.tool, call.code.strip()) in seen:
             chat.repo.save_result(call, "skipped", Result(notes=(REPEATED,)))
             repeats += 1
         elif may_send_back and (fault := _fault(chat, call)):

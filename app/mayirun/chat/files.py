@@ -192,6 +192,11 @@ class ChatFiles:
                 self.snapshots(chat).take()
             return file
 
+    def adopt(self, chat: OpenChat, entry: Entry) -> None:
+        """Attaches a file that is in the folder already."""
+        with self.between_runs(chat):
+            self._read(chat, *_announce(chat, entry, ReadOptions()))
+
     def remove(self, chat: OpenChat, message: int) -> None:
         """The file goes from the folder, and the model is told nothing more of it."""
         with self.between_runs(chat, alone=True), chat.change():

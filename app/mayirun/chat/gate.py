@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 
 from mayirun.accounts.guests import REMOVED
@@ -10,6 +11,8 @@ from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Busy, Conflict, Forbidden, Refusal
 from mayirun.execution.executor import LocalExecutor
 from mayirun.invisible_text import has_hidden_characters
+from mayirun.mcp_client.servers import McpServers
+from mayirun.mcp_client.tools import McpTool
 from mayirun.messages import Call, ChatInfo, Tool
 from mayirun.store.approvals import Approvals
 from mayirun.store.owner import OWNER
@@ -19,7 +22,7 @@ from mayirun.userdata.tools import ToolLibrary, named_in
 
 MAX_CODE = 100_000  # characters
 MAX_GUEST_RUNS = 2  # at once
-_IN_ADVANCE = ("native", "fence", "example", "tag", "markup", "recipe")
+_IN_ADVANCE = ("native", "fence", "example", "tag", "markup", "recipe", "host")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Policy:
     readable: tuple[str, ...] = ()  # The owner's folders, from `--read`.
     project: str = ""  # Whose files it may read.
     secrets: tuple[str, ...] = ()  # Their names. Only a policy for one call has any.
+    mcp_tool: McpTool | None = None  # That the call goes to, in place of any sandbox.
 
     @property
     def sealed(self) -> bool:
@@ -51,6 +55,8 @@ class Policy:
 
     @property
     def label(self) -> str:
+        if self.mcp_tool:
+            return "outside the sandbox"
         place = f"{self.sandbox} sandbox, network {'on' if self.network else 'off'}"
         return ", ".join(
             [place if self.confined else "no sandbox", *(f"secret {name}" for name in self.secrets)]
@@ -64,6 +70,13 @@ class Policy:
         readable = ", ".join([*["the project's files"] * bool(self.project), *self.readable])
         folders = readable and f" It can also read {readable}."
         return f"In a {self.sandbox} sandbox: only this chat's files and your tools and database.{folders} {network}"
+
+    @property
+    def mcp_reach(self) -> str:
+        if not (tool := self.mcp_tool):
+            return "This tool is switched off, or its server is not connected."
+        sent = f" The arguments are sent to {tool.host}." if tool.host else ""
+        return f"It acts outside the sandbox, and cannot be undone.{sent}"
 
     @property
     def reach_for_owner(self) -> str:
@@ -88,11 +101,13 @@ class Decision:
     in_advance: bool  # It runs unasked under such an approval, or under --yes.
     tools: list[Tool]  # Saved code that its card must show too.
     fingerprint: str  # Names exactly what its card shows. An approval must quote it.
+    mcp_tools: Sequence[McpTool] = ()  # That its code names.
+    always_allowed: bool = False  # It is a call of an MCP tool that the owner has marked so.
 
     def check_approval(self, fingerprint: str, standing: bool) -> None:
         if fingerprint != self.fingerprint:
             raise Conflict(
-                "What this code may touch, or a saved tool, has changed since the card was shown; read it again."
+                "What this may touch, or a tool, has changed since the card was shown; read it again."
             )
         if standing and self.policy.sealed and self.needs_owner:
             raise Forbidden("The owner approves each of these runs.")
@@ -109,7 +124,9 @@ class Gate:
         people: People,
         log: Approvals,
         quota: Quota,
+        mcp_servers: McpServers,
     ) -> None:
+        self._mcp_servers = mcp_servers
         self._executor, self._library, self._secrets = executor, library, secrets
         self._people, self._log, self._quota = people, log, quota
 
@@ -126,16 +143,32 @@ class Gate:
         return policy.is_guests and (bool(package) or not policy.sealed or not self._people.guests_approve())
 
     def decide(self, info: ChatInfo, call: Call) -> Decision:
-        policy = self.policy(info)
+        policy, mcp_tools = self.policy(info), self._mcp_servers.tools(info.owner)
+        if call.is_mcp:
+            return self._decide_mcp(call, replace(policy, mcp_tool=mcp_tools.get(call.tool)))
         needs_owner = self.needs_owner(policy, call.package)
         offers_standing = policy.sealed and not needs_owner
         saved = self._library.tools(info.owner, policy.revision) if call.language == "javascript" else {}
         tools = named_in(call.code, saved)
-        secrets = self._secrets.named_in(info.owner, [call.code, *(tool.code for tool in tools)])
+        sources = [call.code, *(tool.code for tool in tools)]
+        secrets = self._secrets.named_in(info.owner, sources)
         policy = replace(policy, secrets=secrets)
         in_advance = offers_standing and call.form in _IN_ADVANCE and call.complete and not secrets
         fingerprint = _digest([call.id, call.tool, call.arguments, call.package, astuple(policy)])
-        return Decision(policy, needs_owner, offers_standing, in_advance, tools, fingerprint)
+        named = [mcp_tools[name] for name in mcp_tools if any(name in source for source in sources)]
+        return Decision(policy, needs_owner, offers_standing, in_advance, tools, fingerprint, named)
+
+    def _decide_mcp(self, call: Call, policy: Policy) -> Decision:
+        """No standing approval covers it. The owner has chosen the guests who have the tool."""
+        tool, needs_owner = policy.mcp_tool, policy.is_guests and not self._people.guests_approve()
+        always = bool(
+            tool and call.complete and not needs_owner and self._mcp_servers.is_always_allowed(tool)
+        )
+        fingerprint = _digest([call.id, call.tool, call.arguments, tool and tool.digest])
+        return Decision(policy, needs_owner, False, False, [], fingerprint, always_allowed=always)
+
+    def is_always_allowed(self, tool: McpTool) -> bool:
+        return self._mcp_servers.is_always_allowed(tool)
 
     def covers_edit(self, info: ChatInfo, shown: Decision, edit: Call) -> bool:
         """Whether Approve, pressed in a card's editor, is enough for this code."""
@@ -155,8 +188,10 @@ class Gate:
         return not (unseen or has_hidden_characters(call.code) or decision.needs_owner)
 
     def runs_unasked(self, info: ChatInfo, call: Call) -> bool:
-        """Under "approve the rest of this chat". At a limit the card waits, so that `claim` can say why."""
-        if not (info.standing_approval and self.decide(info, call).in_advance):
+        """Under "approve the rest of this chat", or always allowed. At a limit the card waits, and `claim` says why."""
+        if not (info.standing_approval or call.is_mcp):
+            return False
+        if not ((decision := self.decide(info, call)).in_advance or decision.always_allowed):
             return False
         return self._quota.has_space(info.owner) and not self._is_at_run_limit(info.owner)
 
@@ -170,7 +205,9 @@ class Gate:
         decision = self.decide(chat.repo.info(), call)
         if decision.needs_owner and approver != OWNER:
             raise Forbidden("Only the owner can approve this run; it is in their inbox.")
-        if self._is_at_run_limit(chat.owner):
+        if call.is_mcp and not decision.policy.mcp_tool:
+            raise Conflict("This tool is switched off, or its server is not connected; press Cancel.")
+        if call.form != "inner" and self._is_at_run_limit(chat.owner):
             raise Busy(f"A guest may have {MAX_GUEST_RUNS} runs at once; try again when one has ended.")
         self._quota.check(chat.owner)
         if not call.complete:

@@ -12,8 +12,8 @@ from mayirun.messages import MARKUP
 T = TypeVar("T")
 
 # The fields that hold free text. The others are names, ids and states, which must stay as they are.
-_TEXTS = {"text", "code", "text/plain", *MARKUP, "reason", "diff", "problem", "opening", "sample", "values"}
-_TEXTS |= {"notes", "doubts", "title", "instructions"}
+_TEXTS = {"text", "text/plain", *MARKUP, "reason", "diff", "problem", "opening", "sample", "values"}
+_TEXTS |= {"notes", "doubts", "title", "instructions", "arguments"}
 
 
 def masked(record: T, masker: Masker) -> T:
@@ -27,7 +27,10 @@ def _masked(value: Any, masker: Masker, name: str) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(_masked(item, masker, name) for item in value)
     if isinstance(value, dict):
-        return {key: _masked(item, masker, key) for key, item in value.items()}
+        # A tool's arguments are free text throughout, whatever their names.
+        return {
+            key: _masked(item, masker, name if name == "arguments" else key) for key, item in value.items()
+        }
     if is_dataclass(value) and not isinstance(value, type):
         return replace(
             value, **_masked({one.name: getattr(value, one.name) for one in fields(value)}, masker, "")

@@ -14,6 +14,7 @@ from mayirun.chat.reply import Reply
 from mayirun.chat.steps import ReplyStep
 from mayirun.errors import Refusal, TooLarge
 from mayirun.execution.interpreters import named_libraries
+from mayirun.mcp_client.servers import McpServers
 from mayirun.messages import Call, ChatInfo, Message, Note, Thinking, image_type
 from mayirun.models.profiles import ModelProfiles, Profile
 from mayirun.models.protocol import (
@@ -27,7 +28,7 @@ from mayirun.models.protocol import (
 from mayirun.models.queue import Ticket
 from mayirun.models.server import ModelServer
 from mayirun.models.servers import ModelServers
-from mayirun.prompting import prompt, window
+from mayirun.prompting import mcp_tools, prompt, window
 from mayirun.prompting.wording import lines, say
 from mayirun.settings import MB, Settings
 from mayirun.store.owner import OWNER
@@ -52,6 +53,7 @@ class ModelRequester:
     profiles: ModelProfiles
     files: ChatFiles
     people: People
+    mcp_servers: McpServers
 
     def ask(self, chat: OpenChat, step: ReplyStep) -> Reply | None:
         """None if the step was stopped while it waited."""
@@ -64,6 +66,7 @@ class ModelRequester:
 
         if self.servers.needs_setup(name := chat.repo.info().model):
             self.servers.await_ready(stopped, step.show)
+        self.mcp_servers.connect(chat.owner)
         if stopped():
             return None
         server, model = self.servers.find(name)
@@ -138,7 +141,14 @@ class ModelRequester:
                 window_start=fitted.start,
             )
             _mark_unseen(chat, history, request)
-            reply = Reply(chat, step, profile.model, fitted.tokens, chat.repo.calls_of_turn())
+            reply = Reply(
+                chat,
+                step,
+                profile.model,
+                fitted.tokens,
+                chat.repo.calls_of_turn(),
+                self.mcp_servers.tools(chat.owner),
+            )
         try:
             reply.receive(server.backend, replace(request, batched=True), self.settings.model_timeout)
         except Refusal as failure:
@@ -205,7 +215,12 @@ class ModelRequester:
         )
         history = masked(history, masker)
         libraries = named_libraries(self.files.modules(chat.owner)) if profile.style == "native" else ()
-        fitted = window.fit(history, profile, instructions, picture if profile.vision else None, libraries)
+        described = mcp_tools.definitions(
+            self.mcp_servers.tools(chat.owner).values(), history, profile.style, window.estimate
+        )
+        fitted = window.fit(
+            history, profile, instructions, picture if profile.vision else None, libraries, described
+        )
         temperature = REGENERATE_TEMPERATURE if again and profile.temperature == 0 else profile.temperature
         temperature = temperature if info.temperature is None else info.temperature
         options: dict[str, float] = {} if temperature is None else {"temperature": temperature}
@@ -214,7 +229,7 @@ class ModelRequester:
         # Ollama loads a model afresh for each new size of window, which a guest must not be able to cause.
         is_guests_choice = info.owner != OWNER and info.window_choice
         size = (self.profiles.profile(server, profile.model) if is_guests_choice else profile).window
-        tools = prompt.tools(profile, libraries)
+        tools = prompt.tools(profile, libraries, described)
         return Request(
             profile.model, fitted.messages, tools, options, size, info.id, thinking=profile.thinking
         ), fitted

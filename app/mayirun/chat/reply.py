@@ -5,7 +5,7 @@ Only the reply's own text reaches the scanner. Thinking that the server reports 
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
@@ -14,6 +14,7 @@ from mayirun.chat import reply_calls
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.steps import ReplyStep
 from mayirun.errors import Refusal
+from mayirun.mcp_client.tools import McpTool
 from mayirun.messages import Call, Note, Part, Text, Thinking
 from mayirun.models.protocol import (
     FIRST_TOKEN_PATIENCE,
@@ -44,6 +45,7 @@ class Reply:
     model: str
     prompt_tokens: int  # Our estimate.
     earlier: Sequence[Call]  # Those of this turn.
+    mcp_tools: Mapping[str, McpTool]  # All that it may call, described to it or not.
     calls: list[Call] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     finish: Finish | None = None
@@ -55,7 +57,7 @@ class Reply:
 
     def __post_init__(self) -> None:
         self.shows_examples = any(call.state == "shown" for call in self.earlier)
-        self._scanner = reply_calls.scanner(examples_halt=not self.shows_examples)
+        self._scanner = reply_calls.scanner(not self.shows_examples, self.mcp_tools)
 
     def parts(self) -> tuple[Part, ...]:
         draft = self.step.draft()
@@ -155,7 +157,7 @@ class Reply:
                     self._handle_events([events.Thought(reply_calls.encodable(text))])
                 case NativeCall(name, arguments):
                     self.size += len(arguments)
-                    self._add_call(reply_calls.from_native(name, arguments))
+                    self._add_call(reply_calls.from_native(name, arguments, self.mcp_tools))
             self.chat.viewers.wake()
 
     def _handle_events(self, found: list[events.Event]) -> None:
@@ -184,7 +186,7 @@ class Reply:
                     step.call.append(text)
                 case _:
                     step.call = []
-                    self._add_call(reply_calls.from_text(event))
+                    self._add_call(reply_calls.from_text(event, self.mcp_tools))
 
     def _only_quotes(self) -> bool:
         """Whether its calls only repeat, among words, code that has just run. That card shows it already."""

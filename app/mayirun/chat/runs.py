@@ -6,15 +6,17 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mayirun.chat import effects, project_files, replay, undo, variables
+from mayirun.chat import effects, mcp_calls, project_files, replay, undo, variables
 from mayirun.chat.checkpoints import Checkpoints, Move, RecordedRun, in_effect, moves, recorded_runs
 from mayirun.chat.files import ChatFiles
+from mayirun.chat.mcp_calls import McpCaller
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.steps import RunStep
 from mayirun.chat.variables import ChatVariables, RunVariables
 from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Job, Outcome, Progress
+from mayirun.execution.worker_task import CALL_TOOL
 from mayirun.messages import IMPORTED_POLICY, Effect, Note, Result
 from mayirun.userdata.run_requests import RunRequests
 
@@ -30,9 +32,14 @@ class Runner:
     executor: LocalExecutor
     checkpoints: Checkpoints
     variables: ChatVariables
+    mcp: McpCaller
 
     def run(self, chat: OpenChat, step: RunStep) -> tuple[Outcome, Result]:
         call, files = step.call, self.checkpoints.files
+        if call.language == "json":
+            return self.mcp.run(chat, step)
+        if mcp_calls.GET_TOOL in call.code:
+            self.mcp.servers.connect(chat.owner)
         so_far = Result(head=chat.repo.info().head or 0, notes=tuple(undo.finish(chat, self.checkpoints)))
         so_far = replace(so_far, variables=chat.repo.info().variables if call.language == "python" else "")
         report = _reporter(chat, step, lambda: so_far)
@@ -54,6 +61,10 @@ class Runner:
 
         def serve(name: str, arguments: dict[str, Any]) -> Any:
             nonlocal so_far
+            if name == CALL_TOOL:
+                return self.mcp.call_from_code(chat, step, arguments.get("name"), arguments.get("arguments"))
+            if name == "get_tool" and (source := self.mcp.stand_in(chat, arguments.get("name"))):
+                return source
             if CUT_OFF not in so_far.lasting:  # It is true unless the run's end is stored.
                 so_far = replace(so_far, lasting=(*so_far.lasting, CUT_OFF))
                 with suppress(Refusal):
@@ -81,6 +92,8 @@ class Runner:
             outcome = self.executor.run(job, step.control, report)
             result = noted(_completed(result, outcome), *requests.notes())
             result = _with_shared_changes(chat, files, result, requests)
+        if step.inner_count:
+            result = replace(result, lasting=(*result.lasting, mcp_calls.LASTING))
         if is_replay:
             result = self._with_tables_put_back(chat, step, result)
         result = _with_variables(chat, files, result, outcome)

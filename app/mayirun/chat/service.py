@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from mayirun.chat import answer_check, branches, project_files, replay, runs, states, undo
 from mayirun.chat.checkpoints import Checkpoints
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.gate import MAX_CODE, Gate
+from mayirun.chat.mcp_calls import typed_arguments
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.options import MAX_NAME, checked
 from mayirun.chat.recipe_calls import ChatRecipes
@@ -184,11 +187,10 @@ class ChatService:
             decision.check_approval(fingerprint, standing)
             if standing:
                 chat.repo.update(standing_approval=True)
-            if edited is not None and (code := _code(edited)) != call.code.rstrip():
+            if edited is not None and (arguments := _edited(call, edited)) is not None:
                 chat.repo.save_result(call, "edited", Result())
-                call = replace(
-                    call, id=new_id(), arguments={"code": code}, form="edit", complete=True, package=""
-                )
+                form: Form = "inner" if call.form == "inner" else "edit"
+                call = replace(call, id=new_id(), arguments=arguments, form=form, complete=True, package="")
                 chat.repo.add_call(call)
                 if not self.gate.covers_edit(chat.repo.info(), decision, call):
                     return
@@ -203,7 +205,9 @@ class ChatService:
                 call, "cancelled", Result(notes=declined) if by_owner else Result(reason=reason)
             )
             self.gate.log_refusal(call, OWNER if by_owner else chat.owner)
-            if not chat.repo.waiting() and _is_unrun_offer(chat):
+            if isinstance(chat.step, RunStep):  # It is an inner call, for which that run is waiting.
+                chat.after_commit(partial(setattr, chat.step, "inner_answer", (call, None)))
+            elif not chat.repo.waiting() and _is_unrun_offer(chat):
                 chat.set_state("done")
             else:
                 self.turns.advance(chat)
@@ -233,24 +237,19 @@ class ChatService:
         quiet: bool = False,
         package: str = "",
     ) -> None:
-        code = _code(code)
+        self._offer(chat, TOOL_NAMES[language], {"code": _code(code)}, form, quiet, package)
+
+    def _offer(
+        self, chat: OpenChat, tool: str, arguments: dict[str, Any], form: Form, quiet: bool, package: str = ""
+    ) -> None:
         with self._idle(chat):
             offered = chat.repo.offered()
-            if offered and offered.form == form and (offered.language, offered.code) == (language, code):
+            if offered and (offered.form, offered.tool, offered.arguments) == (form, tool, arguments):
                 return
             project_files.update(chat, self.files)
             turn = offered.turn if offered else chat.repo.add_turn(quiet)
             chat.repo.add_call(
-                Call(
-                    new_id(),
-                    chat.repo.append("app"),
-                    turn,
-                    0,
-                    TOOL_NAMES[language],
-                    {"code": code},
-                    form,
-                    package=package,
-                )
+                Call(new_id(), chat.repo.append("app"), turn, 0, tool, arguments, form, package=package)
             )
             self.turns.advance(chat)
 
@@ -272,8 +271,9 @@ class ChatService:
                 self.set_network(chat, True)
             # Where the model was never asked, as in a cell or a tool's own chat, it is not asked now.
             form: Form = call.form if call.form in ("cell", "recipe") else "button"
-            self.offer(
-                chat, call.language, call.code, form, quiet=form != "button" or not chat.repo.info().model
+            arguments = call.arguments if call.is_mcp else {"code": _code(call.code)}
+            self._offer(
+                chat, call.tool, arguments, form, quiet=form != "button" or not chat.repo.info().model
             )
 
     def offer_reader(self, chat: OpenChat, message: int) -> None:
@@ -378,6 +378,16 @@ def _offered(chat: OpenChat, call_id: str) -> Call:
     if call != chat.repo.offered():
         raise Conflict("Another card comes first; answer that one.")
     return call
+
+
+def _edited(call: Call, text: str) -> dict[str, Any] | None:
+    """The arguments that the editor's text stands for, unless they are the call's own."""
+    if call.is_mcp:
+        arguments = typed_arguments(_code(text))
+        return (
+            arguments if replace(call, arguments=arguments).code != call.code or not call.complete else None
+        )
+    return {"code": code} if (code := _code(text)) != call.code.rstrip() else None
 
 
 def _code(code: str) -> str:

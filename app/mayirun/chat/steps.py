@@ -73,6 +73,9 @@ class RunStep(Step):
         self.policy = policy  # As approved.
         self.control = RunControl()
         self.progress = Progress()
+        self.inner_count = 0
+        # The latest inner call once its card is answered, with a policy if it was approved.
+        self.inner_answer: tuple[Call, Policy | None] | None = None
 
     def end(self, ending: Ending) -> None:
         super().end(ending)

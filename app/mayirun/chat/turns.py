@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from mayirun.chat import (
@@ -31,6 +32,7 @@ from mayirun.chat.updates import read_state
 from mayirun.errors import BUG, Refusal
 from mayirun.messages import Call, Note, Part, Result, Text, TurnState, new_id
 from mayirun.settings import Settings
+from mayirun.store.owner import OWNER
 from mayirun.store.search import Search
 from mayirun.workspace import safe_paths
 
@@ -67,7 +69,7 @@ class TurnRunner:
         if waiting := chat.repo.waiting():
             chat.set_state("awaiting")
             if self._gate.runs_unasked(chat.repo.info(), waiting[0]) and not chat.files_busy:
-                self.start_run(chat, waiting[0], chat.owner, standing=True)
+                self.start_run(chat, waiting[0], OWNER if waiting[0].is_mcp else chat.owner, standing=True)
         elif turn.quiet:
             chat.set_state("done")
         else:
@@ -78,6 +80,9 @@ class TurnRunner:
 
     def start_run(self, chat: OpenChat, call: Call, approver: int, standing: bool = False) -> None:
         policy = self._gate.claim(chat, call, approver, standing)
+        if isinstance(chat.step, RunStep):  # It is an inner call, for which that run is waiting.
+            chat.after_commit(partial(setattr, chat.step, "inner_answer", (call, policy)))
+            return
         chat.set_state("running")
         self._start(chat, RunStep(call, policy), self._run)
 
@@ -86,7 +91,8 @@ class TurnRunner:
         if save := self._unsaved.get(chat):
             save()
             chat.after_commit(lambda: self._forget_unsaved(chat))
-        for call in chat.repo.calls_of_turn():
+        turn = chat.repo.turn()
+        for call in (*chat.repo.calls_of_turn(), *chat.repo.open_inner_calls(turn.id if turn else 0)):
             if call.state == "running":
                 note = "The run was cut short and will not start again by itself."
                 chat.repo.save_result(call, "interrupted", runs.noted(call.result or Result(), note))

@@ -60,7 +60,7 @@ def read_state(chat: OpenChat, only: set[int] | None = None, since: int = 0) -> 
             wanted = wanted[wanted.index(since) if since in wanted[:-PAGE] else -PAGE :]
         else:
             # A waiting card shows the chat's policy and its place in line, which change without it.
-            changed = only | {call.message for call in repo.waiting()}
+            changed = only | {call.message for call in (*repo.waiting(), repo.offered()) if call}
             in_view = repo.branch(start=min(changed)) if changed else []
             wanted = [message for message in in_view if message in changed]
         turn = repo.turn()

@@ -120,6 +120,20 @@ def recipe(
 
 
 @command.command()
+@click.option(
+    "--folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder that code works in, whose tables are read. By default a temporary one.",
+)
+@_flags("data_dir", "run_timeout", "python", "read")
+def mcp(folder: Path | None, **flags: Any) -> None:
+    """Serve the sandbox to an MCP host, on stdio. The host's call is the approval."""
+    from mayirun.cli.mcp_command import serve_stdio
+
+    serve_stdio(_settings(flags), folder)
+
+
+@command.command()
 @click.option("--yes", is_flag=True, help="Agree to the download of a model.")
 @_flags("host", "port", "upstream", "model")
 def proxy(yes: bool, **flags: Any) -> None:

@@ -45,7 +45,7 @@ def _greet(services: Services, port: int) -> None:
     # Output that is not going to a terminal is going to a log, where the token does not belong.
     click.echo(f"Sign in: {link}" if sys.stdout.isatty() else "`mayirun link` prints the sign-in link.")
     _print_shared_urls(settings, port)
-    threading.Thread(target=_check_sandbox_and_models, args=(services,), daemon=True).start()
+    threading.Thread(target=_check_and_connect, args=(services,), daemon=True).start()
     # Without a display, `webbrowser` would start a text browser in this terminal.
     has_display = sys.platform != "linux" or any(
         map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
@@ -73,7 +73,8 @@ def _print_shared_urls(settings: Settings, port: int) -> None:
         click.echo("This is plain http, which others on the network can read; --certfile serves HTTPS.")
 
 
-def _check_sandbox_and_models(services: Services) -> None:
+def _check_and_connect(services: Services) -> None:
+    services.mcp_servers.load()
     sandbox = services.executor.sandbox
     if not sandbox.confined:
         click.echo(f"No sandbox: approved code can do whatever your account can. {sandbox.detail}", err=True)

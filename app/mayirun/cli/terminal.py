@@ -152,7 +152,7 @@ class Terminal:
                 fix = (
                     "pass --yes"
                     if decision.in_advance
-                    else "--yes covers only sandboxed runs without secrets (see `mayirun doctor`)"
+                    else "--yes covers only sandboxed runs without secrets, and no MCP call (see `mayirun doctor`)"
                 )
                 raise Refusal(f"Nobody is there to approve the code; run this in a terminal, or {fix}.")
             if reply.strip().lower() not in ("y", "yes"):
@@ -173,8 +173,8 @@ class Terminal:
 
 def _show(call: Call, decision: Decision) -> None:
     tools = [(f"saved tool {tool.name}", tool.code) for tool in decision.tools]
-    for title, code in [(call.language, call.code), *tools]:
+    for title, code in [(call.tool if call.is_mcp else call.language, call.code), *tools]:
         tell(f"--- {title} ---")
         tell("\n".join(f"| {line}" for line in visible(code, strict=True).split("\n")))
     secrets = "".join(f" It gets your secret {name}." for name in decision.policy.secrets)
-    tell(f"--- {decision.policy.reach}{secrets}")
+    tell(f"--- {decision.policy.mcp_reach if call.is_mcp else decision.policy.reach}{secrets}")

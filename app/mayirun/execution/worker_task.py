@@ -9,7 +9,8 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,7 @@ GRACE = 2.0  # seconds between the first interrupt and the kill
 INTERRUPT_EVERY = 0.5
 INPUT_TIMEOUT = 30 * 60.0  # seconds of waiting for answers in one run
 MAX_PROMPT = 2000
+CALL_TOOL = "call_tool"  # The request that may wait for a person.
 
 _numbers = itertools.count(1)
 
@@ -244,13 +246,28 @@ class WorkerTask:
         self._tree.thaw()
         self._reporter.ask(None)
 
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        """No limit is checked meanwhile, so the code stands still, and its clock with it."""
+        began = time.monotonic()
+        try:
+            if not self._tree.freeze():
+                raise Refusal("The code's processes would not pause for the call.")
+            self._worker.read_output(self._output.write)
+            self._reporter.ask(None)  # Shows what it has printed so far.
+            yield
+        finally:
+            self._deadline += time.monotonic() - began
+            self._tree.thaw()
+
     def _answer_request(self, message: WorkerMessage) -> None:
         number, name = expect(message, "id", int), expect(message, "name", str)
         arguments = expect(message, "arguments", dict)
         try:
             if self._serve is None or self._abort_state:
                 raise Refusal(f"`{name[:100]}` is not available in this run.")
-            value = self._serve(name, arguments)
+            with self._paused() if name == CALL_TOOL else nullcontext():
+                value = self._serve(name, arguments)
             if len(protocol.encode({"value": value})) > protocol.MAX_BYTES:
                 raise Refusal(f"The answer is larger than {protocol.MAX_BYTES >> 20} MB. Ask for less.")
         except Refusal as refusal:

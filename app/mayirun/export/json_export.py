@@ -18,6 +18,7 @@ from mayirun.export.json_format import (
     JsonCall,
     JsonChat,
     JsonFile,
+    JsonMessage,
     JsonResult,
 )
 from mayirun.messages import GRID, Call, Message, Note, Output, Passage, Result
@@ -55,7 +56,7 @@ def as_json(chat: OpenChat, files: ChatFiles) -> bytes:
 
 
 def _message(message: Message, export_files: ExportFiles) -> dict[str, Any]:
-    return vars(message) | {
+    return _fields(JsonMessage, message) | {
         "parts": [_with_first_kind(asdict(part)) for part in message.parts if not isinstance(part, Passage)],
         "passages": message.passages,
         "note_kinds": [note.kind for note in message.notes],
@@ -81,7 +82,8 @@ def _call(call: Call, export_files: ExportFiles) -> dict[str, Any]:
     }
     encoded = {name: _encoded(data) for name, data in images.items() if data}
     form = json_format.FIRST_FORMS.get(call.form, call.form)
-    return _fields(JsonCall, call) | {"form": form, "result": exported, "images": encoded}
+    as_code = {"language": "javascript", "code": call.as_javascript} if call.is_mcp else {}
+    return _fields(JsonCall, call) | as_code | {"form": form, "result": exported, "images": encoded}
 
 
 def _output(call: Call, output: Output, export_files: ExportFiles) -> dict[str, Any]:

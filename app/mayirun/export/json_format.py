@@ -30,7 +30,7 @@ FIRST_KINDS = {
     "branch_restart": "branch",
     "password": "input",
 }
-FIRST_FORMS = {"cell": "button", "recipe": "button"}
+FIRST_FORMS = {"cell": "button", "recipe": "button", "host": "button"}
 
 T = TypeVar("T")
 # Without fail_fast, each wrong item costs a kilobyte for its error.

@@ -132,6 +132,8 @@ def _message(given: JsonMessage, where: str, imported: ImportedChat, digests: se
     for at, call in enumerate(given.calls):
         if call.form == "install" and all(other.position != call.position for other in calls):
             raise invalid(f"{where}.calls.{at}", "after the call that it installs a package for")
+        if call.form == "inner":
+            raise invalid(f"{where}.calls.{at}.form", "one that an export writes")
         if not all(map(_IMAGE_NAME.fullmatch, call.images)):
             raise invalid(f"each name in {where}.calls.{at}.images", "like image-1.png")
         calls.append(_call(call, imported, digests))

@@ -76,6 +76,8 @@ def notes(message: Message) -> list[str]:
 
 def quoted(call: Call, export_files: ExportFiles) -> Iterator[str]:
     """A call's code and all that it showed."""
+    if call.is_mcp:
+        yield literal(f"A call of the MCP tool {call.tool}:")
     yield fenced(call.code.rstrip(), "text" if call.state == "unreadable" else call.language)
     for output in (call.result or Result()).outputs:
         name = output.image or (output.file if output.file_type == SVG else "")

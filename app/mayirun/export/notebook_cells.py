@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from mayirun.chat.gate import MAX_CODE
+from mayirun.chat.mcp_calls import GET_TOOL
 from mayirun.chat.replay import first_unfinished_line
 from mayirun.messages import Call, Result, RunState
 
@@ -34,7 +35,11 @@ def cell_for(call: Call) -> Cell:
     if call.form == "replay":
         return Cell(remark="It is not run again: the cells above have made its variables.")
     if call.language != "python":
-        return Cell(remark="JavaScript is not run again in this notebook.")
+        return Cell(
+            remark=f"{'An MCP call' if call.is_mcp else 'JavaScript'} is not run again in this notebook."
+        )
+    if GET_TOOL in call.code:
+        return Cell(remark="It is not run again, since it calls an MCP tool. Its variables are missing here.")
     typed = [output.text for output in outputs if output.kind == "input"]
     code = re.sub(r"\r\n?", "\n", call.code)
     if (tree := _parsed(code)) is None:

@@ -88,6 +88,7 @@ class OllamaBackend(HttpBackend):
                 keeps_calls=(".ToolCalls" in template or ".Tools" not in template)
                 and facts.get("general.architecture") not in DROP_CALLS,
                 follows_refs=False,
+                parameters=int(facts.get("general.parameter_count") or 0),
                 thinks="thinking" in abilities,
                 takes_thinking="thinking" in abilities,
                 chat=is_for_chat(model) and ("completion" in abilities or "embedding" not in abilities),

@@ -5,6 +5,7 @@ both, and a flag or setting wins over all.
 """
 
 import logging
+import re
 import time
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 Style = Literal["native", "fence", "tag"]
 UNKNOWN_WINDOW = 4096  # The smallest that is common; some servers cut a longer prompt silently.
+TINY = 2e9  # parameters
+_SIZE_IN_NAME = re.compile(r"(?<![a-z\d.])(\d{1,3}(?:\.\d+)?)([bm])(?![a-z\d])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Profile:
     can_think: bool = False
     thinking: bool | None = None  # None leaves it to the server.
     temperature: float | None = None  # Likewise.
+    is_tiny: bool = False  # It cannot be left to choose between code and reading an answer off a table.
     key: str = ""  # MODEL@SERVER
     saved: SavedProfile = field(default_factory=SavedProfile)
 
@@ -116,6 +120,7 @@ class ModelProfiles:
             can_think=can_think,
             thinking=thinking,
             temperature=0 if is_greedy and choices.temperature is None else choices.temperature,
+            is_tiny=0 < (info.parameters or _size_by_name(model)) < TINY,
             key=key,
             saved=saved,
         )
@@ -175,3 +180,9 @@ class ModelProfiles:
         if self._settings.call_style != "auto":
             style = cast(Style, self._settings.call_style)
         return "fence" if style == "native" and saved.learnt.refuses_tools else style
+
+
+def _size_by_name(model: str) -> float:
+    """The largest that it states, since "7B-1M" also names a window and "30B-A3B" the active part."""
+    sizes = (float(count) * (1e9 if unit in "bB" else 1e6) for count, unit in _SIZE_IN_NAME.findall(model))
+    return max((size for size in sizes if size > 1e7), default=0)

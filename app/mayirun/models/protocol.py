@@ -60,6 +60,7 @@ class ModelInfo:
     chat: bool = True  # False for a model that only embeds, ranks, draws or speaks.
     cloud: bool = False  # The server hands its requests on to another.
     loaded: bool = True  # If not, the server says more after `load`.
+    parameters: int = 0  # 0 when the server does not say.
     assumed: bool = False  # The server reports neither tools nor vision, but refuses what the model lacks.
 
 

@@ -43,7 +43,7 @@ def _progress(registry: ChatRegistry, person: Person, chats: list[ChatInfo]) -> 
         return GuestProgress(person, chats)
     chat = registry.open(person.id, chats[0].id)
     with chat.lock:
-        turn, calls = chat.repo.turn(), chat.repo.calls_of_turn()
+        turn, calls, offered = chat.repo.turn(), chat.repo.calls_of_turn(), chat.repo.offered()
     ended = [call for call in reversed(calls) if call.approved and call.state != "running"]
     failed = list(takewhile(lambda call: call.state in ("failed", "timed_out"), ended))
     error = "The model could not answer." if turn and turn.state == "failed" else ""
@@ -51,5 +51,5 @@ def _progress(registry: ChatRegistry, person: Person, chats: list[ChatInfo]) -> 
         error = result.cause or "The run failed."
     state: State = "stuck" if error else "idle"
     if states.is_active(turn):
-        state = "working" if states.is_busy(turn) else "waiting"
+        state = "waiting" if offered else "working"
     return GuestProgress(person, chats, state, len(failed), error[:MAX_ERROR])

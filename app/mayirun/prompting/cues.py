@@ -66,12 +66,12 @@ def contexts(exchanges: Iterable[Sequence[Message]]) -> Iterator[Context]:
         yield at_request or context
 
 
-def around(text: str, style: Style, context: Context) -> str:
-    return _cued(text, style, context) if 0 < len(text) <= MAX_QUESTION else text
+def around(text: str, style: Style, context: Context, is_tiny: bool = False) -> str:
+    return _cued(text, style, context, is_tiny) if 0 < len(text) <= MAX_QUESTION else text
 
 
 @functools.lru_cache(MAX_REMEMBERED)
-def _cued(text: str, style: Style, context: Context) -> str:
+def _cued(text: str, style: Style, context: Context, is_tiny: bool) -> str:
     tables, variables = context.tables[-MAX_NAMED:], _variables(context)
     names_table = any(table_words.mentions(text, table) for table in tables)
     if style != "native" and _JAVASCRIPT.search(text):
@@ -84,9 +84,11 @@ def _cued(text: str, style: Style, context: Context) -> str:
     elif tables:  # Or a small model guesses from the sample rows.
         if style == "fence" and not (_computes(text) or names_table):
             return say("cue", "unsure_fence", variables=variables, message=text)
+        has_relation = any(table.is_relation for table in tables)
+        if style == "fence" and is_tiny and not has_relation:
+            return lines(text, say("cue", "tiny_fence", variables=variables), gap="\n\n")
         named = [table_words.named_rows(text, table, context.variable(table)) for table in tables]
         has_rows = any(named) or (context.has_samples and all(map(is_whole, context.tables)))
-        has_relation = any(table.is_relation for table in tables)
         kind = "table" if style != "fence" else "sql" if has_relation else "rows" if has_rows else "table"
         cue = lines(*named, say("cue", f"{kind}_{style}", variables=variables))
     elif style != "native" and _computes(text):

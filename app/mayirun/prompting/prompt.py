@@ -20,7 +20,11 @@ MAX_REPEATED = 300  # characters of a request that is said again after a result
 CODE_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 
-def tools(profile: Profile, libraries: Sequence[str] = ()) -> list[PromptMessage]:
+def tools(
+    profile: Profile, libraries: Sequence[str] = (), others: Sequence[PromptMessage] = ()
+) -> list[PromptMessage]:
+    if profile.style != "native":
+        return []
     has = ", ".join(libraries) or "the standard library"
     descriptions = {
         TOOL_NAMES["python"]: say("tools", "code_interpreter", libraries=has),
@@ -32,8 +36,7 @@ def tools(profile: Profile, libraries: Sequence[str] = ()) -> list[PromptMessage
             "function": {"name": name, "description": description, "parameters": CODE_SCHEMA},
         }
         for name, description in descriptions.items()
-        if profile.style == "native"
-    ]
+    ] + list(others)
 
 
 def system(profile: Profile, instructions: str = "") -> PromptMessage:
@@ -63,7 +66,7 @@ def render(
         return [*entries[:-1], entries[-1] | {"pictures": pictures}]
     entry = user(
         wording.passages(message.passages),
-        cues.around(message.text, profile.style, context),
+        cues.around(message.text, profile.style, context, profile.is_tiny),
         wording.attachment(message.file, detail, context.as_df) if message.file else "",
         say("context", "unseen") if message.file and image_type(message.file.name) and not pictures else "",
         *(
@@ -74,7 +77,7 @@ def render(
         *(_own_run(chain, share) for chain in chains),
     )
     asks = bool(chains) and chains[0][0].form != "replay" and bool(entry["content"])
-    follow_up = wording.next_step(_call_that_counts(chains[-1])) if asks else ""
+    follow_up = wording.next_step(call_that_counts(chains[-1])) if asks else ""
     return [entry | {"next": follow_up, "spoken": message.text, "pictures": pictures}]
 
 
@@ -132,26 +135,26 @@ def _reply(
             # Some thinking models refuse a call that comes back without the thoughts that led to it.
             {"role": "assistant", "content": text, "tool_calls": made, "reasoning_content": message.thinking},
             *(
-                {"role": "tool", "tool_call_id": chain[0].id, "content": _result(chain, budget)}
+                {"role": "tool", "tool_call_id": chain[0].id, "content": result(chain, budget)}
                 for chain in chains
             ),
         ]
 
     calls, results = [], []
     for chain in chains:
-        last = _call_that_counts(chain)
+        last = call_that_counts(chain)
         if last.state == "unreadable":
             calls.append(last.code)
-            results.append(_result(chain, budget))
-        elif form == "tag" or (profile.style == "tag" and form in ("native", "markup")):
+            results.append(result(chain, budget))
+        elif not last.is_mcp and (form == "tag" or (profile.style == "tag" and form in ("native", "markup"))):
             calls.append(wording.completed_tag(last, budget))
             results.append(lines(*_by_person(chain), wording.changes(last.result) if last.result else ""))
         else:
             calls.append(wording.fenced_call(chain[0]))
-            results.append(_result(chain, budget))
+            results.append(result(chain, budget))
     return [
         {"role": "assistant", "content": lines(text, *calls, gap="\n\n")},
-        user(*results) | {"next": wording.next_step(_call_that_counts(chains[-1]))},
+        user(*results) | {"next": wording.next_step(call_that_counts(chains[-1]))},
     ]
 
 
@@ -160,13 +163,13 @@ def _native(call: Call) -> PromptMessage:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _call_that_counts(chain: Sequence[Call]) -> Call:
+def call_that_counts(chain: Sequence[Call]) -> Call:
     """The call whose result counts. An install that did not happen leaves the failure that led to it."""
     return next(call for call in reversed(chain) if call.form != "install" or call.approved)
 
 
 def _by_person(chain: Sequence[Call]) -> list[str]:
-    last, said = _call_that_counts(chain), []
+    last, said = call_that_counts(chain), []
     if last.code != chain[0].code:
         said.append(
             say("result", "recipe" if last.form == "recipe" else "edited", code=wording.fenced_call(last))
@@ -180,13 +183,13 @@ def _by_person(chain: Sequence[Call]) -> list[str]:
     return said
 
 
-def _result(chain: Sequence[Call], budget: int) -> str:
-    return lines(*_by_person(chain), wording.outcome(_call_that_counts(chain), budget))
+def result(chain: Sequence[Call], budget: int) -> str:
+    return lines(*_by_person(chain), wording.outcome(call_that_counts(chain), budget))
 
 
 def _own_run(chain: Sequence[Call], budget: int) -> str:
     """A card that the person opened. The model need not hear of one that never ran."""
-    last = _call_that_counts(chain)
+    last = call_that_counts(chain)
     if not last.approved:
         return ""
     if last.form == "replay" and last.state == "finished":

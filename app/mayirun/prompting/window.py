@@ -13,7 +13,7 @@ from mayirun.attached_files import File
 from mayirun.errors import TooLarge
 from mayirun.messages import Call, Message, Passage, image_type
 from mayirun.models.profiles import Profile
-from mayirun.prompting import cues, inventory, prompt, wording
+from mayirun.prompting import cues, inventory, mcp_tools, prompt, wording
 from mayirun.prompting.prompt import PromptMessage
 
 REFILL_SHARE = 0.6  # How full the window is left when exchanges have to go.
@@ -53,10 +53,13 @@ def fit(
     instructions: str = "",
     picture: PictureReader | None = None,
     libraries: Sequence[str] = (),
+    described: Sequence[mcp_tools.Definition] = (),
 ) -> FittedPrompt:
     system = prompt.system(profile, instructions)
-    tools = prompt.tools(profile, libraries)
-    fixed = _cost([system]) + (estimate(json.dumps(tools)) + 100 if tools else 0)
+    tools = prompt.tools(profile, libraries, described)
+    mcp_cue = "" if tools else mcp_tools.cue(described)
+    request = next((message for message in reversed(history) if message.role == "user"), None)
+    fixed = _cost([system]) + (estimate(json.dumps(tools)) + 100 if tools else estimate(mcp_cue))
     budget = prompt_tokens(profile) - fixed
 
     exchanges = _exchanges(history)
@@ -83,7 +86,8 @@ def fit(
         if message.id in oversized:
             return too_long
         context = replace(contexts[message.id], has_samples=has_samples)
-        return prompt.render(message, profile, details[message.id], context, pictures.get(message.id, ()))
+        entries = prompt.render(message, profile, details[message.id], context, pictures.get(message.id, ()))
+        return [*entries, prompt.user(mcp_cue)] if message is request else entries
 
     def cost(messages: Iterable[Message]) -> int:
         return sum(costs[message.id] for message in messages)
@@ -124,7 +128,9 @@ def fit(
 
 def _measure(message: Message, profile: Profile, detail: wording.Detail, context: cues.Context) -> int:
     """Remembered by hash, so that no message is kept alive; a collision could only spoil an estimate."""
-    key = hash((message, profile.style, profile.keeps_calls, profile.window, detail, context))
+    key = hash(
+        (message, profile.style, profile.is_tiny, profile.keeps_calls, profile.window, detail, context)
+    )
     if (size := _measured.get(key)) is None:
         if len(_measured) >= MAX_MEASURED:
             _measured.clear()

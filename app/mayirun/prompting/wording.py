@@ -2,6 +2,7 @@
 
 import functools
 import html
+import json
 import re
 import tomllib
 from collections.abc import Iterable, Sequence
@@ -46,6 +47,9 @@ def fenced(text: str, label: str = "text") -> str:
 
 
 def fenced_call(call: Call) -> str:
+    if call.is_mcp:
+        written = json.dumps({"name": call.tool, "arguments": call.arguments}, ensure_ascii=False)
+        return f"<tool_call>{written}</tool_call>"
     python = "run-python" if call.form == "fence" else "python"
     return fenced(call.code, "run-js" if call.language == "javascript" else python)
 
@@ -92,7 +96,7 @@ def next_step(call: Call) -> str:
     if call.state == "finished":
         return say("next", "finished" if result.outputs or result.changes else "silent")
     if call.state in ("failed", "timed_out"):
-        return say("next", "failed")
+        return say("next", "failed_mcp" if call.is_mcp else "failed")
     if call.state in ("stopped", "interrupted"):
         return say("next", "stopped")
     return say("next", call.state) if call.state in _phrases()["next"] else ""

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
 from mayirun.chat import undo
+from mayirun.chat.mcp_calls import GET_TOOL
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
 from mayirun.chat.steps import RunStep
@@ -29,6 +30,8 @@ def check(
     service: ChatService, source: OpenChat, draft: Draft, tool: Tool, shown_policy: str
 ) -> tuple[bool, str]:
     """Whether it does, and that in words."""
+    if GET_TOOL in tool.code:
+        return False, "It was not checked, since it calls MCP tools, whose work cannot be taken back."
     chat = service.registry.open(source.owner)
     try:
         with ExitStack() as opened:
@@ -75,7 +78,7 @@ def _run(service: ChatService, chat: OpenChat, shown_policy: str) -> Call | None
         service.turns.start_run(chat, call, chat.owner)
     step = chat.step
     while isinstance(step, RunStep) and not step.over.wait(0.1):
-        if step.progress.prompt is not None:
+        if step.progress.prompt is not None or chat.repo.offered():
             service.stop(chat)
             step.over.wait()
             raise Refusal("It asks for input; make that value a parameter.")

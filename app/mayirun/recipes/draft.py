@@ -153,4 +153,4 @@ def _why(call: Call) -> str:
         return "undone"
     if call.state != "finished":
         return "failed"
-    return "not needed" if call.language == "python" else "JavaScript"
+    return {"python": "not needed", "javascript": "JavaScript", "json": "an MCP call"}[call.language]

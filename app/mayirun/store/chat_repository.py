@@ -103,7 +103,8 @@ class ChatRepository:
                 row
                 | {
                     "parts": json.loads(row["parts"]),
-                    "calls": calls[row["id"]],
+                    "calls": [call for call in calls[row["id"]] if call.form != "inner"],
+                    "inner_calls": [call for call in calls[row["id"]] if call.form == "inner"],
                     "file": files.get(row["id"]),
                 },
             )
@@ -197,7 +198,10 @@ class ChatRepository:
 
     def calls_of_turn(self) -> list[Call]:
         turn = self.turn()
-        return self._calls("turn = ?", turn.id) if turn else []
+        return self._calls("turn = ? AND form != 'inner'", turn.id) if turn else []
+
+    def open_inner_calls(self, turn: int) -> list[Call]:
+        return self._calls("turn = ? AND form = 'inner' AND state IN ('waiting', 'running')", turn)
 
     def waiting(self) -> list[Call]:
         """In the order in which they are offered: a card that the person opened goes before older ones."""
@@ -207,11 +211,15 @@ class ChatRepository:
     def offered(self) -> Call | None:
         """The one call that may be approved now."""
         turn = self.turn()
+        if turn and turn.state == "running":
+            return next((call for call in self.open_inner_calls(turn.id) if call.state == "waiting"), None)
         return next(iter(self.waiting()), None) if turn and turn.state == "awaiting" else None
 
     def calls_that_ran(self) -> list[Call]:
-        """In that order, on every branch. Imported ones ran elsewhere, and are left out."""
-        return self._calls("approved_at IS NOT NULL", order="approved_at")
+        """Of code, in that order, on every branch. Imported ones ran elsewhere, and are left out."""
+        return [
+            call for call in self._calls("approved_at IS NOT NULL", order="approved_at") if not call.is_mcp
+        ]
 
     def has_run(self, tool: str) -> bool:
         query = "SELECT 1 FROM calls WHERE chat = ? AND tool = ? AND state = 'finished' LIMIT 1"

@@ -12,8 +12,8 @@ from mayirun.store.sessions import Sessions
 
 ROW_BYTES = 200  # Beside a row's text.
 
-# An invitation makes a guest, a device link signs a browser in as its owner, and a key opens /v1.
-Kind = Literal["invitation", "device", "key"]
+# An invitation makes a guest, a device link signs a browser in, a key opens /v1, and an MCP key /mcp.
+Kind = Literal["invitation", "device", "key", "mcp"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Credential:
     id: int
     owner: int
     kind: Kind
+    digest: str
     label: str
     secret: str  # Kept only for an invitation, so that the owner can show it again.
     uses: int
@@ -123,7 +124,7 @@ class People:
         seconds: float | None = None,
         project: str | None = None,
     ) -> str:
-        secret, now = ("mr-" if kind == "key" else "") + secrets.token_urlsafe(24), time.time()
+        secret, now = {"key": "mr-", "mcp": "mrm-"}.get(kind, "") + secrets.token_urlsafe(24), time.time()
         self._rows(
             "INSERT INTO credentials (owner, kind, digest, label, secret, max_uses, expires, created, project)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",

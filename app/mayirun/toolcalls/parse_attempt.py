@@ -5,6 +5,7 @@ If it fails before `begin`, the text is put back and stays prose. A guess is an 
 marker of its own: it reports nothing until its reader has returned, and any flaw makes it prose.
 """
 
+import difflib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -19,6 +20,8 @@ NAME = r"[\w.\-]"
 _NAMESPACES = ("functions.", "default_api.")
 
 Reader = Callable[["ParseAttempt"], Reading[None]]
+
+MAX_NAMED = 12  # tools, in an error
 
 
 class NotACall(Exception):
@@ -91,7 +94,10 @@ class ParseAttempt:
             raise NotACall
         else:
             problem = f"There is no tool named {self.name[:80]!r}" if self.name else "The call names no tool"
-            fix = f"use one of: {', '.join(self.tools)}" if self.tools else "answer without a tool"
+            names = list(self.tools)
+            if len(names) > MAX_NAMED:
+                names = difflib.get_close_matches(self.name[:100], names, MAX_NAMED, cutoff=0)
+            fix = f"use one of: {', '.join(names)}" if self.tools else "answer without a tool"
             self.malformed(f"{problem}; {fix}.")
 
     def malformed(self, problem: str) -> None:

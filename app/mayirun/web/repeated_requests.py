@@ -38,7 +38,7 @@ def install(app: Flask) -> None:
         # A form that works without scripts has its key in the address, and signs someone in.
         form_key = request.args.get("action", "")
         key = form_key or request.headers.get("Idempotency-Key", "")
-        if request.method != "POST" or request.blueprint == "proxy" or "user" not in g or not key:
+        if request.method != "POST" or request.blueprint in ("proxy", "mcp") or "user" not in g or not key:
             return None
         name = request.full_path[:2000], key[:MAX_KEY]
         person = None if form_key and request.endpoint == "account.join" else g.user

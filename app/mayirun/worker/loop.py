@@ -21,6 +21,7 @@ from . import forking, relations, threads, tracebacks
 from .channel import Channel, HostError
 from .display import DisplayPublisher, configure_pandas
 from .import_hooks import after_import
+from .mcp_tools import make_get_tool
 from .plots import render
 from .shell import Shell
 from .sql import make_sql
@@ -47,7 +48,9 @@ class RequestLoop:
         self._publisher = DisplayPublisher(self._channel, self._streams)
         self._shell = Shell(self._publisher, self._folder)
         request = self._channel.request
-        vars(sys.modules["builtins"]).update(__request__=request, sql=make_sql(request))
+        vars(sys.modules["builtins"]).update(
+            __request__=request, sql=make_sql(request), getTool=make_get_tool(request)
+        )
         after_import("pandas", configure_pandas)
         relations.install(self._folder)
         forking.install()

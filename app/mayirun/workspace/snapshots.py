@@ -76,6 +76,23 @@ class Snapshots:
             changes.append(Change(safe_paths.shown(path), kind, size, _digest(now), diff))
         return tuple(changes)
 
+    def without_changes(self, before: str, after: str) -> str:
+        """A snapshot of the folder as it is now, but for the changes between these two."""
+        old, new, items = self._load(before), self._load(after), self._load(self.take())
+        paths = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
+        touched = {path for path in paths if items.get(path) != new.get(path)}
+        items = {path: items[path] for path in items.keys() - paths} | {
+            path: old[path] for path in old.keys() & paths
+        }
+        # What was added to a folder that is to go, or was in one that has gone, counts too.
+        folders = {"", *(path for path, item in items.items() if item.kind == "folder")}
+        if touched := touched | {path for path in items if path.rpartition("/")[0] not in folders}:
+            raise Refusal(
+                f"Nothing was undone: {safe_paths.shown(min(touched))} has been changed since that run."
+            )
+        with _explained(), self._locked():
+            return self._write_manifest(items)
+
     def restore(self, snapshot: str, keep: Collection[str] = ()) -> None:
         """Put the folder back. Top-level names in `keep` that the snapshot lacks are left alone."""
         try:

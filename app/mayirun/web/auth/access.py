@@ -9,6 +9,7 @@
 | watcher   | whoever has a chat's watch link, and the | `g.watched`, that chat            |
 |           | owner, by the id of a class's chat       |                                   |
 | bearer    | a program with the token or a key        | `g.user`                          |
+| mcp key   | a host with an MCP key, and no other     | `g.user`, `g.key`                 |
 
 `g.is_allowed()` says whether the same request would still be let in.
 """
@@ -24,6 +25,7 @@ from mayirun.errors import NotFound
 from mayirun.messages import ChatInfo
 from mayirun.settings import Settings
 from mayirun.store.owner import OWNER
+from mayirun.store.people import Credential
 from mayirun.web.auth.rate_limits import RequestLimiter
 from mayirun.web.auth.request_checks import RequestChecks, matches, trust_proxies
 from mayirun.web.auth.security_headers import add_security_headers
@@ -54,6 +56,7 @@ signed_in = _rule("signed in")
 owner_only = _rule("owner")
 invited = _rule("invited")
 watcher = _rule("watcher")
+with_mcp_key = _rule("mcp key")
 
 
 def rule_of(app: Flask, endpoint: str) -> str | None:
@@ -74,7 +77,7 @@ def install(app: Flask, settings: Settings) -> None:
         if request.routing_exception or not request.url_rule:
             return None
         rule, is_socket = rule_of(current_app, request.url_rule.endpoint), request.url_rule.websocket
-        if rule != "bearer" and (is_socket or request.method not in ("GET", "HEAD")):
+        if rule not in ("bearer", "mcp key") and (is_socket or request.method not in ("GET", "HEAD")):
             checks.check_origin()
         if rule == "public":
             return None
@@ -152,10 +155,23 @@ def _check_bearer(checks: RequestChecks) -> None:
         abort(401, NEEDS_KEY)
 
 
+def _check_mcp_key(checks: RequestChecks) -> None:
+    people, offered = services().guests.people, checks.bearer()
+
+    def mcp_key(offered: str) -> Credential | None:
+        return found if (found := people.find(offered)) and found.kind == "mcp" else None
+
+    g.key, g.is_allowed = checks.look_up(offered, mcp_key), lambda: mcp_key(offered) is not None
+    if not g.key:
+        abort(401, "Use an MCP key from mayirun's Account page. API keys and the token run no code.")
+    g.user = g.key.owner
+
+
 _CHECKS: dict[str | None, Callable[[RequestChecks], Response | None]] = {
     "signed in": _check_session,
     "owner": _check_session,
     "invited": _check_invited,
     "watcher": _check_watcher,
     "bearer": _check_bearer,
+    "mcp key": _check_mcp_key,
 }

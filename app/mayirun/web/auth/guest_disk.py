@@ -5,7 +5,7 @@ from flask import Flask, g, request
 from mayirun.web.context import chat_service
 
 ROW_BYTES = 1024  # For the rows that a request adds, whatever it holds.
-_EXEMPT_BLUEPRINTS = {"account", "data", "proxy", "secrets"}
+_EXEMPT_BLUEPRINTS = {"account", "data", "mcp", "proxy", "secrets"}
 # These free space, end something or only look. Uploads and imports reserve their own.
 _EXEMPT = {
     *("chats.delete", "chats.stop", "chats.revoke", "chats.share", "chats.warm", "messages.switch"),

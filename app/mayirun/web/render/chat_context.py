@@ -1,5 +1,6 @@
 """What the templates need to know about a chat, worked out beforehand: they only lay it out."""
 
+import json
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,7 +28,7 @@ class ChatContext:
     snapshots: Snapshots | None  # For the person whose chat it is.
 
     def telling_line(self, call: Call) -> str:
-        return telling_line(call.code)
+        return telling_line(json.dumps(call.arguments, ensure_ascii=False) if call.is_mcp else call.code)
 
     def undo_action(self, call: Call) -> Literal["undo", "redo", "too old", ""]:
         """Nothing for a run that was imported, or rolled back before its retry."""

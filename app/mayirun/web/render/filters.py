@@ -1,5 +1,6 @@
 """What the templates may call."""
 
+import json
 import re
 import time
 from contextlib import suppress
@@ -25,6 +26,7 @@ from mayirun.web.render.sanitising import sanitised
 from mayirun.web.routes import assets
 from mayirun.web.routes.files import is_image
 
+_JSON_LIKE = re.compile(r'true|false|null|-?[\d.eE+-]+|".*"|\[.*\]|\{.*\}', re.DOTALL)
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 
@@ -52,6 +54,12 @@ def sentence(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def argument(value: object) -> str:
+    """A text that could be taken for another kind of value, or whose ends do not show, stands in quotes."""
+    is_plain = isinstance(value, str) and value.strip() == value != "" and not _JSON_LIKE.fullmatch(value)
+    return str(value) if is_plain else json.dumps(value, ensure_ascii=False, indent=1)
+
+
 def excerpt(text: str) -> Markup:
     return Markup(str(escape(text)).replace(START, "<b>").replace(END, "</b>"))
 
@@ -72,6 +80,7 @@ def install(environment: Environment) -> None:
         frame_kind=lambda output: frames.KINDS.get(output.file_type),
         path=quote,
         plain=plain,
+        argument=argument,
         holds=holds,
         recipe_values=recipe_code.values,
         recipe_parameters=recipe_code.parameters,
@@ -82,5 +91,6 @@ def install(environment: Environment) -> None:
     environment.tests.update(
         computing_a_name=computes_a_name,
         image=is_image,
+        always_allowed=lambda tool: chat_service().gate.is_always_allowed(tool),
         hiding=has_hidden_characters,
     )

@@ -1,6 +1,7 @@
 """Routes for joining, and for a person's name, instructions, devices and API keys."""
 
 from secrets import token_urlsafe
+from typing import Literal
 
 from flask import Blueprint, Response, g, redirect, render_template, request
 from werkzeug.wrappers import Response as BaseResponse
@@ -58,9 +59,12 @@ def join(secret: str) -> BaseResponse:
         return join_page(secret, str(refusal))
 
 
-def _keys(new: str = "") -> str:
-    keys = services().guests.people.credentials(g.user, "key")
-    return str(macros("people.html").keys(keys, new))
+def _kind() -> Literal["key", "mcp"]:
+    return "mcp" if request.args.get("kind") == "mcp" else "key"
+
+
+def _keys(kind: Literal["key", "mcp"], new: str = "") -> str:
+    return str(macros("people.html").keys(services().guests.people.credentials(g.user, kind), kind, new))
 
 
 @routes.get("/account")
@@ -68,7 +72,9 @@ def _keys(new: str = "") -> str:
 def page() -> str:
     return render_template(
         "account.html",
-        keys=_keys(),
+        keys=_keys("key"),
+        mcp_keys=_keys("mcp"),
+        mcp=share_links.for_others("/mcp"),
         secrets=sorted(services().chat_service.files.secrets.values(g.user)),
         api=share_links.for_others("/v1"),
         used=services().chat_service.files.quota.used(g.user),
@@ -103,7 +109,7 @@ def device_link() -> str:
 @routes.post("/account/keys")
 @signed_in
 def new_key() -> str:
-    return _keys(services().guests.new_key(g.user, request.form.get("label", "")))
+    return _keys(_kind(), services().guests.new_key(g.user, _kind(), request.form.get("label", "")))
 
 
 @routes.post("/account/keys/<number:key>/revoke")
@@ -111,7 +117,7 @@ def new_key() -> str:
 def revoke_key(key: int) -> str:
     services().guests.people.revoke(g.user, key)
     connections().recheck(g.user)
-    return _keys()
+    return _keys(_kind())
 
 
 @routes.post("/account/sign-out")

@@ -1,0 +1,1 @@
+"""Other people's MCP servers: which there are, who may use their tools, and calling one."""
