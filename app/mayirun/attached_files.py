@@ -27,6 +27,8 @@ class Table:
     notes: tuple[str, ...] = ()  # What was done to read it, such as a title row left out.
     doubts: tuple[str, ...] = ()  # What the file leaves ambiguous, and which option settles it.
     is_relation: bool = False  # Too large for memory, so a DuckDB relation and not a DataFrame.
+    date_order: Literal["dmy", "mdy", ""] = ""
+    unsure: tuple[Literal["decimal", "date_order"], ...] = ()  # Those of the two that are only a guess.
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,14 @@ from mayirun.attached_files import ReadOptions
 @dataclass(frozen=True)
 class InputTable:
     variable: str
-    columns: dict[str, str] = field(
-        hash=False
-    )  # Those that a new file must have, with their types; "" is any.
+    columns: dict[str, str] = field(hash=False)  # With their types; "" is any.
     sheet: str = ""
     is_relation: bool = False
+    optional: tuple[str, ...] = ()  # The columns that a new file may lack.
+
+    @property
+    def required(self) -> dict[str, str]:
+        return {name: kind for name, kind in self.columns.items() if name not in self.optional}
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,9 @@ class RecipeInput:
     tables: tuple[InputTable, ...] = ()
     is_text: bool = False
     is_tidy: bool = False  # pandas alone reads such a file as mayirun does.
+    usual: ReadOptions = field(
+        default_factory=ReadOptions
+    )  # What it showed, for a new file that leaves it open.
 
     @property
     def path_variable(self) -> str:

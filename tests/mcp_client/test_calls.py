@@ -1,6 +1,7 @@
 """The model's calls of an MCP tool, and those that code makes."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,8 @@ from mayirun.errors import Refusal
 from mayirun.export.json_export import as_json
 from mayirun.export.json_import import import_chat
 from mayirun.export.markdown import as_markdown
+from mayirun.mcp_client.tools import McpTool
+from mayirun.prompting.mcp_tools import definitions
 from mayirun.prompting.window import estimate
 from mayirun.store.owner import OWNER
 from tests.support.driver import printed
@@ -164,3 +167,22 @@ def test_javascript_stop_limits_and_a_restart_during_an_inner_call(chat, server_
         chat.settle()
         assert chat.last.inner_calls[0].state == "skipped" and not chat.current.repo.offered()
     assert len(server_calls.calls) == made
+
+
+def test_schemas_with_references_unions_and_long_lists_are_described():
+    properties = {
+        "item": {"$ref": "#/$defs/Item"},
+        "count": {"type": ["null", "integer"]},
+        "zone": {"type": "string", "enum": [f"Europe/City{n}" for n in range(200)]},
+        "odd": {"oneOf": []},
+    }
+    item = {"type": "object", "properties": {"sku": {"type": "string"}}}
+    schema = {"properties": properties, "required": list(properties), "$defs": {"Item": item}}
+    asked = SimpleNamespace(role="user", text="Use shop__order.", calls=(), inner_calls=())
+    (chosen,) = definitions([McpTool("shop", "order", "", schema)], [asked], "fence", estimate)
+    assert chosen["function"]["parameters"]["properties"] == {
+        "item": item,
+        "count": {"type": "integer"},
+        "zone": {"type": "string"},
+        "odd": {},
+    }

@@ -6,7 +6,9 @@ import shlex
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
@@ -31,12 +33,15 @@ def test_a_server_that_misbehaves_gives_a_clear_result_and_the_chat_goes_on(open
         return made
 
     for name, words in (
-        ("crash", "ended, after writing: Out of luck."),
+        ("crash", "has its last output. It may have done some"),
         ("flood", "more than 16 MB"),
         ("chatter", "flooded"),
     ):
         made = call(name)
         assert made.state == "failed" and words in made.result.notes[0].text
+    assert "Out of luck" not in model.prompt
+    assert chat.services.mcp_servers.all["test"].last_output == "Out of luck."
+    assert printed(call("echo", text="cut")) == "cut ?" and "is empty" in printed(call("echo", text=""))
     assert (call("refuse").state, printed(call("echo", text="Back."))) == ("failed", "Back.")
     long = call("echo", text="word ", times=1_000_000)
     assert len(printed(long)) < 20_000 and long.result.log_size > 4_000_000 and len(model.prompt) < 20_000
@@ -48,6 +53,19 @@ def test_a_server_that_misbehaves_gives_a_clear_result_and_the_chat_goes_on(open
     chat.services.settings.run_timeout = 1
     assert "did not answer within 1 s" in call("hang").result.notes[0].text
     assert [name for name, _ in calls.calls].count("hang") == 1
+
+
+def test_a_busy_server_is_not_taken_for_a_hung_one_and_a_removed_one_gets_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("mayirun.mcp_client.connection.LIST_SECONDS", 0.5)
+    configured = Configured(tmp_path)
+    with closing(McpServers(tmp_path / "data", lambda: None)) as servers, ThreadPoolExecutor() as threads:
+        servers.connect()
+        call = partial(servers.call, servers.tools(OWNER)["test__echo"], seconds=30, is_stopped=bool)
+        slow = threads.submit(call, {"text": "slow"})
+        wait_for(lambda: configured.calls)
+        assert (call({"text": "next"}).text, slow.result().text) == ("next", "slow")
+        (tmp_path / "data/mcp.json").write_text("{}")
+        assert "has been removed" in call({"text": "late"}).problem and len(configured.calls) == 2
 
 
 def test_its_processes_get_no_keys_and_end_with_mayirun(start, model, tmp_path):

@@ -71,6 +71,10 @@ def test_a_folders_tables_charts_and_an_undo_that_keeps_what_others_saved(tmp_pa
         assert "notes.txt has been changed since" in host.text("", "undo")
         assert host.text("print(new.n[0])").endswith("66")
 
+        host.run("import os\nos.makedirs('d/' * 70)")  # Too deep to be recorded.
+        (work / "thesis.txt").write_text("mine")
+        assert "could not be recorded" in host.text("", "undo") and (work / "thesis.txt").exists()
+
         for code, words in (
             ("input()", "Nobody can give input"),
             ("import no_such_module", "Nothing can be installed"),

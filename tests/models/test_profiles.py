@@ -148,3 +148,18 @@ def test_a_damaged_file_is_named(tmp_path, text):
     (tmp_path / "profiles.json").write_text(text)
     with pytest.raises(Refusal, match=r"profiles\.json is damaged"):
         ModelProfiles(tmp_path, Settings())
+
+
+@pytest.mark.parametrize(
+    ("name", "is_tiny"),
+    [
+        ("SmolLM2-1.7B-Q8_0", True),
+        ("gemma3:270m", True),
+        ("Qwen2.5-7B-1M", False),
+        ("30B-A1B", False),
+        ("x", False),
+    ],
+)
+def test_a_models_size_is_read_from_its_name_where_the_server_gives_none(model, profile_of, name, is_tiny):
+    model.models = [name]
+    assert profile_of("/v1", name).is_tiny == is_tiny

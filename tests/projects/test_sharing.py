@@ -134,12 +134,12 @@ def test_a_guests_own_project_counts_against_their_disk_and_is_erased(start):
     ada = owner.guest("Ada")
     project = ada.new_project("classified")
     ada.do("/account/instructions", instructions="classified")
+    assert ada.post(f"{project}/invitations", places=1, hours=1).status_code == 403
     answers = [
         ada.http.post(f"{project}/files", files={"file": (name, b"classified" * 60_000)}) for name in "ab"
     ]
     assert [answer.status_code for answer in answers] == [204, 413] and "guest_disk" in answers[1].text
     assert owner.get(project).status_code == 404
-    assert ada.post(f"{project}/invitations", places=1, hours=1).status_code == 403
     number = owner.number_of("Ada")
     owner.do(f"/share/guests/{number}/remove")
     owner.do(f"/share/guests/{number}/erase")

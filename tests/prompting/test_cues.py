@@ -155,3 +155,11 @@ PIECES = st.sampled_from(["lee", "Sales", "Fox", "2024", "js", "{0}", "?"]) | st
 def test_any_message_reaches_the_model_whole(text, count):
     context = cues.Context([replace(STAFF, rows=count, sample=ROWS[:count])], count)
     assert text in cues.around(text, "fence", context)
+
+
+def test_a_tiny_model_is_always_asked_for_code():
+    context = cues.Context((STAFF,), 1)
+    told = {
+        is_tiny: cues.around("Who follows Ada Lee?", "fence", context, is_tiny) for is_tiny in (False, True)
+    }
+    assert "Bo Lee" in told[False] and "Bo Lee" not in told[True] and "Write short Python" in told[True]

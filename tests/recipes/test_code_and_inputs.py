@@ -23,7 +23,7 @@ def make(code, typed, name):
 
 
 def test_values_become_parameters():
-    assert [each.value for each in recipe_code.values(CODE)] == ["Zürich", -5, 5, 0, ["a", "b"], "a", "b"]
+    assert [each.value for each in recipe_code.values(CODE)] == ["Zürich", -5, 5, 5, 0, ["a", "b"], "a", "b"]
     code = make(make(make(CODE, "Zürich", "city"), "-5", "least"), "['a', 'b']", "letters")
     assert code.split("\n")[4:] == [
         "größe = df[(df.r == city) & (df.n > least)]  # 5",
@@ -50,6 +50,19 @@ def test_values_become_parameters():
     for name in ("df", "print", "city", "two words", "for"):
         with pytest.raises(Refusal, match=r"another|one word"):
             make(code, "5", name)
+
+
+def test_a_value_is_replaced_within_an_f_string_and_reported_within_other_texts():
+    code = """print(f"{df[df.r == 'North'].n.sum():>5} in all", 'North')\ndf.query("r == 'North'")\nprint('Northern')"""
+    code = make(code, "North", "region")
+    assert """print(f"{df[df.r == region].n.sum():>5} in all", region)""" in code
+    assert recipe_code.left_in_texts(code) == {"region": [4]}
+
+
+def test_the_only_sheet_left_of_several_does_not_pass_for_another():
+    income = RecipeInput("jan", "jan.xlsx", tables=(InputTable("jan_income", {}, "Income"),))
+    with pytest.raises(Refusal, match="lacks the sheet “Income”"):
+        script(recipe(income), {"jan": File("f", 1, "f", tables=(table("f", "Costs"),))}, {}, [])
 
 
 def table(variable, sheet="", rows=2, missing=0, **types):

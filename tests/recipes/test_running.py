@@ -80,7 +80,7 @@ def test_on_its_page_and_by_the_model(saved, owner, model):
     page = owner.save_recipe(
         NAME, replace="on", code=owner.draft()["code"].replace("max()", "max().date"), column=[]
     )
-    assert "does not reproduce" in page and "must have these columns" not in page
+    assert "does not reproduce" in page and not re.search(r'name="column"[^>]*checked', page)
     page = owner.page(owner.go(re.search(r'hx-post="([^"]+/restore)', page)[1]))
     assert "It reproduced" in page
     version = re.search(r'name="version" value="(\d+)', page)[1]
@@ -135,5 +135,37 @@ def test_a_tidy_table_needs_only_pandas_and_the_terminal_has_the_owners_database
     (new := tmp_path / "new.csv").write_text("day,price\n2026-05-02,40\n")
     assert mayirun("recipe", "log", "--file", str(new), "--out", str(tmp_path), "--yes").stdout == "5\n"
     assert "[3, 40]" in owner.run("print([row['n'] for row in sql('SELECT n FROM log')])")
+    owner.go("/tools/recipes/log", version=1, code=owner.draft()["code"] + "\n1 / int(costs.price.min())")
+    (bad := tmp_path / "bad.csv").write_text("day,price\n2026-05-02,0\n")
+    assert mayirun("recipe", "log", "--file", str(bad), "--out", str(tmp_path), "--yes").returncode == 1
+    assert "2 rows" in owner.run("print(len(sql('SELECT n FROM log')), 'rows')")
     (script := tmp_path / "script.py").write_bytes(owner.get("/tools/recipes/log/script").content)
-    assert len(script.read_text()) < 2000 and without_mayirun(script, new).stdout == "5\n"
+    assert len(script.read_text()) < 2000 and without_mayirun(script, new).stdout.startswith("5\n")
+    bad.write_text("day,price\n01.02.2026,1\n")
+    assert "must hold dates such as" in without_mayirun(script, bad).stderr
+
+
+def test_the_first_file_settles_the_date_order_and_is_renamed_within_texts(owner):
+    owner.attach(owner.chat, "w1.csv", b"day,n\n26/01/2026,1\n")
+    owner.run(
+        "import duckdb\nprint('month', df.day.dt.month[0], *duckdb.sql(\"SELECT n FROM 'w1.csv'\").fetchall()[0])"
+    )
+    assert "It reproduced" in owner.save_recipe("R")
+    owner.chat = owner.go("/tools/recipes/R/run", {"file-w1": ("w2.csv", b"day,n\n03/02/2026,7\n")})
+    owner.approve()
+    assert "is ambiguous" not in owner.sees("month 2 7")
+
+
+def test_the_models_call_reads_its_file_afresh_and_leaves_other_tables_alone(owner, model):
+    owner.attach(owner.chat, "jan.csv", b"k,n\na,1\n")
+    owner.run("df['n'] = df.n * 2\nprint('doubled', df.n.sum())")
+    owner.save_recipe("R")
+    owner.attach(owner.chat, "feb.csv", b"k,n\na,50\n")
+    owner.run("feb['n'] = 0")
+    model.say(fence("feb = feb.head(0)\nrun_recipe('R', feb)"), fence("run_recipe('R', 'feb.csv')"), "Done.")
+    assert "Give the recipe the name of an attached file" in owner.ask("Run it.")
+    owner.approve()
+    assert "doubled 100" in owner.sees("Done.")
+    assert "jan has 2" in owner.run("print('jan has', jan.n.sum())")
+    owner.run("# parameter\nshare = 1 / 3  # parameter\nprint(share)")
+    assert "share = 1 / 3" in owner.draft()["code"]

@@ -17,6 +17,8 @@ from mayirun.models.server import ModelServer, backend_for
 from mayirun.store.data_dir import DataDir
 from mayirun.store.owner import OWNER
 from mayirun.web import grids
+from tests.support.driver import printed
+from tests.support.model import fence
 from tests.support.people import Member, Owner
 from tests.support.server import wait_for
 
@@ -146,6 +148,36 @@ def test_format_6_keeps_documents_figures_and_pins(open_chat, model, tmp_path, s
     model.say("In May.")
     chat.send("And when is the harvest?")
     assert "The harvest is in May." in json.dumps(model.requests[-1])
+
+
+@pytest.mark.parametrize("source", ["data", "backup.zip"])
+def test_format_7_keeps_projects_recipes_and_mcp_calls(open_chat, model, tmp_path, source):
+    if source == "data":
+        shutil.copytree(CASES / "format-7" / source, tmp_path / "data")
+    else:
+        restore_backup(DataDir(tmp_path / "data"), CASES / "format-7" / source)
+    chat = open_chat()
+    services = chat.services
+    project = services.projects.open(2, chat.current.repo.info().project)
+    assert (project.instructions, project.owner_reads) == ("Round to whole marks.", True)
+    assert [info.owner_reads for info in services.projects.store.chats(project.id) if info.owner == 2] == [
+        True
+    ]
+    assert services.guests.people.find("mrm-x2fSJVHt9lVMlsoFHpf6J0Ta_MePFort").label == "editor"
+    calls = [call for message in chat.current.history() for call in (*message.calls, *message.inner_calls)]
+    assert [call.arguments for call in calls if call.is_mcp] == [{"text": "Hello"}, {"text": "four"}]
+    services.mcp_servers.load()
+    assert services.mcp_servers.choices_for("test").guests == [2]
+    assert list(services.mcp_servers.all) == ["test"] * (source == "data")
+
+    (wanted,) = chat.chat_service.recipes.of_project(project.id)["Good marks"].recipe.inputs
+    assert (wanted.tables[0].required, wanted.usual.date_order) == ({"mark": "integer"}, "dmy")
+    assert printed(chat.cell("print(good.mark.sum(), len(pd.read_csv('marks.csv')))")) == "4996 2000"
+    model.say(fence("run_recipe('Good marks', least=5)"), "Done.")
+    chat.send()
+    assert printed(chat.approve()) == "333"
+    copy = import_chat(chat.chat_service, OWNER, (CASES / "format-7/chat.json").read_bytes())
+    assert any("test__echo" in call.code for message in copy.history() for call in message.calls)
 
 
 def test_an_export_keeps_what_each_run_changed(chat):

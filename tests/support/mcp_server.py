@@ -69,6 +69,8 @@ def call(name, arguments):
             ]
         }
     text = arguments.get("text", "No.") * arguments.get("times", 1)
+    time.sleep(2 * (text == "slow"))
+    text += " \ud83d" * (text == "cut")
     if name == "process":
         child = subprocess.Popen(["sleep", "600"], start_new_session=True, stdout=subprocess.DEVNULL)
         text = json.dumps(

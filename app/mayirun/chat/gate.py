@@ -167,9 +167,6 @@ class Gate:
         fingerprint = _digest([call.id, call.tool, call.arguments, tool and tool.digest])
         return Decision(policy, needs_owner, False, False, [], fingerprint, always_allowed=always)
 
-    def is_always_allowed(self, tool: McpTool) -> bool:
-        return self._mcp_servers.is_always_allowed(tool)
-
     def covers_edit(self, info: ChatInfo, shown: Decision, edit: Call) -> bool:
         """Whether Approve, pressed in a card's editor, is enough for this code."""
         return self._covers_typed(info, edit, shown.tools, shown.policy.secrets)

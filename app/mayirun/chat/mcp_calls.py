@@ -144,5 +144,7 @@ class McpCaller:
                 output.add(Output.plain("error" if answer.state == "failed" else "display", content.text))
         if answer.problem:
             output.note(answer.problem)
+        elif not answer.text:
+            output.add(Output.plain("display", "[The tool's result is empty.]"))
         size = output.close()
         return Result(output.outputs(), tuple(output.notes), seconds=time.monotonic() - began, log_size=size)

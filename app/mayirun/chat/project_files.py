@@ -22,17 +22,22 @@ def update(chat: OpenChat, files: ChatFiles) -> None:
         if not file.from_project:
             continue
         if file.name not in wanted:
-            note = Note(f"{file.name} was a project's file, and is no longer in this chat.")
+            note = Note(
+                f"{file.name} was a project's file. It has left this chat, as may tables made from it."
+            )
             drop_attachment(chat, message, file, note)
             _link(files.run_env(chat).folder / file.name, None)
         elif wanted[file.name].reading != file.reading:
             chat.repo.save_file(message, _named(wanted[file.name], file.variable))
             text = f"{file.name} was changed in the project. What earlier runs made from it still holds the old data."
             chat.repo.append("app", Note(text))
-    names = {file.name for file in attached.values()}
+    in_view = set(chat.repo.branch()) if wanted else set()
+    names = {file.name for message, file in attached.items() if message in in_view or not file.from_project}
+    variables = {file.name: file.variable for file in attached.values()}  # Another branch may have it.
     for file in (file for file in wanted.values() if file.name not in names):
         if _link(files.run_env(chat).folder / file.name, _stored(chat, files, file)):
-            chat.repo.save_file(chat.repo.append("app"), _named(file, free_variable(chat, file.name)))
+            variable = variables.get(file.name) or free_variable(chat, file.name)
+            chat.repo.save_file(chat.repo.append("app"), _named(file, variable))
 
 
 def restore_links(chat: OpenChat, files: ChatFiles) -> None:

@@ -35,7 +35,7 @@ class ChatRecipes:
         if not (request := _request(call)):
             return call
         try:
-            code = self._script(chat, request)
+            code = self._script(chat, request, assigned_names(call.code))
         except Refusal as refusal:
             note = Note(f"Hint: {refusal}", "hint") if isinstance(refusal, NotFound) else Note(str(refusal))
             chat.repo.save_result(call, "skipped", Result(notes=(note,)))
@@ -44,7 +44,7 @@ class ChatRecipes:
         chat.repo.add_call(call := replace(call, id=new_id(), arguments={"code": code}, form="recipe"))
         return call
 
-    def _script(self, chat: OpenChat, requests: Sequence[ast.Call]) -> str:
+    def _script(self, chat: OpenChat, requests: Sequence[ast.Call], assigned: set[str]) -> str:
         """NotFound is for what the model can correct."""
         recipes, attached = (
             self.of_chat(chat),
@@ -61,10 +61,10 @@ class ChatRecipes:
         if len(requests) > 1 or None in values.values():
             raise NotFound(f"Write one call with plain values, as in {recipe_call(tool)}.")
         nodes = recipe_inputs.assigned(tool, {name: named[name] for name in inputs & named.keys()}, arguments)
-        files = {name: _file(node, attached) for name, node in nodes.items()}
+        files = {name: _file(node, attached, assigned) for name, node in nodes.items()}
         if len(inputs) == 1 and attached and not files:
             files = dict.fromkeys(inputs, attached[-1])
-        return recipe_inputs.script(tool, files, values, attached)
+        return recipe_inputs.script(tool, files, values, attached, is_new_chat=False)
 
 
 def _request(call: Call) -> list[ast.Call]:
@@ -84,9 +84,9 @@ def _value(node: ast.expr) -> object:
         return None
 
 
-def _file(node: ast.expr, attached: Sequence[File]) -> File:
-    """By its name or its variable."""
-    word = node.id if isinstance(node, ast.Name) else _value(node)
+def _file(node: ast.expr, attached: Sequence[File], assigned: set[str]) -> File:
+    """By its name, or by its variable unless the code that calls the recipe has assigned that."""
+    word = node.id if isinstance(node, ast.Name) and node.id not in assigned else _value(node)
     with_tables = [file for file in attached if file.tables]
     for file in attached:
         if word in (file.name, file.variable) or (word == "df" and with_tables == [file]):

@@ -15,6 +15,7 @@ import click
 
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
+from mayirun.chat.undo import undo_run
 from mayirun.cli.terminal import Terminal, opened, scratch_folder, tell, visible
 from mayirun.errors import NotFound, Refusal
 from mayirun.messages import Call, Message, Output, Result, Tool
@@ -72,6 +73,9 @@ def run_recipe(
             raise Refusal("The recipe was not approved, so nothing was run.")
         _print(ran[-1], service.files.record(chat, ran[-1].id))
         if ran[-1].state != "finished":
+            if (result := ran[-1].result) and result.tables:
+                for warning in undo_run(chat, service.checkpoints, ran[-1].id):
+                    tell(f"What it wrote to the database stays. {warning}")
             raise Refusal(f"The recipe did not finish, so nothing was written to {out}.")
         _write(_results(service.files, chat, ran[-1]), out, list(paths.values()))
 

@@ -103,6 +103,8 @@ class JsonTable(_Strict):
     notes: Items[str] = []
     doubts: Items[str] = []
     is_relation: bool = False
+    date_order: Literal["dmy", "mdy", ""] = ""
+    unsure: Items[Literal["decimal", "date_order"]] = []
 
 
 class JsonFile(_Strict):

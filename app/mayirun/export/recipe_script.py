@@ -30,11 +30,24 @@ def _read(file, **options):
     return read(file, __file__, **options)
 
 
-def _sheet(file, tables, name):
-    if not isinstance(tables, dict) or (name not in tables and len(tables) > 1):
+def _sheet(file, tables, name, was_alone):
+    if not isinstance(tables, dict) or not (name in tables or (was_alone and len(tables) == 1)):
         sys.exit(f"{{file}} lacks the table {{name}}".strip())
     return tables[name] if name in tables else next(iter(tables.values()))
 '''
+_TIDY = """
+import pandas as pd
+
+
+def _read_tidy(file, dates):
+    table = pd.read_csv(file, skipinitialspace=True)
+    for name in table.columns.intersection(dates):
+        try:
+            table[name] = pd.to_datetime(table[name], format="ISO8601")
+        except ValueError:
+            sys.exit(f"The column {name!r} of {file} must hold dates such as 2026-01-31.")
+    return table
+"""
 _CHECK = """
 def _check(file, table, columns):
     for name, kind in columns.items():
@@ -51,6 +64,13 @@ def display(*values):
     for value in values:
         value.show() if hasattr(type(value), "show") else print(value)
 """,
+    "as_attached": """
+def as_attached(file, sheet=None):
+    return _sheet(file, _read(file, **_options.get(file, {})), sheet, sheet is None)
+
+
+_options = {}
+""",
     "plt": """
 import itertools
 import matplotlib.pyplot as plt
@@ -58,11 +78,16 @@ import matplotlib.pyplot as plt
 
 def _save_charts(*_, _numbers=itertools.count(1), **__):
     for figure in plt.get_fignums():
-        plt.figure(figure).savefig(f"chart-{next(_numbers)}.png", bbox_inches="tight")
+        _shown[:] = [plt.figure(figure)]
+        plt.savefig(f"chart-{next(_numbers)}.png", bbox_inches="tight")
     plt.close("all")
 
 
-plt.show = _save_charts
+def _save_figure(*arguments, **options):
+    (_shown[0] if _shown and not plt.get_fignums() else plt.gcf()).savefig(*arguments, **options)
+
+
+_shown, plt.show, plt.savefig = [], _save_charts, _save_figure
 """,
     "sql": '''
 import sqlite3
@@ -81,7 +106,9 @@ def sql(query, params=()):
 def as_script(tool: Tool) -> str:
     inputs, parameters = inputs_of(tool), recipe_code.parameters(tool.code)
     names = recipe_code.names_in(recipe_code.tree_of(tool.code))
-    has_reader = any((each.tables or each.is_text) and not each.is_tidy for each in inputs)
+    has_reader = "as_attached" in names or any(
+        (each.tables or each.is_text) and not each.is_tidy for each in inputs
+    )
     about = [
         tool.name,
         *tool.description.splitlines(),
@@ -94,10 +121,11 @@ def as_script(tool: Tool) -> str:
     blocks = [
         "\n".join([*(f"# {line}" for line in about), "", "import argparse", "import ast", "import sys"]),
         _READER * has_reader,
+        _TIDY * any(each.tables and each.is_tidy for each in inputs),
         _CHECK * any(each.tables for each in inputs),
         *(helper for name, helper in _HELPERS.items() if name in names),
         "\n".join(["_parser = argparse.ArgumentParser()", *arguments, "_given = _parser.parse_args()"]),
-        *("\n".join(_reading(each)) for each in inputs),
+        *("\n".join(_reading(each, "as_attached" in names)) for each in inputs),
         recipe_code.rewritten(
             tool.code, [(each.nodes[0], f"_given.{name}") for name, each in parameters.items()]
         ),
@@ -106,23 +134,25 @@ def as_script(tool: Tool) -> str:
     return "\n\n\n".join(block.strip() for block in blocks if block) + "\n"
 
 
-def _reading(wanted: RecipeInput) -> Iterator[str]:
+def _reading(wanted: RecipeInput, is_read_again: bool) -> Iterator[str]:
     path = wanted.path_variable
     options = {name: value for name, value in vars(wanted.options).items() if value}
     options |= {"as_relation": True} if any(table.is_relation for table in wanted.tables) else {}
     read = f"_read({', '.join([path, *(f'{name}={value!r}' for name, value in options.items())])})"
     yield f"{path} = _given.{wanted.name}"
+    if is_read_again:
+        yield f"_options[{path}] = {options!r}"
     if wanted.is_text:
         yield f"{wanted.name} = {read}"
-    elif wanted.tables:
-        yield "import pandas as pd" if wanted.is_tidy else f"_tables = {read}"
+    elif wanted.tables and not wanted.is_tidy:
+        yield f"_tables = {read}"
     for table in wanted.tables:
-        columns = {name: holds(kind) for name, kind in table.columns.items()}
         if wanted.is_tidy:
-            dates = [name for name, kind in columns.items() if kind == "dates"]
-            yield f"{table.variable} = pd.read_csv({path}, skipinitialspace=True, parse_dates={dates!r})"
+            dates = [name for name, kind in table.columns.items() if holds(kind) == "dates"]
+            yield f"{table.variable} = _read_tidy({path}, {dates!r})"
         else:
-            yield f"{table.variable} = _sheet({path}, _tables, {table.sheet!r})"
+            yield f"{table.variable} = _sheet({path}, _tables, {table.sheet!r}, {table.variable == wanted.name})"
+        columns = {name: holds(kind) for name, kind in table.required.items()}
         yield f"_check({path}, {table.variable}, {columns!r})"
 
 

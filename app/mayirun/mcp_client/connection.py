@@ -11,6 +11,7 @@ from typing import Any
 import anyio
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, types
+from pydantic import ValidationError
 
 from mayirun.errors import Refusal
 from mayirun.execution.protocol import encodable
@@ -40,6 +41,10 @@ class Connection:
     def problem(self) -> str:
         """Why it ended, if it has."""
         return self._traffic.problem
+
+    @property
+    def last_output(self) -> str:
+        return self._traffic.last_output
 
     def open(self) -> None:
         self._portal = self._stack.enter_context(start_blocking_portal())
@@ -97,6 +102,9 @@ class Connection:
             return self.problem or str(error)
         if isinstance(error, TimeoutError):
             return f"It did not list its tools within {LIST_SECONDS} s."
+        if isinstance(error, ValidationError):
+            place = ".".join(map(str, error.errors()[0]["loc"]))[:100]
+            return encodable(f"It answered, but not as the protocol demands (at {place}); tell its makers.")
         return encodable(" ".join((str(error) or type(error).__name__)[:500].split()))
 
     async def _heard(self, message: object) -> None:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mayirun.mcp_client.config import ServerConfig
@@ -23,6 +24,10 @@ class McpServer:
         self.name, self.config, self._changed = name, config, changed
         self.tools: list[McpTool] = []  # As last listed, even if it has ended since.
         self.problem, self.refreshed = "", 0.0
+        self.last_output = (
+            ""  # From when its program last ended. For the owner alone: all its callers share it.
+        )
+        self._calls: set[Future[McpResult]] = set()
         self._lock, self._is_closed = threading.Lock(), False
         self._connection: Connection | None = None
         self._refreshing: Future[None] | None = None
@@ -60,13 +65,20 @@ class McpServer:
             if not (is_open or self._is_closed):
                 connection.open()
             if not self._is_closed:
-                self.tools, self.problem = connection.tools(), ""
+                self.tools, self.problem = self._listed(connection), ""
                 return True
         except Exception as error:  # The edge of a thread, and of what the server can cause.
             self.problem = connection.explain(error)
-        self._connection = None
+        self._connection, self.last_output = None, connection.last_output or self.last_output
         connection.close()
         return False
+
+    def _listed(self, connection: "Connection") -> list[McpTool]:
+        """A server that does one thing at a time cannot answer during a call."""
+        while self._calls:
+            with suppress(TimeoutError):
+                return connection.tools()
+        return connection.tools()
 
     def call(
         self, tool: McpTool, arguments: dict[str, Any], seconds: float, is_stopped: Callable[[], bool]
@@ -93,7 +105,8 @@ class McpServer:
             )
         if is_stopped():
             return McpResult("stopped", problem=NOT_SENT)
-        future = connection.start_call(tool, arguments, seconds + 1)
+        self._calls.add(future := connection.start_call(tool, arguments, seconds + 1))
+        future.add_done_callback(self._calls.discard)
         if early := ended_early(future, MAY_HAVE_ACTED):
             future.cancel()
             return early
@@ -104,7 +117,11 @@ class McpServer:
         )
         if not result.problem:
             return result
-        return McpResult("failed", problem=f"The call to the server {self.name} failed. {result.problem}")
+        self.last_output = connection.last_output or self.last_output
+        unsure = f" {MAY_HAVE_ACTED}" * bool(connection.problem or future.cancelled())
+        return McpResult(
+            "failed", problem=f"The call to the server {self.name} failed. {result.problem}{unsure}"
+        )
 
     def close(self) -> None:
         self._is_closed = True

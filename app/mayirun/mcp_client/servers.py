@@ -126,6 +126,7 @@ class McpServers:
     def call(
         self, tool: McpTool, arguments: dict[str, Any], seconds: float, is_stopped: Callable[[], bool]
     ) -> McpResult:
+        self.load()
         if not (server := self.all.get(tool.server)):
             return McpResult("failed", problem="Nothing was sent: the server has been removed.")
         return server.call(tool, arguments, seconds, is_stopped)

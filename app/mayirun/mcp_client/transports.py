@@ -3,6 +3,7 @@
 The `mcp` package's own stdio transport reads a line of any length, and its process outlives a `kill -9` of mayirun.
 """
 
+import json
 import os
 import shutil
 import time
@@ -34,7 +35,7 @@ class Traffic:
     """What a server has sent lately, and why its connection ended."""
 
     def __init__(self) -> None:
-        self.problem = ""
+        self.problem = self.last_output = ""
         self._since, self._bytes, self._messages = time.monotonic(), 0, 0
 
     def fail(self, problem: str) -> Refusal:
@@ -84,14 +85,18 @@ async def over_stdio(process: Process, traffic: Traffic) -> AsyncIterator[Any]:
     async def read() -> None:
         with to_client, suppress(Refusal, anyio.BrokenResourceError):
             async for line in _lines(process.stdout, traffic):
-                with suppress(ValueError):  # Some servers log to stdout.
+                with suppress(ValueError, RecursionError):  # Some servers log to stdout.
+                    # pydantic refuses half an emoji, which JavaScript leaves where it cuts a text.
+                    whole = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
                     await to_client.send(
-                        SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
+                        SessionMessage(jsonrpc_message_adapter.validate_json(whole, by_name=False))
                     )
             with anyio.move_on_after(1):
                 await errors_ended.wait()
-            last = " ".join(errors.decode(errors="replace").split())
-            traffic.fail(f"Its program ended{(last and f', after writing: {last}') or '.'}")
+            traffic.last_output = " ".join(errors.decode(errors="replace").split())
+            traffic.fail(
+                "Its program ended." + " The owner's Settings page has its last output." * bool(errors)
+            )
         process.kill()
 
     async def write() -> None:

@@ -95,10 +95,9 @@ class HttpTransport:
                 message["params"]["requestId"] if message["method"] == "notifications/cancelled" else None
             )
         with self._lock:
-            for other in (
-                other for other in self._open if other.session is session and other.id == cancelled
-            ):
-                other.request.cancelled = cancelled is not None
+            for other in self._open:
+                if cancelled is not None and other.session is session and other.id == cancelled:
+                    other.request.cancelled = True
             is_full = (
                 len(self._open) >= MAX_REQUESTS
                 or sum(one.person == person for one in self._open) >= MAX_OF_ONE_PERSON

@@ -81,6 +81,8 @@ class HostSession:
             news = self._news()
             call = self._offer(language, code)
             remark = self._follow(call, request)
+            if request.cancelled:  # The host will not read the news.
+                self._described.clear()
             if self._folder:
                 self._folder.note_own_changes()
             return self._answer(self._chat.repo.message(call.message).calls, news, remark)
@@ -100,7 +102,7 @@ class HostSession:
             if warnings := undo.undo_run(chat, checkpoints, last.call.id):
                 undo.undo_run(chat, checkpoints, last.call.id, accepted=warnings)
             if self._folder:
-                self._folder.note_own_changes()
+                self._folder.note_undo()
             return Answer(" ".join([*(note.text for note in chat.history()[-1].notes), *warnings]))
 
     def files(self) -> list[Entry]:
@@ -185,6 +187,8 @@ class HostSession:
                     turn, step = chat.repo.turn(), chat.step
                     if not (turn and turn.id == call.turn and (step or turn.state == "awaiting")):
                         return remark
+                    if isinstance(step, RunStep) and step.call.message != call.message:
+                        continue  # The person's own run.
                     if isinstance(step, RunStep):
                         deadline = time.monotonic() + APPROVAL_SECONDS
                         printed = "".join(output.text for output in step.progress.outputs[-1:])

@@ -15,6 +15,7 @@ from mayirun.workspace.folder import Entry
 MAX_TABLES = 20  # files
 # Not .txt and .json, which in a folder of code are seldom tables.
 _TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson")
+_WAY_OUT = "Reverse its changes with code instead."
 
 
 class WorkingFolder:
@@ -48,15 +49,26 @@ class WorkingFolder:
     def note_own_changes(self) -> None:
         self._seen = self._versions()
 
+    def note_undo(self) -> None:
+        """A table that has come back is to be read."""
+        attached = {file.name for file in self._chat.repo.files().values()}
+        self._seen = {name: version for name, version in self._versions().items() if name in attached}
+
     def limit_undo_to_own_changes(self, run: RecordedRun) -> None:
         """Undo puts a whole folder back, which would lose what was saved in an editor since."""
-        if run.result.after:
+        if not run.result.snapshot:
+            return
+        if not run.result.after:
+            raise Refusal(f"Nothing was undone: the folder could not be recorded for that run. {_WAY_OUT}")
+        try:
             snapshot = self._files.snapshots(self._chat).without_changes(
                 run.result.snapshot, run.result.after
             )
-            result = replace(run.result, snapshot=snapshot, head=self._chat.repo.info().head or 0)
-            with self._chat.change():
-                self._chat.repo.save_result(run.call, run.call.state, result)
+        except Refusal as refusal:
+            raise Refusal(f"{refusal} {_WAY_OUT}") from None
+        result = replace(run.result, snapshot=snapshot, head=self._chat.repo.info().head or 0)
+        with self._chat.change():
+            self._chat.repo.save_result(run.call, run.call.state, result)
 
     def _versions(self) -> dict[str, tuple[int, int]]:
         try:

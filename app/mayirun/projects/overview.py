@@ -7,6 +7,7 @@ from typing import Literal
 
 from mayirun.chat import states
 from mayirun.chat.registry import ChatRegistry
+from mayirun.chat.steps import RunStep
 from mayirun.messages import ChatInfo
 from mayirun.store.people import People, Person
 from mayirun.store.projects import ProjectStore
@@ -44,6 +45,7 @@ def _progress(registry: ChatRegistry, person: Person, chats: list[ChatInfo]) -> 
     chat = registry.open(person.id, chats[0].id)
     with chat.lock:
         turn, calls, offered = chat.repo.turn(), chat.repo.calls_of_turn(), chat.repo.offered()
+        asks = isinstance(chat.step, RunStep) and chat.step.progress.prompt is not None
     ended = [call for call in reversed(calls) if call.approved and call.state != "running"]
     failed = list(takewhile(lambda call: call.state in ("failed", "timed_out"), ended))
     error = "The model could not answer." if turn and turn.state == "failed" else ""
@@ -51,5 +53,5 @@ def _progress(registry: ChatRegistry, person: Person, chats: list[ChatInfo]) -> 
         error = result.cause or "The run failed."
     state: State = "stuck" if error else "idle"
     if states.is_active(turn):
-        state = "waiting" if offered else "working"
+        state = "waiting" if offered or asks else "working"
     return GuestProgress(person, chats, state, len(failed), error[:MAX_ERROR])

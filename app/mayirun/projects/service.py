@@ -179,7 +179,7 @@ class Projects:
                     self.folder(self.open(chat.owner, project))
                 if chat.repo.create().project == project:
                     return
-                chat.repo.update(project=project, owner_reads=False)
+                chat.repo.update(project=project, owner_reads=False, standing_approval=False)
                 project_files.update(chat, self._files)
                 chat.update_sidebar()
             self._files.retire_worker(chat)  # A sandbox is built with the project's folder.

@@ -92,13 +92,16 @@ def _stems(text: str) -> frozenset[str]:
 
 
 def _definition(tool: McpTool, described: int, each_described: int) -> Definition:
-    """With little room, only the required parameters."""
+    """With little room, only the required parameters, without their choices."""
     given, required = tool.schema.get("properties"), tool.schema.get("required")
     given = given if isinstance(given, dict) else {}
     required = [name for name in given if isinstance(required, list) and name in required]
     properties = {
-        name: _shortened(given[name], each_described) for name in (given if described else required)
+        name: _shortened(given[name], tool.schema, each_described)
+        for name in (given if described else required)
     }
+    for each in properties.values() if not described else ():
+        each.pop("enum", None)
     parameters = {"type": "object", "properties": properties, "required": required}
     function = {
         "name": tool.name,
@@ -108,21 +111,32 @@ def _definition(tool: McpTool, described: int, each_described: int) -> Definitio
     return {"type": "function", "function": function}
 
 
-def _shortened(schema: object, described: int, depth: int = 3) -> dict[str, Any]:
-    """What a value must look like, without limits and references. The server checks the rest."""
+def _shortened(schema: object, root: dict[str, Any], described: int, depth: int = 3) -> dict[str, Any]:
+    """What a value must look like, without its limits. The server checks the rest."""
     if not (isinstance(schema, dict) and depth):
         return {}
-    if isinstance(forms := schema.get("anyOf") or schema.get("oneOf"), list) and isinstance(forms[0], dict):
-        schema = forms[0] | schema
+    match schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
+        case [dict(first), *_]:
+            schema = first | schema
+    match str(schema.get("$ref")).split("/"):
+        case ["#", group, name] if isinstance(root.get(group), dict) and isinstance(
+            root[group].get(name), dict
+        ):
+            schema = root[group][name] | schema
+    match schema.get("type"):
+        case ["null", kind, *_] | [kind, *_]:
+            schema = schema | {"type": kind}
     short = {
         key: schema[key] for key, kind in (("type", str), ("enum", list)) if isinstance(schema.get(key), kind)
     }
     if described and isinstance(schema.get("description"), str):
         short["description"] = _start(schema["description"], described)
     if short.get("type") == "array":
-        short["items"] = _shortened(schema.get("items"), 0, depth - 1)
+        short["items"] = _shortened(schema.get("items"), root, 0, depth - 1)
     if isinstance(members := schema.get("properties"), dict):
-        short["properties"] = {name: _shortened(member, 0, depth - 1) for name, member in members.items()}
+        short["properties"] = {
+            name: _shortened(member, root, 0, depth - 1) for name, member in members.items()
+        }
     return short
 
 

@@ -71,9 +71,8 @@ def with_columns(
     """`is_needed` is asked of each column, by its table's variable and its number."""
 
     def table(old: InputTable) -> InputTable:
-        return replace(
-            old, columns=dict(c for at, c in enumerate(old.columns.items()) if is_needed(old.variable, at))
-        )
+        optional = (name for at, name in enumerate(old.columns) if not is_needed(old.variable, at))
+        return replace(old, optional=tuple(optional))
 
     return tuple(replace(each, tables=tuple(map(table, each.tables))) for each in inputs)
 
@@ -92,8 +91,15 @@ def _inputs(attached: Sequence[File]) -> list[RecipeInput]:
             for table in file.tables
         )
         name = file.variable or identifier_for(file.name, taken, "input")
-        inputs.append(RecipeInput(name, file.name, file.options, tables, bool(file.document), _is_tidy(file)))
+        usual = ReadOptions(decimal=_shown(file, "decimal"), date_order=_shown(file, "date_order"))
+        inputs.append(
+            RecipeInput(name, file.name, file.options, tables, bool(file.document), _is_tidy(file), usual)
+        )
     return inputs
+
+
+def _shown(file: File, option: str) -> str:
+    return max((getattr(table, option) for table in file.tables if option not in table.unsure), default="")
 
 
 def _is_tidy(file: File) -> bool:
@@ -115,9 +121,13 @@ def _explicit(step: Step, inputs: Sequence[RecipeInput]) -> str:
     """With its files' names as variables, and with code for what the end of a run showed by itself."""
     paths = {path: each.path_variable for each in inputs for path in (each.file, f"./{each.file}")}
     named = [
-        (node, paths[v]) for node, v in recipe_code.literals(step.tree) if isinstance(v, str) and v in paths
+        (node, paths[v]) for node, v in recipe_code.literals(step.code) if isinstance(v, str) and v in paths
     ]
     code = rewritten(step.code, named)
+    for each in inputs:
+        texts = recipe_code.texts_with(code, each.file)
+        fill = f".replace({each.file!r}, {each.path_variable})"
+        code = rewritten(code, [(text, f"{ast.get_source_segment(code, text)}{fill}") for text in texts])
     last, outputs = recipe_code.tree_of(code).body[-1], step.result.outputs
     charts = [output for output in outputs if output.image and output.file_type == SVG]
     final = next(

@@ -32,7 +32,11 @@ def offer_recipe(
             name, content = uploads[wanted.name]
             size = content.seek(0, SEEK_END)
             content.seek(0)
-            attached[wanted.name] = service.files.attach(chat, name, content, size, wanted.options)
+            file = service.files.attach(chat, name, content, size, wanted.options)
+            if (options := recipe_inputs.options_for(wanted, file)) != file.options:
+                service.files.reread(chat, message := max(chat.repo.files()), options)
+                file = chat.repo.files()[message]
+            attached[wanted.name] = file
         with chat.change():
             project_files.update(chat, service.files)
             code = recipe_inputs.script(tool, attached, values, list(chat.repo.files().values()))

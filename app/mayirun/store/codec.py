@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -13,7 +13,9 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def dump(value: Any) -> str:
-    return json.dumps(value, default=asdict)
+    return json.dumps(
+        value, default=lambda record: {each.name: getattr(record, each.name) for each in fields(record)}
+    )
 
 
 def build(kind: type[T], values: Any) -> T:

@@ -5,7 +5,7 @@ import builtins
 import keyword
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -66,31 +66,58 @@ def names_in_texts(tree: ast.AST) -> set[str]:
 
 def rewritten(code: str, changes: Iterable[tuple[ast.expr | ast.stmt, str]]) -> str:
     """With each node's text replaced."""
-    data = code.encode()  # Columns count bytes.
-    starts = [0, 0, *(found.end() for found in re.finditer(rb"\r\n?|\n", data))]
-    for node, text in sorted(changes, key=lambda change: (-change[0].lineno, -change[0].col_offset)):
-        start, end = (
-            starts[node.lineno] + node.col_offset,
-            starts[node.end_lineno or 0] + (node.end_col_offset or 0),
-        )
-        data = data[:start] + text.encode() + data[end:]
+    data, span = code.encode(), _spans(code)
+    for node, text in sorted(changes, key=lambda change: -span(change[0]).start):
+        data = data[: span(node).start] + text.encode() + data[span(node).stop :]
     return data.decode()
 
 
-def literals(node: ast.AST) -> Iterator[tuple[ast.expr, object]]:
-    """Texts, numbers, truth values and lists of them, where a variable could stand in their place."""
-    stack = [node]
+def _spans(code: str) -> Callable[[ast.expr | ast.stmt], slice]:
+    """Where a node is among the code's bytes."""
+    starts = [0, 0, *(found.end() for found in re.finditer(rb"\r\n?|\n", code.encode()))]
+    return lambda node: slice(
+        starts[node.lineno] + node.col_offset, starts[node.end_lineno or 0] + (node.end_col_offset or 0)
+    )
+
+
+def _nodes(tree: ast.AST) -> Iterator[tuple[ast.AST, bool]]:
+    """Those for which a variable could stand, in order, each with whether it is within an f-string."""
+    stack = [(tree, False)]
     while stack:
-        if isinstance(node := stack.pop(), ast.JoinedStr | ast.pattern):
+        node, is_inner = stack.pop()
+        if isinstance(node, ast.pattern):
             continue
+        yield node, is_inner
+        children = list(ast.iter_child_nodes(node))
+        if isinstance(node, ast.JoinedStr | ast.UnaryOp | ast.Expr):
+            children = [child for child in children if not isinstance(child, ast.Constant)]
+        stack += [(child, is_inner or isinstance(node, ast.JoinedStr)) for child in reversed(children)]
+
+
+def literals(code: str) -> Iterator[tuple[ast.expr, object]]:
+    """Texts, numbers, truth values and lists of them."""
+    data, span = code.encode(), _spans(code)
+    for node, is_inner in _nodes(tree_of(code)):
         if isinstance(node, ast.expr) and (value := _literal(node)) is not None:
-            yield node, value
-        if not (isinstance(node, ast.UnaryOp | ast.Expr) and isinstance(_operand(node), ast.Constant)):
-            stack += reversed(list(ast.iter_child_nodes(node)))
+            # Before Python 3.12, a place within an f-string can be wrong.
+            written = data[span(node)].decode(errors="replace").replace('"', "'")
+            if not is_inner or written == repr(value):
+                yield node, value
 
 
-def _operand(node: ast.UnaryOp | ast.Expr) -> ast.expr:
-    return node.operand if isinstance(node, ast.UnaryOp) else node.value
+def texts_with(code: str, word: str) -> list[ast.Constant | ast.JoinedStr]:
+    """The texts and f-strings in which it is written as a word of its own."""
+    pattern = re.compile(rf"(?:(?<![\w./-])|(?<=\W\./)){re.escape(word)}(?!\w)")
+    return [
+        node
+        for node, is_inner in _nodes(tree_of(code))
+        if isinstance(node, ast.Constant | ast.JoinedStr)
+        and not is_inner
+        and any(
+            isinstance(part, ast.Constant) and isinstance(part.value, str) and pattern.search(part.value)
+            for part in ast.walk(node)
+        )
+    ]
 
 
 def _literal(node: ast.expr) -> object:
@@ -128,11 +155,23 @@ def values(code: str) -> list[Value]:
         for line in range(each.lines[0], (each.nodes[0].end_lineno or 0) + 1)
     }
     found: dict[object, Value] = {}
-    for node, value in literals(tree_of(code)):
+    for node, value in literals(code):
         if node.lineno not in taken and value != "":
             key = node if isinstance(value, int | float) else repr(value)
             found[key] = Value(value, (*(found[key].nodes if key in found else ()), node))
     return list(found.values())[:MAX_VALUES]
+
+
+def left_in_texts(code: str) -> dict[str, list[int]]:
+    """By parameter, the lines with a text that still has its value written out. Short values are found by chance."""
+    present = parameters(code)
+    own = {each.lines[0] for each in present.values()}
+    found = {
+        name: sorted({text.lineno for text in texts_with(code, each.typed)} - own)
+        for name, each in list(present.items())[:MAX_PARAMETERS]
+        if len(each.typed) >= (2 if isinstance(each.value, str) else 3)
+    }
+    return {name: lines for name, lines in found.items() if lines}
 
 
 def with_parameter(code: str, key: str, name: str) -> str:

@@ -89,6 +89,14 @@ class Attachments:
         self._readings[READING + file] = {"id": reading, "tables": self._tables[file], "file": fields}
         return {"ok": True, "tables": found.tables, "document": found.document}
 
+    def as_attached(self, name: str, sheet: str | None = None) -> Any:
+        """A table read afresh, for a recipe."""
+        from .tables import read_tables
+
+        file = self._files[name]
+        tables = read_tables(file.path, file.variable, file.options)
+        return next(frame for frame, table in tables if sheet in (None, table["sheet"]))
+
     def keep_only(self, files: list[str]) -> None:
         for file in self._files.keys() - set(files):
             self._unload(file)

@@ -51,6 +51,7 @@ class RequestLoop:
         vars(sys.modules["builtins"]).update(
             __request__=request, sql=make_sql(request), getTool=make_get_tool(request)
         )
+        vars(sys.modules["builtins"])["as_attached"] = self._shell.attachments.as_attached
         after_import("pandas", configure_pandas)
         relations.install(self._folder)
         forking.install()

@@ -47,6 +47,7 @@ class NotebookRuntime:
         self._database = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         # IPython's own `exit` would end the kernel.
         namespace.update(sql=make_sql(self._query), exit=sys.exit, quit=sys.exit, _chat=self)
+        namespace["as_attached"] = self._attachments.as_attached
         vars(builtins)["__file__"] = str(self._folder / "main.py")
         self._at_start = dict(namespace)
         after_import("pandas", display.configure_pandas)

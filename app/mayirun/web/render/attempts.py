@@ -80,7 +80,7 @@ def find_folds(history: Sequence[Message]) -> Folds:
 def _fold_calls(folds: Folds, history: Sequence[Message], at: int, failed: _Failures) -> _Failures:
     """Adds the folds of the message at this place. Returns the failures that nothing has made good yet."""
     for call in history[at].calls:
-        if call.state in _FAILED_STATES:
+        if call.state in _FAILED_STATES and not (call.is_mcp and call.approved):  # That may have acted.
             failed = [*failed, (at, call)]
         elif call.state == "finished" and (made_good := [each for each in failed if _follows(call, each[1])]):
             failed = [each for each in failed if each not in made_good]

@@ -3,7 +3,9 @@
 import json
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -20,7 +22,7 @@ from mayirun.userdata.csv_export import plain
 from mayirun.userdata.recipe_inputs import holds
 from mayirun.userdata.tools import computes_a_name
 from mayirun.web import grids, share_links
-from mayirun.web.context import chat_service
+from mayirun.web.context import chat_service, services
 from mayirun.web.render import frames, highlight, markdown
 from mayirun.web.render.sanitising import sanitised
 from mayirun.web.routes import assets
@@ -82,7 +84,8 @@ def install(environment: Environment) -> None:
         plain=plain,
         argument=argument,
         holds=holds,
-        recipe_values=recipe_code.values,
+        recipe_values=partial(_unless_invalid, recipe_code.values),
+        left_in_texts=partial(_unless_invalid, recipe_code.left_in_texts),
         recipe_parameters=recipe_code.parameters,
         moment=lambda seconds: time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)),
         thousands="{:,}".format,
@@ -91,6 +94,14 @@ def install(environment: Environment) -> None:
     environment.tests.update(
         computing_a_name=computes_a_name,
         image=is_image,
-        always_allowed=lambda tool: chat_service().gate.is_always_allowed(tool),
+        always_allowed=lambda tool: services().mcp_servers.is_always_allowed(tool),
         hiding=has_hidden_characters,
     )
+
+
+def _unless_invalid(read: Callable[[str], object], code: str) -> object:
+    """A recipe's code need not be valid while it is being edited."""
+    try:
+        return read(code)
+    except Refusal:
+        return {}

@@ -7,6 +7,7 @@ from typing import BinaryIO, cast
 from flask import Blueprint, Response, g, render_template, request
 from werkzeug.wrappers import Response as BaseResponse
 
+from mayirun.errors import Refusal
 from mayirun.projects.overview import overview
 from mayirun.store.owner import OWNER
 from mayirun.store.projects import Project
@@ -111,10 +112,17 @@ def choose_recipes(project: str) -> Response:
 def add_files(project: str) -> Response:
     found = _own(project)
     files.allow_form_upload(1)
-    for upload in request.files.getlist("file"):
+    uploads, refusals = request.files.getlist("file"), []
+    for upload in uploads:
         size = upload.stream.seek(0, SEEK_END)
         upload.stream.seek(0)
-        services().projects.add_file(found, upload.filename or "", cast(BinaryIO, upload.stream), size)
+        try:
+            services().projects.add_file(found, upload.filename or "", cast(BinaryIO, upload.stream), size)
+        except Refusal as refusal:
+            refusals.append(refusal)
+    if refusals:
+        added = " The other files were added; reload the page to see them." * (len(refusals) < len(uploads))
+        raise type(refusals[0])(" ".join(dict.fromkeys(map(str, refusals))) + added)
     return reloaded()
 
 

@@ -115,11 +115,7 @@ def edit(name: str) -> BaseResponse:
 @routes.post("/tools/recipe-values")
 @signed_in
 def list_values() -> str:
-    """For code that is being edited, and so need not be valid yet."""
-    try:
-        return str(macros("recipe.html").value_options(recipe_code.values(_typed_code())))
-    except Refusal:
-        return str(macros("recipe.html").value_options([]))
+    return str(macros("recipe.html").value_options(_typed_code()))
 
 
 @routes.post("/tools/recipe-parameter")
@@ -169,6 +165,8 @@ def run_in_project(project: str, name: str) -> BaseResponse:
 def _run(tool: Tool, project: Project | None) -> BaseResponse:
     """Only opens a card, in a chat of its own."""
     files.allow_form_upload(max(1, len(inputs_of(tool))))
+    if project and project.owner_reads and g.user != project.owner and "told" not in request.form:
+        raise Conflict("The owner now reads the chats that start in this project; reload the page to go on.")
     uploads = {
         name.removeprefix("file-"): (upload.filename, cast(BinaryIO, upload.stream))
         for name, upload in request.files.items()

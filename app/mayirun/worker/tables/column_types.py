@@ -262,6 +262,7 @@ class _Converter:
                 other = f"{unclear.values(',' if mark == '.' else '.')[0]:.15g}"
                 template = "{value} was read as {read} but could be {other}. If wrong, set the decimal mark."
                 profile.doubt(template, row, read=read, other=other)
+                self._report.unsure.add("decimal")
         return mark
 
     def _note_format(self, profile: _Profile, mark: str, parts: list[Array]) -> None:
@@ -299,10 +300,11 @@ class _Converter:
         # Nobody writes the month first with dots unless the column itself proves it.
         known = profile.orders or ({"dmy"} if gaps == {"."} else self._orders)
         if self._options.date_order or len(known) == 1:
-            order = self._options.date_order or next(iter(known))
+            order = self._report.date_order = self._options.date_order or next(iter(known))
             profile.note(f"dates such as {{value}} were read {_ORDERS[order]}.", rows[0])
             return order
-        order = "dmy" if self._european or gaps != {"/"} else "mdy"
+        order = self._report.date_order = "dmy" if self._european or gaps != {"/"} else "mdy"
+        self._report.unsure.add("date_order")
         template = f"{{value}} is ambiguous and was read {_ORDERS[order]}. If wrong, set the date order."
         profile.doubt(template, rows[0])
         return order

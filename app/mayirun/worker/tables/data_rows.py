@@ -193,7 +193,7 @@ def _without_totals(names: list[str], body: _Rows, options: Options, report: Rep
         )
     report.notes.extend(trial.notes)
     report.doubts.extend(trial.doubts)
-    report.decimal = trial.decimal
+    report.decimal, report.date_order, report.unsure = trial.decimal, trial.date_order, trial.unsure
     return columns
 
 

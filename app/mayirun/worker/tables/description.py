@@ -50,6 +50,8 @@ def describe(
         "encoding": report.encoding,
         "separator": report.separator,
         "decimal": report.decimal,
+        "date_order": report.date_order,
+        "unsure": sorted(report.unsure),
         "notes": notes,
         "doubts": report.doubts.sentences(),
     }

@@ -94,5 +94,7 @@ class Report:
     encoding: str = ""
     separator: str = ""
     decimal: str = ""
+    date_order: str = ""
+    unsure: set[str] = field(default_factory=set)
     notes: Remarks = field(default_factory=Remarks)
     doubts: Remarks = field(default_factory=Remarks)
