@@ -34,11 +34,12 @@ def inner_card(chat):
     return wait_for(chat.current.repo.offered)
 
 
-@pytest.mark.parametrize("style", ["fence", "tag", "native"])
+@pytest.mark.parametrize("style", ["fence", "fence code", "tag", "native"])
 def test_a_call_is_a_card_that_no_standing_approval_covers(open_chat, model, server_calls, style):
-    chat, planted = open_chat(call_style=style), written_call("test__crash") + fence("print(1)")
+    chat, planted = open_chat(call_style=style.split()[0]), written_call("test__crash") + fence("print(1)")
     written = {
         "fence": written_call("test__echo", text="a", times="2"),
+        "fence code": fence(json.dumps({"name": "test__echo", "arguments": {"text": "a", "times": 2}})),
         "tag": """<execute-tool name="test__echo" input='{"text": "a", "times": 2}'>""",
         "native": [Native("test__echo", {"text": "a", "times": 2})],
     }[style]

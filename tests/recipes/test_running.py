@@ -1,5 +1,6 @@
 """A saved recipe on next month's file: from its page, the terminal, the model and as a script."""
 
+import json
 import re
 import subprocess
 import sys
@@ -162,8 +163,13 @@ def test_the_models_call_reads_its_file_afresh_and_leaves_other_tables_alone(own
     owner.save_recipe("R")
     owner.attach(owner.chat, "feb.csv", b"k,n\na,50\n")
     owner.run("feb['n'] = 0")
-    model.say(fence("feb = feb.head(0)\nrun_recipe('R', feb)"), fence("run_recipe('R', 'feb.csv')"), "Done.")
-    assert "Give the recipe the name of an attached file" in owner.ask("Run it.")
+    model.say(
+        fence("feb = feb.head(0)\nrun_recipe('R', feb)"),
+        fence("from x import run_recipe\nrun_recipe('R', 'feb.csv')"),
+        "Done.",
+    )
+    assert "Give the recipe the name of an attached file" in owner.ask("Run r.")
+    assert "```python\\nrun_recipe('R', jan='feb.csv')" in json.dumps(model.requests[0])
     owner.approve()
     assert "doubled 100" in owner.sees("Done.")
     assert "jan has 2" in owner.run("print('jan has', jan.n.sum())")

@@ -34,6 +34,10 @@ class ChatRecipes:
         """Inside `chat.change()`. Code that calls a recipe gives way to that recipe, or is settled with why not."""
         if not (request := _request(call)):
             return call
+        # A small model may import or define the function that it was told to call.
+        is_saved = any(str(_value(name)) in self.of_chat(chat) for name in request[0].args[:1])
+        if RUN_RECIPE in assigned_names(call.code) and not is_saved:
+            return call
         try:
             code = self._script(chat, request, assigned_names(call.code))
         except Refusal as refusal:
@@ -70,8 +74,6 @@ class ChatRecipes:
 def _request(call: Call) -> list[ast.Call]:
     is_candidate = call.state == "waiting" and call.complete and call.language == "python"
     if not (is_candidate and RUN_RECIPE in call.code and (tree := parsed(call.code))):
-        return []
-    if RUN_RECIPE in assigned_names(call.code):
         return []
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return [node for node in calls if isinstance(node.func, ast.Name) and node.func.id == RUN_RECIPE]

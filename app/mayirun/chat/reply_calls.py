@@ -60,6 +60,9 @@ def from_text(
         call = _mcp_call(event.name, given, "markup", f"{event.name}({json.dumps(event.arguments)})")
         return replace(call, complete=isinstance(event, events.Found))
     if isinstance(event, events.Found):
+        match _json(str(event.arguments.get("code"))) if mcp_tools else None:  # A call, in a block of code.
+            case {"name": str(name), "arguments": given} if name in mcp_tools:
+                return _mcp_call(name, given, "markup", f"{name}({json.dumps(given)})")
         return _read(event.name, event.arguments, form, f"{event.name}({json.dumps(event.arguments)})")
     code = str(event.arguments.get("code") or event.raw)[:MAX_CODE]
     return replace(_call(LANGUAGES.get(event.name, "python"), code, form), complete=False)

@@ -13,6 +13,7 @@ from mayirun.attached_files import File, Table
 from mayirun.messages import Message
 from mayirun.models.profiles import Style
 from mayirun.prompting import table_words
+from mayirun.prompting.inventory import recipes_in
 from mayirun.prompting.wording import is_whole, lines, say
 
 MAX_TABLES = 20  # that are kept track of
@@ -35,6 +36,8 @@ class Context:
     has_samples: bool = True  # No table's rows were left out of the prompt for want of room.
     units: frozenset[str] = frozenset()  # Of the attached documents, as in `Document.unit`.
     text: str = ""  # The variable of the newest one.
+    file: str = ""  # The name of the newest attachment.
+    recipes: tuple[tuple[str, str], ...] = ()  # Those that the model has been told of, each with its call.
 
     @property
     def as_df(self) -> Table | None:
@@ -59,8 +62,11 @@ def contexts(exchanges: Iterable[Sequence[Message]]) -> Iterator[Context]:
                 version = hash((context.version, message.file))
                 text = message.file.variable if message.file.document else context.text
                 context = replace(context, tables=tables, units=units, text=text, version=version)
+                context = replace(context, file=message.file.name)
             elif message.role == "user":
                 at_request = context
+            for note in (note for note in message.notes if note.kind == "inventory"):
+                context = replace(context, recipes=recipes_in(note.text))
             if any(_ASSIGNS_DF.search(call.code) for call in message.calls):
                 context = replace(context, df_is_taken=True)
         yield at_request or context
@@ -74,7 +80,16 @@ def around(text: str, style: Style, context: Context, is_tiny: bool = False) -> 
 def _cued(text: str, style: Style, context: Context, is_tiny: bool) -> str:
     tables, variables = context.tables[-MAX_NAMED:], _variables(context)
     names_table = any(table_words.mentions(text, table) for table in tables)
-    if style != "native" and _JAVASCRIPT.search(text):
+    recipes = [
+        call for name, call in context.recipes if re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", text)
+    ]
+    if style == "fence" and recipes:
+        call = max(recipes, key=len)
+        is_clear = context.file and call.count("=FILE") == 1
+        cue = say(
+            "cue", "recipe_fence", call=call.replace("=FILE", f"={context.file!r}") if is_clear else call
+        )
+    elif style != "native" and _JAVASCRIPT.search(text):
         cue = say("cue", f"javascript_{style}")
     elif context.units and not names_table:  # Its digits are more likely a page's or a clause's than a sum's.
         unit = " or ".join(sorted(filter(None, context.units)))

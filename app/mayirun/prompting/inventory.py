@@ -19,6 +19,7 @@ BUDGET = 700  # characters for the tools, and again for the recipes and for the 
 MAX_RECIPES = 30  # More would not fit even by name.
 RUN_RECIPE = "run_recipe"
 DESCRIPTION_LENGTH = 140
+_RECIPE_CALL = re.compile(rf"""^- `(?P<call>{RUN_RECIPE}\((['"])(?P<name>.+?)\2.*?\))`""", re.MULTILINE)
 _ABOUT_TOOLS = re.compile(r"\b(tools?|database|sql(ite)?|run-js|(get|create)Tool)\b", re.IGNORECASE)
 
 
@@ -43,6 +44,11 @@ def recipe_call(tool: Tool) -> str:
     files = [f"{each.name}=FILE" for each in inputs_of(tool)]
     values = [f"{name}={each.value!r}" for name, each in recipe_code.parameters(tool.code).items()]
     return f"`{RUN_RECIPE}({', '.join([repr(tool.name), *files, *values])})`"
+
+
+def recipes_in(saved: str) -> tuple[tuple[str, str], ...]:
+    """The names and calls in what `inventory` gave."""
+    return tuple((found["name"], found["call"]) for found in _RECIPE_CALL.finditer(saved))
 
 
 def _summary(tool: Tool) -> str:

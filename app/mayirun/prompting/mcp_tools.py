@@ -45,9 +45,11 @@ def definitions(
 
 def cue(chosen: Sequence[Definition]) -> str:
     """For a model without tool support."""
-    return (
-        say("mcp", "tools", tools=lines(*(_signature(each["function"]) for each in chosen))) if chosen else ""
-    )
+    if not (functions := [each["function"] for each in chosen]):
+        return ""
+    arguments = dict.fromkeys(functions[0]["parameters"]["required"], "...")
+    example = json.dumps({"name": functions[0]["name"], "arguments": arguments})
+    return say("mcp", "tools", tools=lines(*map(_signature, functions)), example=example)
 
 
 def _fitting(tools: Collection[McpTool], history: Sequence[Message]) -> list[McpTool]:
