@@ -8,9 +8,11 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[1]
 
 
-def applicable(lines):
+def applicable(lines, extras=()):
     requirements = (Requirement(line) for line in lines if line.strip() and not line.startswith("#"))
-    return [r for r in requirements if not r.marker or r.marker.evaluate({"extra": ""})]
+    return [
+        r for r in requirements if not r.marker or any(r.marker.evaluate({"extra": e}) for e in ("", *extras))
+    ]
 
 
 def test_the_pins_are_exactly_what_the_project_needs():
@@ -24,7 +26,7 @@ def test_the_pins_are_exactly_what_the_project_needs():
         requirement = wanted.pop()
         name = canonicalize_name(requirement.name)
         assert name in pins and pins[name] in requirement.specifier, f"run scripts/pin: {requirement}"
-        if name not in needed:
+        if name not in needed or requirement.extras:
             needed.add(name)
-            wanted += applicable(metadata.requires(name) or [])
+            wanted += applicable(metadata.requires(name) or [], requirement.extras)
     assert needed == pins.keys()

@@ -62,5 +62,5 @@ def test_a_revoked_key_is_named_as_the_cause(ada, model):
     ask = {"model": "tiny:latest", "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
     headers = {"Authorization": f"Bearer {ada.key()}"}
     with ada.http.stream("POST", "/v1/chat/completions", json=ask, headers=headers) as response:
-        ada.do(ada.page("/account").partition('/revoke"')[0].rpartition('"')[2] + "/revoke")
+        ada.do(ada.page("/account").partition("/revoke?")[0].rpartition('"')[2] + "/revoke")
         assert "has been revoked" in response.read().decode()

@@ -18,7 +18,7 @@ _OLD_ROWS = (
     # Format 5 adds those two.
     "id, message, {code}, state, json_remove({result}, '$.variables', '$.reverted') FROM calls",
     "* FROM files",
-    "* FROM tools",
+    "version, owner, name, description, code, saved FROM tools",
 )
 _CONVERTED = {"parts": "parts", "code": "arguments", "result": "result"}
 _UNCONVERTED = {

@@ -87,7 +87,7 @@ def test_an_export_imports_however_it_was_saved(encoding):
         (b"", "not valid JSON"),
         (b"[" * 100_000, "not valid JSON"),
         (tool_export.export([ONE]).encode("cp1252"), "save it as UTF-8"),
-        (b'{"mayirun_tools": 2, "tools": []}', "newer"),
+        (b'{"mayirun_tools": 3, "tools": []}', "newer"),
         (b'{"a": 1}', '"tools" list'),
         (json.dumps([{"name": "a b"}]).encode(), "entry 1"),
         (tool_export.export([ONE, TWO]).encode(), "two tools called a"),
