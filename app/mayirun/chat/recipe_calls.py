@@ -34,12 +34,13 @@ class ChatRecipes:
         """Inside `chat.change()`. Code that calls a recipe gives way to that recipe, or is settled with why not."""
         if not (request := _request(call)):
             return call
+        recipes, assigned = self.of_chat(chat), assigned_names(call.code)
         # A small model may import or define the function that it was told to call.
-        is_saved = any(str(_value(name)) in self.of_chat(chat) for name in request[0].args[:1])
-        if RUN_RECIPE in assigned_names(call.code) and not is_saved:
+        is_saved = any(str(_value(name)) in recipes for name in request[0].args[:1])
+        if RUN_RECIPE in assigned and not is_saved:
             return call
         try:
-            code = self._script(chat, request, assigned_names(call.code))
+            code = self._script(chat, recipes, request, assigned)
         except Refusal as refusal:
             note = Note(f"Hint: {refusal}", "hint") if isinstance(refusal, NotFound) else Note(str(refusal))
             chat.repo.save_result(call, "skipped", Result(notes=(note,)))
@@ -48,12 +49,11 @@ class ChatRecipes:
         chat.repo.add_call(call := replace(call, id=new_id(), arguments={"code": code}, form="recipe"))
         return call
 
-    def _script(self, chat: OpenChat, requests: Sequence[ast.Call], assigned: set[str]) -> str:
+    def _script(
+        self, chat: OpenChat, recipes: dict[str, Tool], requests: Sequence[ast.Call], assigned: set[str]
+    ) -> str:
         """NotFound is for what the model can correct."""
-        recipes, attached = (
-            self.of_chat(chat),
-            list({file.name: file for file in chat.repo.files().values()}.values()),
-        )
+        attached = list({file.name: file for file in chat.repo.files().values()}.values())
         first, *arguments = requests[0].args or [ast.Constant(None)]
         if not (tool := recipes.get(str(_value(first)))):
             raise NotFound(

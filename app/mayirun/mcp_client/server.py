@@ -24,9 +24,8 @@ class McpServer:
         self.name, self.config, self._changed = name, config, changed
         self.tools: list[McpTool] = []  # As last listed, even if it has ended since.
         self.problem, self.refreshed = "", 0.0
-        self.last_output = (
-            ""  # From when its program last ended. For the owner alone: all its callers share it.
-        )
+        # From when its program last ended. For the owner alone: all its callers share it.
+        self.last_output = ""
         self._calls: set[Future[McpResult]] = set()
         self._lock, self._is_closed = threading.Lock(), False
         self._connection: Connection | None = None
