@@ -51,3 +51,10 @@ def test_a_table_in_a_locales_spelling(read, name, seed):
         expected[key] = list(map(write[key], known[key]))
     assert table.cells == expected
     assert bool(table.doubts) == (key == "price")
+
+
+def test_one_slip_among_thousands_does_not_decide_the_decimal_mark(read):
+    rows = [f'"{n},120","1{n},416"\n' for n in range(1, 10)] + ['"2,500","9,875"\n', '"3,280","1,1024"\n']
+    table = read("games,goals\n" + "".join(rows))
+    assert table.cells["games"][0] == 1120 and table.types[1] == "text" and "1,1024" in table.doubted
+    assert read("games,goals\n" + "".join(rows), decimal=",").cells["goals"][-1] == 1.1024

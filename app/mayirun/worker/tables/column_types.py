@@ -23,6 +23,7 @@ from .report import Options, Report, quoted
 
 MAX_LISTED_VALUES = 50
 _SAMPLE = 200
+_MANY_CELLS = 10
 _MISSING = re.compile(
     r"n/?a|n\.a\.|<na>|nan|nat|null|none|nil|missing|\\n|[-–—?.]{1,3}|k\.a\.|#[a-z/9]{2,8}[!?]?"
     rf"|(?:{CURRENCY})\s*[-–]|[-–]\s*(?:{CURRENCY})",  # The accounting format's nil.
@@ -110,6 +111,12 @@ class _Profile:
         self.marks = {each.proven_mark: each.shape.first for each in self.numbers if each.proven_mark}
         if isinstance(cells, ParsedNumbers) and not cells.whole:
             self.marks = {".": 0}
+        # One slip among many thousands must not make the whole table a thousand times smaller.
+        proving = sum(len(each.shape.cells) for each in self.numbers if each.proven_mark)
+        unclear = sum(len(each.shape.cells) for each in self.numbers if each.ambiguous)
+        self.has_stray_comma = (
+            set(self.marks) == {","} and report.separator != ";" and proving == 1 and unclear >= _MANY_CELLS
+        )
         self.orders = {
             order: row
             for each in self.dates
@@ -159,7 +166,7 @@ def convert_columns(
 class _Converter:
     def __init__(self, profiles: list[_Profile], options: Options, report: Report) -> None:
         self._options, self._report = options, report
-        self._marks = {mark for profile in profiles for mark in profile.marks}
+        self._marks = {mark for profile in profiles if not profile.has_stray_comma for mark in profile.marks}
         self._orders = {order for profile in profiles for order in profile.orders}
         self._european = report.separator == ";" or self._marks == {","} or options.decimal == ","
 
@@ -244,6 +251,11 @@ class _Converter:
         unclear = next((each for each in profile.numbers if each.ambiguous), None)
         if chosen and (against := [row for mark, row in profile.marks.items() if mark != chosen]):
             raise profile.reject("left as text: {value} does not fit the decimal mark set.", against[0])
+        if profile.has_stray_comma and unclear and not chosen and self._marks != {","}:
+            template = (
+                "left as text: {value} does not fit {other} as thousands. Fix it, or set the decimal mark."
+            )
+            raise profile.reject(template, profile.marks[","], other=profile.example(unclear.shape.first))
         if len(profile.marks) == 2:
             point, comma = profile.marks["."], profile.example(profile.marks[","])
             if unclear:
