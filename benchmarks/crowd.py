@@ -60,6 +60,7 @@ def chat(
     threads = [threading.Thread(target=guest.chat, args=(over,)) for guest in active]
     for thread in threads:
         thread.start()
+    spent = -sum(server.cpu_times()[:2])
     server.cpu_percent()
     psutil.cpu_percent()
     memory = [time.sleep(1) or mebibytes(crowd.server) for _ in range(seconds)]
@@ -67,6 +68,7 @@ def chat(
     over.set()
     for thread in threads:
         thread.join()
+    spent += sum(server.cpu_times()[:2])
     for guest in active:
         guest.check_record()
 
@@ -84,6 +86,7 @@ def chat(
             f"{name}, p99", percentile(times, 0.99), "ms", limit, f"median {percentile(times, 0.5):,.0f} ms"
         )
     report.line("Server CPU", own, "% of a core", remark=f"the machine was {machine:.0f}% busy")
+    report.line("Server CPU for a turn", 1000 * spent / sum(guest.turns for guest in active), "ms")
     report.line("Server memory at most", max(memory), "MiB")
     return memory
 
@@ -113,7 +116,11 @@ def a_class(report: Report, seconds: int) -> None:
     during = [delay for arrived, delay in crowd.tally.delays if began < arrived < ended]
     report.line("Token delay during the stall, p99", percentile(during, 0.99), "ms", 100)
     report.line("The stalled reader was dropped after", ended - began, "s", NUISANCE_SECONDS - 5)
-    fifths = [statistics.median(memory[n * seconds // 5 : (n + 1) * seconds // 5]) for n in range(5)]
+    growth(memory, report)
+
+
+def growth(memory: Sequence[float], report: Report) -> None:
+    fifths = [statistics.median(memory[n * len(memory) // 5 : (n + 1) * len(memory) // 5]) for n in range(5)]
     remark = f"by fifths of the run: {', '.join(f'{size:.1f}' for size in fifths)} MiB"
     report.line("Memory growth after the second fifth", 100 * (fifths[-1] / fifths[1] - 1), "%", 5, remark)
 
@@ -155,17 +162,26 @@ def a_school(report: Report, seconds: int) -> None:
         chat(crowd, crowd.guests, seconds // 5, report, None)
 
 
-PARTS = {"class": a_class, "spinning": spinning, "connected": connected, "school": a_school}
+def an_hour(report: Report, _: int) -> None:
+    print(f"{SCHOOL} guests are connected, and {CLASS} of them chat for an hour")
+    with gathered(SCHOOL) as crowd:
+        growth(chat(crowd, crowd.guests[:CLASS], 3600, report, None), report)
+
+
+USUAL = {"class": a_class, "spinning": spinning, "connected": connected, "school": a_school}
+PARTS = USUAL | {"hour": an_hour}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all but the last"
+    )
     parser.add_argument("--seconds", type=int, default=300, help="of the class; the others take a fifth")
     options, report = parser.parse_args(), Report()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part called {unknown.pop()}")
-    for part in options.parts or PARTS:
+    for part in options.parts or USUAL:
         PARTS[part](report, options.seconds)
     return report.end()
 

@@ -15,13 +15,14 @@ from tests.support.people import CARD, Member
 RATE = 30  # tokens a second, in each reply
 BEFORE_RUN, AFTER_RUN = 40, 160  # tokens
 TYPING, READING = (5, 25), (1, 5)  # seconds
+CHAT_TURNS = 20  # after which a guest starts a new chat
 FRAME_TIMEOUT = 120
 NUISANCE_SECONDS = 50
 NUISANCES = {"flood": "print(os.urandom(2000).hex()); time.sleep(0.05)", "spin": "pass"}
 _LOOP = f"import os, time\nend = time.time() + {NUISANCE_SECONDS}\nwhile time.time() < end:\n    "
 
 _TOKEN = re.compile(r"g(\d+)t(\d+)n(\d+)")
-_MARK = re.compile(r"\bg(\d+)t\d")
+_MARK = re.compile(r"\bg(\d+)t\d+(?:ask|out|n\d+\b)")
 _IDLE = 'class="round idle"'
 
 
@@ -66,7 +67,7 @@ class Guest:
         self._number, self.member, self._tally = number, member, tally
         self._random = random.Random(number)
         self.socket = member.socket()
-        self.turns = 0
+        self.turns = self._first_turn = 0  # In all, and before the present chat.
 
     def chat(self, over: threading.Event) -> None:
         pause = self._random.uniform(0, TYPING[1])
@@ -74,6 +75,8 @@ class Guest:
             while not over.wait(pause):
                 self._take_turn(f"g{self._number}t{self.turns}")
                 self.turns += 1
+                if self.turns % CHAT_TURNS == 0:
+                    self._start_new_chat()
                 pause = self._random.uniform(*TYPING)
         except Exception as error:  # The edge of a thread.
             self._tally.faults.append(f"guest {self._number}, turn {self.turns}: {error!r}")
@@ -87,15 +90,21 @@ class Guest:
     def check_record(self) -> None:
         """Everything is stored once, in order, and nothing of anyone else's."""
         expected = []
-        for turn in (f"g{self._number}t{n}" for n in range(self.turns)):
+        for turn in (f"g{self._number}t{n}" for n in range(self._first_turn, self.turns)):
             tokens = [f"{turn}n{n}" for n in range(BEFORE_RUN + AFTER_RUN)]
             expected += [f"{turn}ask", *tokens[:BEFORE_RUN], f"{turn}out499500", *tokens[BEFORE_RUN:]]
-        if self.turns:
+        if expected:
             export = self.member.get(f"{self.member.chat}/export/md").text.partition("\n")[
                 2
             ]  # without the title
             if re.findall(r"g\d+t\d+(?:ask|n\d+|out\d+)", export) != expected:
                 self._tally.faults.append(f"guest {self._number}: the stored chat is not what was said")
+
+    def _start_new_chat(self) -> None:
+        self.check_record()
+        self.socket.close()
+        self.member.new_chat()
+        self.socket, self._first_turn = self.member.socket(), self.turns
 
     def _take_turn(self, turn: str) -> None:
         self._post(f"{self.member.chat}/messages", text=f"Please add up the numbers, {turn}ask.")

@@ -33,7 +33,8 @@ from mayirun.models.upstream_address import is_nearby
 CONNECT_SECONDS = 5
 MAX_KEY = 8_000  # characters
 MAX_LINE = 16_000_000  # bytes in one event of a stream
-BATCH_SECONDS = 0.05
+MIN_BATCH_SECONDS, MAX_BATCH_SECONDS = 0.05, 0.5
+READS_PER_SECOND = 300  # Shared by all replies, since each read also costs a frame for every viewer.
 UNBATCHED_READS = 8  # A reply's start is never held back.
 
 _NO_TOOLS = re.compile(
@@ -51,6 +52,8 @@ _TOO_LONG = re.compile(
     re.I,
 )
 _WINDOW = re.compile(r'(?:n_ctx"?:? ?\(?|maximum context length is |context length of only )(\d{3,9})')
+
+_replies: set[httpx.Response] = set()  # That are being read.
 
 
 class HttpBackend:
@@ -147,7 +150,11 @@ class HttpBackend:
         with self._send("POST", self._url + path, body, cancel_handle, request.session) as response:
             if request.batched:
                 _batch_reads(response.extensions["network_stream"])
-            yield _lines(response)
+            _replies.add(response)
+            try:
+                yield _lines(response)
+            finally:
+                _replies.discard(response)
 
     def _check(self, response: httpx.Response, model: str) -> None:
         if not response.is_success:
@@ -274,14 +281,16 @@ def _batch_reads(network_stream: Any) -> None:
     say whether it holds more.
     """
     read, reads, due = network_stream.read, 0, 0.0
+    is_tls = network_stream.get_extra_info("ssl_object") is not None  # Which gives one record for each read.
 
     def read_batch(max_bytes: int, timeout: float | None = None) -> Any:
         nonlocal reads, due
-        # Only when it has caught up, so that a stream is never slowed.
-        if reads >= UNBATCHED_READS and not network_stream.get_extra_info("is_readable"):
+        if reads >= UNBATCHED_READS:
             time.sleep(max(0, due - time.monotonic()))
         data = read(max_bytes, timeout)
-        reads, due = reads + 1, time.monotonic() + BATCH_SECONDS
+        pause = min(max(len(_replies) / READS_PER_SECOND, MIN_BATCH_SECONDS), MAX_BATCH_SECONDS)
+        is_behind = len(data) == max_bytes or (is_tls and network_stream.get_extra_info("is_readable"))
+        reads, due = reads + 1, time.monotonic() + (0 if is_behind else pause)  # A stream is never slowed.
         return data
 
     network_stream.read = read_batch

@@ -16,6 +16,7 @@ from mayirun.errors import NotFound
 from mayirun.messages import Call, CallState, ChatInfo, Message, Note, Part, Result, Role, Turn, TurnState
 from mayirun.store import codec
 from mayirun.store.database import Database
+from mayirun.store.read_cache import ReadCache
 
 GONE = "This chat no longer exists; start a new one."
 _CHAT_FIELDS = {field.name for field in fields(ChatInfo)} - {"id", "owner"}
@@ -31,11 +32,16 @@ class ChatRepository:
     ) -> None:
         """`changed` is told of each message that a write changes, or of None if that may be any."""
         self._rows, self.transaction = database.rows, database.transaction
+        cache = ReadCache(database)  # A chat is written through one repository at a time.
+        self._cached, self._write = cache.get, cache.write
         self._owner, self._id, self._changed = owner, chat_id, changed
 
     # The chat
 
     def find_info(self) -> ChatInfo | None:
+        return self._cached("info", self._read_info)
+
+    def _read_info(self) -> ChatInfo | None:
         rows = self._rows("SELECT * FROM chats WHERE id = ? AND owner = ?", self._id, self._owner)
         return codec.build(ChatInfo, rows[0]) if rows else None
 
@@ -47,38 +53,38 @@ class ChatRepository:
     def create(self) -> ChatInfo:
         """Unless it exists. Another person's chat of the same id stays theirs, and is not found."""
         query = "INSERT OR IGNORE INTO chats (id, owner, created, updated) VALUES (?, ?, ?, ?)"
-        self._rows(query, self._id, self._owner, time.time(), time.time())
+        self._write(query, self._id, self._owner, time.time(), time.time())
         return self.info()
 
     def update(self, **values: Any) -> None:
         assert values.keys() <= _CHAT_FIELDS
         assignments = ", ".join(f"{name} = ?" for name in values)
         query = f"UPDATE chats SET {assignments} WHERE id = ? AND owner = ?"
-        self._rows(query, *values.values(), self._id, self._owner)
+        self._write(query, *values.values(), self._id, self._owner)
         if "head" in values:
             self._changed(None)
 
     def delete(self) -> None:
-        self._rows("DELETE FROM chats WHERE id = ? AND owner = ?", self._id, self._owner)
+        self._write("DELETE FROM chats WHERE id = ? AND owner = ?", self._id, self._owner)
         self._changed(None)
 
     # Messages
 
     def append(self, role: Role, *parts: Part, model: str = "", created: float = 0) -> int:
         with self.transaction():
-            (row,) = self._rows(
+            (row,) = self._write(
                 "INSERT INTO messages (chat, parent, role, parts, model, created)"
                 " SELECT id, head, ?, ?, ?, ? FROM chats WHERE id = ? RETURNING id",
                 *(role, codec.dump(parts), model, created or time.time(), self._id),
             )
-            self._rows(
+            self._write(
                 "UPDATE chats SET head = ?, updated = ? WHERE id = ?", row["id"], time.time(), self._id
             )
         self._changed(row["id"])
         return int(row["id"])
 
     def save_parts(self, message: int, parts: tuple[Part, ...], *, notify: bool = True) -> None:
-        self._rows("UPDATE messages SET parts = ? WHERE id = ?", codec.dump(parts), message)
+        self._write("UPDATE messages SET parts = ? WHERE id = ?", codec.dump(parts), message)
         if notify:
             self._changed(message)
 
@@ -156,9 +162,12 @@ class ChatRepository:
 
     def add_turn(self, quiet: bool, state: TurnState = "queued") -> int:
         query = "INSERT INTO turns (chat, state, quiet) VALUES (?, ?, ?) RETURNING id"
-        return int(self._rows(query, self._id, state, quiet)[0]["id"])
+        return int(self._write(query, self._id, state, quiet)[0]["id"])
 
     def turn(self) -> Turn | None:
+        return self._cached("turn", self._read_turn)
+
+    def _read_turn(self) -> Turn | None:
         rows = self._rows(
             "SELECT turns.* FROM turns JOIN chats ON chats.id = chat WHERE chat = ? AND owner = ?"
             " ORDER BY turns.id DESC LIMIT 1",
@@ -168,22 +177,22 @@ class ChatRepository:
 
     def reopen_turn(self, turn: int) -> None:
         """Its cards wait again, in a new turn, since only the newest can be under way."""
-        (row,) = self._rows(
+        (row,) = self._write(
             "INSERT INTO turns (chat, state, quiet)"
             " SELECT chat, 'awaiting', quiet FROM turns WHERE id = ? RETURNING id",
             turn,
         )
-        self._rows("UPDATE calls SET turn = ? WHERE turn = ?", row["id"], turn)
+        self._write("UPDATE calls SET turn = ? WHERE turn = ?", row["id"], turn)
 
     def set_turn(self, turn: int, state: TurnState, notice: str) -> None:
-        self._rows("UPDATE turns SET state = ?, notice = ? WHERE id = ?", state, notice, turn)
+        self._write("UPDATE turns SET state = ?, notice = ? WHERE id = ?", state, notice, turn)
 
     # Calls
 
     def add_call(self, call: Call) -> None:
         encoded = {"arguments": codec.dump(call.arguments), "result": call.result and codec.dump(call.result)}
         row = vars(call) | encoded | {"chat": self._id}
-        self._rows(
+        self._write(
             f"INSERT INTO calls ({', '.join(row)}, sequence)"
             f" VALUES ({'?, ' * len(row)} (SELECT count(*) FROM calls WHERE turn = ?))",
             *(*row.values(), call.turn),
@@ -197,11 +206,15 @@ class ChatRepository:
         raise NotFound("That card no longer exists; reload the page.")
 
     def calls_of_turn(self) -> list[Call]:
-        turn = self.turn()
-        return self._calls("turn = ? AND form != 'inner'", turn.id) if turn else []
+        def read() -> list[Call]:
+            turn = self.turn()
+            return self._calls("turn = ? AND form != 'inner'", turn.id) if turn else []
+
+        return list(self._cached("calls", read))
 
     def open_inner_calls(self, turn: int) -> list[Call]:
-        return self._calls("turn = ? AND form = 'inner' AND state IN ('waiting', 'running')", turn)
+        condition = "turn = ? AND form = 'inner' AND state IN ('waiting', 'running')"
+        return list(self._cached(("inner", turn), lambda: self._calls(condition, turn)))
 
     def waiting(self) -> list[Call]:
         """In the order in which they are offered: a card that the person opened goes before older ones."""
@@ -223,11 +236,11 @@ class ChatRepository:
 
     def has_run(self, tool: str) -> bool:
         query = "SELECT 1 FROM calls WHERE chat = ? AND tool = ? AND state = 'finished' LIMIT 1"
-        return bool(self._rows(query, self._id, tool))
+        return self._cached(("has run", tool), lambda: bool(self._rows(query, self._id, tool)))
 
     def claim_call(self, call: Call, policy: str, approver: int, standing: bool) -> bool:
         """Use up a call's one approval. False if it was no longer waiting."""
-        claimed = self._rows(
+        claimed = self._write(
             "UPDATE calls SET state = 'running', approved = TRUE, policy = ?, approved_by = ?, standing = ?,"
             " approved_at = ? WHERE id = ? AND state = 'waiting' RETURNING id",
             *(policy, approver, standing, time.time(), call.id),
@@ -236,7 +249,7 @@ class ChatRepository:
         return bool(claimed)
 
     def save_result(self, call: Call, state: CallState, result: Result, *, notify: bool = True) -> None:
-        self._rows("UPDATE calls SET state = ?, result = ? WHERE id = ?", state, codec.dump(result), call.id)
+        self._write("UPDATE calls SET state = ?, result = ? WHERE id = ?", state, codec.dump(result), call.id)
         if notify:
             self._changed(call.message)
 
@@ -254,16 +267,17 @@ class ChatRepository:
     # Attached files
 
     def save_file(self, message: int, file: File) -> None:
-        self._rows("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", message, self._id, codec.dump(file))
+        self._write("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", message, self._id, codec.dump(file))
         self._changed(message)
 
     def remove_file(self, message: int, note: Note) -> None:
-        self._rows("DELETE FROM files WHERE message = ? AND chat = ?", message, self._id)
+        self._write("DELETE FROM files WHERE message = ? AND chat = ?", message, self._id)
         self.save_parts(message, (note,))
 
     def files(self) -> dict[int, File]:
         """By the message that attached each, oldest first."""
-        return self._files("chat IN (SELECT id FROM chats WHERE id = chat AND owner = ?)", self._owner)
+        condition = "chat IN (SELECT id FROM chats WHERE id = chat AND owner = ?)"
+        return dict(self._cached("files", lambda: self._files(condition, self._owner)))
 
     def _files(self, condition: str, *values: Any) -> dict[int, File]:
         query = f"SELECT * FROM files WHERE chat = ? AND {condition} ORDER BY message"

@@ -19,7 +19,8 @@ class Database:
                 "use a newer Python, such as one from `uv python install`."
             )
         self._path = path
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        self.generation = 0  # Rises with each write that any `ReadCache` may have to forget for.
         with self._explained(), ExitStack() as on_failure:
             self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             on_failure.callback(self._connection.close)  # Gives back the disk that a migration had taken.
@@ -34,7 +35,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._lock, self._explained():
+        with self.lock, self._explained():
             if self._connection.in_transaction:
                 yield
                 return
@@ -46,11 +47,28 @@ class Database:
                 self._connection.rollback()
 
     def rows(self, sql: str, *values: Any) -> list[dict[str, Any]]:
-        with self._lock, self._explained():
-            return [dict(row) for row in self._connection.execute(sql, values)]
+        with self.lock:
+            before = self._connection.total_changes
+            try:
+                return self.unshared(sql, *values)
+            finally:
+                self.generation += self._connection.total_changes != before
+
+    def unshared(self, sql: str, *values: Any) -> list[dict[str, Any]]:
+        """For a write to rows that no `ReadCache` holds, but for the caller's own."""
+        with self.lock:
+            try:
+                return list(map(dict, self._connection.execute(sql, values)))
+            except sqlite3.DatabaseError:
+                with self._explained():
+                    raise
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._connection.close()
 
     @contextmanager

@@ -8,6 +8,7 @@ from typing import Literal
 from mayirun.store import codec
 from mayirun.store.database import Database
 from mayirun.store.owner import OWNER
+from mayirun.store.read_cache import ReadCache
 from mayirun.store.sessions import Sessions
 
 ROW_BYTES = 200  # Beside a row's text.
@@ -48,7 +49,7 @@ class Credential:
 class People:
     def __init__(self, database: Database, sessions: Sessions) -> None:
         self._rows, self.transaction = database.rows, database.transaction
-        self._digest = sessions.digest
+        self._digest, self._cached = sessions.digest, ReadCache(database).get
 
     def person(self, person: int) -> Person | None:
         rows = self._rows("SELECT * FROM users WHERE id = ?", person)
@@ -157,7 +158,8 @@ class People:
 
     def guests_approve(self) -> bool:
         """Whether guests answer the cards of their own sandboxed runs."""
-        return bool(self._rows("SELECT guests_approve FROM server_options")[0]["guests_approve"])
+        query = "SELECT guests_approve FROM server_options"
+        return bool(self._cached(query, lambda: self._rows(query)[0]["guests_approve"]))
 
     def let_guests_approve(self, allowed: bool) -> None:
         with self.transaction():

@@ -63,11 +63,11 @@ class Search:
                         call.code,
                         *(o.text for o in (call.result.outputs if call.result else ())),
                     ]
-                self._rows(
+                self._database.unshared(
                     "INSERT OR REPLACE INTO search (rowid, owner, text) VALUES (?, ?, ?)",
                     *(message.id, row["owner"], _spaced("\n".join(filter(None, texts)))),
                 )
-                self._rows("DELETE FROM unindexed WHERE message = ?", message.id)
+                self._database.unshared("DELETE FROM unindexed WHERE message = ?", message.id)
         return bool(rows)
 
     def find(self, owner: int, words: str, limit: int) -> list[Hit]:

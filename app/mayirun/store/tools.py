@@ -10,16 +10,17 @@ from typing import Any
 from mayirun.messages import Tool
 from mayirun.store import codec
 from mayirun.store.database import Database
+from mayirun.store.read_cache import ReadCache
 
 
 class ToolStore:
     def __init__(self, database: Database) -> None:
-        self._rows = database.rows
+        self._rows, self._cached = database.rows, ReadCache(database).get
         self.transaction = database.transaction
 
     def revision(self, owner: int) -> int:
-        (row,) = self._rows("SELECT coalesce(max(version), 0) AS n FROM tools WHERE owner = ?", owner)
-        return int(row["n"])
+        query = "SELECT coalesce(max(version), 0) AS n FROM tools WHERE owner = ?"
+        return int(self._cached(owner, lambda: self._rows(query, owner)[0]["n"]))
 
     def latest(self, owner: int, revision: int) -> list[Tool]:
         """The newest version of each name as of `revision`, deleted ones included."""

@@ -74,7 +74,7 @@ def _resolve(path: str, links: dict[str, str]) -> str:
         name = remaining.pop(0)
         if name == "..":
             real = real.rpartition("/")[0]
-        elif Path(step := f"{real}/{name}").is_symlink() and followed < MAX_LINKS:
+        elif os.path.islink(step := f"{real}/{name}") and followed < MAX_LINKS:  # noqa: PTH114
             followed += 1
             links[step] = target = str(Path(step).readlink())
             real, remaining = "" if target.startswith("/") else real, target.split("/") + remaining
