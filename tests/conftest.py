@@ -8,6 +8,7 @@ from mayirun.settings import Settings
 from mayirun.web.app import create_app
 from mayirun.wiring import wire
 from tests.support.driver import Driver
+from tests.support.executors import CLUSTER, NodePatches, share_one_connection
 from tests.support.model import Model, fence
 from tests.support.people import Owner
 from tests.support.server import COMMAND, TOKEN, Server, environment
@@ -85,7 +86,8 @@ def open_chat(tmp_path, model):
     drivers = []
 
     def open_chat(**settings):
-        drivers.append(Driver(Settings(**{"data_dir": tmp_path / "data", "upstream": model.url, **settings})))
+        usual = {"data_dir": tmp_path / "data", "upstream": model.url, "cluster": CLUSTER}
+        drivers.append(Driver(Settings(**usual | settings)))
         return drivers[-1]
 
     yield open_chat
@@ -124,6 +126,24 @@ def wheels(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     return folder
+
+
+if CLUSTER:
+
+    @pytest.fixture(scope="session", autouse=True)
+    def ray_connection():
+        with pytest.MonkeyPatch.context() as patch:
+            share_one_connection(patch)
+            yield
+
+    @pytest.fixture
+    def monkeypatch():
+        with NodePatches.context() as patch:
+            yield patch
+
+    def pytest_collection_modifyitems(config, items):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("local")])
+        items[:] = [item for item in items if not item.get_closest_marker("local")]
 
 
 def pytest_sessionfinish(session):

@@ -85,6 +85,7 @@ class Settings:
         click.Choice(["auto", "bubblewrap", "landlock", "sandbox-exec", "none"]),
         "The sandbox to use.",
     )
+    cluster: str = _setting("", click.STRING, "Run code on this Ray cluster's nodes.", "HOST:PORT")
     memory_limit: int = _setting(2048, _COUNT, "MB of memory for a run.")
     process_limit: int = _setting(128, _COUNT, "Processes for a run.")
     output_limit: int = _setting(50, _COUNT, "MB kept of a run's log.")

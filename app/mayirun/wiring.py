@@ -1,10 +1,9 @@
 """The one place where the parts are put together."""
 
-import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +24,7 @@ from mayirun.chat.turns import TurnRunner
 from mayirun.chat.variables import ChatVariables
 from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor
 from mayirun.execution.jobs import Limits, OwnerPaths
 from mayirun.mcp_client.servers import McpServers
 from mayirun.models.profiles import ModelProfiles
@@ -45,8 +45,6 @@ from mayirun.userdata.secrets import Secrets
 from mayirun.userdata.tools import ToolLibrary
 from mayirun.userdata.user_data import UserData
 
-MEMORY_PER_WORKER = 512 * MB  # One that has pandas loaded takes about a quarter of this.
-
 
 @dataclass(frozen=True)
 class Services:
@@ -54,7 +52,7 @@ class Services:
     data: DataDir
     chat_service: ChatService
     sessions: Sessions
-    executor: LocalExecutor
+    executor: Executor
     servers: ModelServers
     profiles: ModelProfiles
     requester: ModelRequester
@@ -68,11 +66,8 @@ class Services:
     token: str = field(repr=False)
 
 
-def make_executor(settings: Settings, *private: Path) -> LocalExecutor:
+def make_executor(settings: Settings, *private: Path) -> Executor:
     limits = Limits(**{limit.name: getattr(settings, limit.name) for limit in fields(Limits)})
-    if not settings.max_workers:
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        limits = replace(limits, max_workers=min(max(4, memory // MEMORY_PER_WORKER), 64))
     data, private = (
         DataDir(settings.data_dir),
         (settings.data_dir, *private, *filter(None, [settings.keyfile])),
@@ -80,9 +75,13 @@ def make_executor(settings: Settings, *private: Path) -> LocalExecutor:
     for path in settings.read:
         _check_readable(path, private)
     owner = OwnerPaths(data.folders(OWNER), data.site(OWNER), settings.read)
-    return LocalExecutor(
-        limits, sandbox=settings.sandbox, python=settings.python, private=private, owner=owner
-    )
+    if not settings.cluster:
+        return LocalExecutor(
+            limits, sandbox=settings.sandbox, python=settings.python, private=private, owner=owner
+        )
+    from mayirun.cluster.setup import connect
+
+    return connect(settings.cluster, limits, settings.sandbox, settings.python, private, owner)
 
 
 def _check_readable(path: Path, private: Iterable[Path]) -> None:

@@ -1,8 +1,8 @@
 import pytest
 
-from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits
 from tests.execution.harness import Chat
+from tests.support.executors import new_executor
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def new_chat(tmp_path):
     made = []
 
     def make(sandbox="auto", python=None, **limits):
-        made.append(LocalExecutor(Limits(**limits), sandbox=sandbox, python=python))
+        made.append(new_executor(Limits(**limits), sandbox=sandbox, python=python))
         return Chat(made[-1], tmp_path)
 
     yield make
@@ -22,6 +22,6 @@ def new_chat(tmp_path):
 @pytest.fixture(scope="module")
 def chat(tmp_path_factory):
     """One chat for a module, so that its tests share a worker and its imports."""
-    executor = LocalExecutor(Limits())
+    executor = new_executor(Limits())
     yield Chat(executor, tmp_path_factory.mktemp("data"))
     executor.close()

@@ -8,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from mayirun.execution.jobs import Job, RunEnvironment
 from mayirun.execution.run_control import RunControl
 from tests.support.server import wait_for
 
 CONFINED = ["sandbox-exec"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
-MODES = [*CONFINED, "none"]
+MODES = [*CONFINED, pytest.param("none", marks=pytest.mark.local)]
 # Its loop is in C, so no interrupt reaches it.
 STUCK = "import itertools; print('stuck', flush=True); sum(itertools.repeat(0))"
 
@@ -80,7 +81,7 @@ def processes_in(folder):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.cwd() == str(folder.resolve()):
+            if process.cwd().endswith(str(folder.resolve())):  # A node has it below its cache.
                 found.append(process)
     return found
 

@@ -4,6 +4,7 @@ Takes its settings as JSON, prints the chat's folder, and then a line for each r
 """
 
 import json
+import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -22,7 +23,12 @@ def main(data, sandbox, jobs, abi=None):
     if abi:
         landlock.kernel_abi = lambda: abi
     data = Path(data)
-    executor = LocalExecutor(Limits(), sandbox=sandbox)
+    if cluster := os.environ.get("TEST_CLUSTER"):
+        from mayirun.cluster.setup import connect
+
+        executor = connect(cluster, Limits(), sandbox, None, (), None)
+    else:
+        executor = LocalExecutor(Limits(), sandbox=sandbox)
     folder = executor.new_folder(data / "chats", data / "site")
     say(folder=str(folder))
     for language, code, network in jobs:

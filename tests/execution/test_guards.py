@@ -21,7 +21,7 @@ import mayirun
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="probes Linux sandboxes")
 
 HERE = Path(__file__).parent
-USERS = ["root", "ordinary"] if os.getuid() == 0 else ["ordinary"]
+USERS = ["root", pytest.param("ordinary", marks=pytest.mark.local)] if os.getuid() == 0 else ["ordinary"]
 
 
 class Machine:
@@ -39,6 +39,7 @@ class Machine:
             "HOME": str(self.root / "home"),
             "PYTHONPATH": str(code),
             "SERVER_SECRET": "hush",
+            **{name: os.environ.get(name, "") for name in ("TEST_CLUSTER", "RAY_AUTH_TOKEN_PATH")},
         }
         self.listeners = {}
         self.targets = self._make_files(stack) | self._listen(stack)
@@ -133,6 +134,7 @@ def machine(request):
         yield Machine(request.param, stack)
 
 
+@pytest.mark.local
 def test_every_probe_succeeds_without_a_sandbox(machine):
     tried, succeeded = machine.probe("none", network=False)
     assert succeeded == tried
@@ -148,5 +150,6 @@ def test_the_network_switch_opens_only_the_network(machine, sandbox):
     assert machine.probe(sandbox, network=True)[1] == {"tcp", "udp"}
 
 
+@pytest.mark.local
 def test_seccomp_makes_up_for_the_oldest_landlock(machine):
     assert machine.probe("landlock", network=False, abi=1)[1] == set()

@@ -110,5 +110,5 @@ def test_a_move_that_fails_is_undone(tmp_path):
     (site / "z.dist-info").touch()  # A file where a folder must go.
     before = sorted(site.rglob("*"))
     with pytest.raises(OSError, match="METADATA"):
-        installer._move_in(staged, site)
+        installer.move_in(staged, site)
     assert sorted(site.rglob("*")) == before

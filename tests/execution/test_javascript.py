@@ -121,6 +121,7 @@ def test_requests_and_prompts_use_the_same_protocol(chat):
     assert text(outcome, "stdout") == "100000 Ann\n" and "Error: No such tool." in text(outcome, "error")
 
 
+@pytest.mark.local
 def test_without_deno_only_javascript_is_refused(chat, monkeypatch):
     monkeypatch.setitem(sys.modules, "deno", None)
     outcome = chat.js("1")

@@ -15,6 +15,7 @@ import pytest
 from mayirun.execution import pool, supervisor, worker_task
 from mayirun.execution.run_control import RunControl
 from tests.execution.harness import MODES, STUCK, Chat, notes, processes_in, text
+from tests.support.executors import CLUSTER
 from tests.support.server import wait_for
 
 # Starts a grandchild in a session of its own that ignores polite signals, and waits until it is there.
@@ -130,8 +131,7 @@ def test_a_worker_that_is_woken_between_runs_is_retired(new_chat, monkeypatch):
     for process in processes_in(chat.folder):
         with suppress(psutil.NoSuchProcess):  # Waking one is enough to end them all.
             process.resume()
-    wait_for(lambda: not processes_in(chat.folder))
-    assert chat.worker == ""
+    wait_for(lambda: not processes_in(chat.folder) and chat.worker == "")
 
 
 @pytest.mark.parametrize("sandbox", MODES)
@@ -153,7 +153,7 @@ def test_nothing_outlives_a_killed_server(tmp_path, sandbox, job):
             folder = Path(json.loads(server.stdout.readline())["folder"])
             awaited = b'{"outcome' if job[1] == DAEMON else b'{"progress'
             next(line for line in server.stdout if line.startswith(awaited))
-            assert processes_in(folder) and list(temporary.iterdir())
+            assert processes_in(folder) and (CLUSTER or list(temporary.iterdir()))
         finally:
             server.kill()
     wait_for(lambda: not processes_in(folder) and not list(temporary.iterdir()))
@@ -165,9 +165,10 @@ def test_nothing_outlives_a_killed_supervisor(new_chat, monkeypatch, sandbox):
     chat = new_chat(sandbox)
     chat.run(DAEMON)
     ancestors = processes_in(chat.folder)[0].parents()
-    next(parent for parent in ancestors if parent.ppid() == os.getpid()).send_signal(signal.SIGKILL)
-    wait_for(lambda: not processes_in(chat.folder))
-    assert chat.worker == ""
+    next(parent for parent in ancestors if supervisor.__file__ in parent.cmdline()).send_signal(
+        signal.SIGKILL
+    )
+    wait_for(lambda: not processes_in(chat.folder) and chat.worker == "")
 
 
 def test_descendants_are_found_with_or_without_the_kernels_lists():
@@ -202,8 +203,7 @@ def test_a_scratch_folder_is_removed_whatever_it_holds(new_chat, tmp_path):
 def test_idle_workers_retire(new_chat):
     chat = new_chat(worker_idle=0.1)
     assert chat.run("import time; time.sleep(0.3)").state == "finished"
-    wait_for(lambda: not processes_in(chat.folder))
-    assert chat.worker == ""
+    wait_for(lambda: not processes_in(chat.folder) and chat.worker == "")
 
 
 def test_the_least_recently_used_worker_makes_room(new_chat, tmp_path):

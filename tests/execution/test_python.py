@@ -256,6 +256,7 @@ def test_an_environment_without_libraries_runs_code(new_chat, tmp_path):
 
 
 @pytest.mark.parametrize("path", ["/no/such/python", "/bin/sh", __file__])
+@pytest.mark.local
 def test_a_bad_interpreter_is_named_and_javascript_still_runs(new_chat, path):
     chat = new_chat(python=Path(path))
     outcome = chat.run("1")

@@ -15,6 +15,7 @@ from mayirun.execution.jobs import Limits
 from mayirun.execution.sandboxes import landlock, seatbelt, seccomp
 from mayirun.execution.sandboxes.access import allow
 from tests.execution.harness import CONFINED, Chat, make_environment, notes, text
+from tests.support.executors import CLUSTER
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="concerns Linux sandboxes")
 
@@ -28,12 +29,14 @@ def broken_bubblewrap(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
 
 
+@pytest.mark.local
 def test_the_best_sandbox_is_chosen(new_chat):
     status = new_chat().executor.sandbox
     assert (status.name, status.confined) == (CONFINED[0], True)
 
 
 @linux
+@pytest.mark.local
 def test_landlock_takes_over_and_the_status_says_why(new_chat, broken_bubblewrap):
     status = new_chat().executor.sandbox
     assert (status.name, status.confined) == ("landlock", True)
@@ -41,6 +44,7 @@ def test_landlock_takes_over_and_the_status_says_why(new_chat, broken_bubblewrap
 
 
 @linux
+@pytest.mark.local
 def test_with_no_working_sandbox_the_status_says_so(new_chat, broken_bubblewrap, monkeypatch):
     monkeypatch.setattr(landlock, "LANDLOCK_CREATE_RULESET", 9999)
     chat = new_chat()
@@ -51,6 +55,7 @@ def test_with_no_working_sandbox_the_status_says_so(new_chat, broken_bubblewrap,
 
 
 @linux
+@pytest.mark.local
 def test_a_named_sandbox_that_fails_runs_nothing(new_chat, broken_bubblewrap):
     chat = new_chat("bubblewrap")
     for outcome in (chat.run("open('mark', 'w')"), chat.js("Deno.writeTextFileSync('mark', '')")):
@@ -61,17 +66,20 @@ def test_a_named_sandbox_that_fails_runs_nothing(new_chat, broken_bubblewrap):
 
 
 @linux
+@pytest.mark.local
 def test_a_sandbox_that_confines_nothing_fails_its_self_test(new_chat, broken_bubblewrap, tmp_path):
     (tmp_path / "bin/bwrap").write_text('#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done\nshift\nexec "$@"\n')
     assert "outside the sandbox could be opened" in new_chat("bubblewrap").executor.sandbox.detail
 
 
+@pytest.mark.local
 def test_an_unknown_sandbox_is_refused():
     with pytest.raises(Refusal, match="landlock"):
         LocalExecutor(Limits(), sandbox="docker")
 
 
 @pytest.mark.parametrize("sandbox", [*CONFINED, "none"])
+@pytest.mark.local
 def test_private_folders_stay_hidden_among_libraries(tmp_path, monkeypatch, sandbox):
     home = tmp_path / "home"
     python = make_environment(home)  # The home folder is itself the environment's prefix.
@@ -154,7 +162,7 @@ def test_names_and_certificates_work_once_the_network_is_on(new_chat, https_serv
 @pytest.mark.parametrize("sandbox", CONFINED)
 def test_javascript_cannot_follow_a_link_out(new_chat, tmp_path, sandbox):
     (tmp_path / "canary").write_text("canary")
-    for mode, state in [(sandbox, "failed"), ("none", "finished")]:
+    for mode, state in [(sandbox, "failed"), *([] if CLUSTER else [("none", "finished")])]:
         chat = new_chat(mode)
         (chat.folder / "link").symlink_to(tmp_path / "canary")
         assert chat.js("Deno.readTextFileSync('link')").state == state

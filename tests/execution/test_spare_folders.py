@@ -1,3 +1,5 @@
+import pytest
+
 from mayirun.execution import spare_folders
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits
@@ -5,6 +7,7 @@ from tests.execution.harness import Chat, make_environment, processes_in, text
 from tests.support.server import wait_for
 
 
+@pytest.mark.local
 def test_a_new_chat_gets_the_spare_once(new_chat, tmp_path):
     executor = new_chat().executor
     for _ in range(2):

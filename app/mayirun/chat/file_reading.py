@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 
 from mayirun.attached_files import File
 from mayirun.errors import Refusal
-from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor, NoNode
 from mayirun.execution.jobs import RunEnvironment, TableSource
 from mayirun.execution.load_task import MissingLibrary
 from mayirun.messages import new_id
@@ -60,7 +60,7 @@ def source_of(file: File) -> TableSource:
 
 
 def read(
-    executor: LocalExecutor,
+    executor: Executor,
     env: RunEnvironment,
     file: File,
     index_for: Callable[[str], PassageIndex],
@@ -76,6 +76,8 @@ def read(
             index_for(file.reading).write(found.pages)
         with Folder(env.folder).open(file.name) as content:
             size = content.seek(0, SEEK_END)  # A run may have changed it.
+    except NoNode:
+        raise  # It stays unread, and is read before it is next needed.
     except MissingLibrary as missing:
         return replace(file, problem=str(missing), missing_module=missing.module)
     except Refusal as refusal:

@@ -13,7 +13,7 @@ from mayirun.chat.file_reading import is_readable, read, source_of, variable_for
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.steps import RunStep
 from mayirun.errors import Conflict, Forbidden, NotFound, Refusal, TooLarge
-from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor
 from mayirun.execution.jobs import RunEnvironment, TableSource
 from mayirun.messages import ChatInfo, Note, Passage
 from mayirun.prompting.code_checks import assigned_names
@@ -48,7 +48,7 @@ class ChatFiles:
     def __init__(
         self,
         data: DataDir,
-        executor: LocalExecutor,
+        executor: Executor,
         quota: Quota,
         settings: Settings,
         secrets: Secrets,

@@ -9,7 +9,7 @@ from mayirun.accounts.guests import REMOVED
 from mayirun.accounts.quota import Quota
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Busy, Conflict, Forbidden, Refusal
-from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor
 from mayirun.invisible_text import has_hidden_characters
 from mayirun.mcp_client.servers import McpServers
 from mayirun.mcp_client.tools import McpTool
@@ -118,7 +118,7 @@ class Decision:
 class Gate:
     def __init__(
         self,
-        executor: LocalExecutor,
+        executor: Executor,
         library: ToolLibrary,
         secrets: Secrets,
         people: People,
@@ -131,8 +131,9 @@ class Gate:
         self._people, self._log, self._quota = people, log, quota
 
     def policy(self, info: ChatInfo) -> Policy:
-        sandbox, revision = self._executor.sandbox, self._library.revision(info.owner)
         paths, is_guests = self._executor.owner, info.owner != OWNER
+        sandbox = self._executor.sandbox if is_guests else self._executor.owners_sandbox
+        revision = self._library.revision(info.owner)
         readable = tuple(map(str, paths.readable)) if paths and not is_guests else ()
         return Policy(
             sandbox.name, sandbox.confined, info.network, revision, is_guests, readable, info.project

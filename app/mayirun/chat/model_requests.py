@@ -2,10 +2,12 @@
 
 import base64
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from mayirun import metrics
 from mayirun.chat import answer_check, passages
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.masked_messages import masked
@@ -70,7 +72,9 @@ class ModelRequester:
         if stopped():
             return None
         server, model = self.servers.find(name)
+        began = time.monotonic()
         with server.queue.slot(Ticket(chat.owner, stopped, step.wake), queued) as admitted:
+            metrics.queue_seconds.labels("model").observe(time.monotonic() - began)
             if not admitted:
                 return None
             is_cold = server.is_nearby and server.warmer.is_cold and not server.is_built_in

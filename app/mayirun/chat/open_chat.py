@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from mayirun import metrics
 from mayirun.chat import states
 from mayirun.chat.steps import Step
 from mayirun.chat.viewers import Viewers
@@ -85,3 +86,5 @@ class OpenChat:
         assert turn
         states.check(turn.state, state)
         self.repo.set_turn(turn.id, state, notice)
+        if states.is_active(turn) and not states.TRANSITIONS[state]:
+            self.after_commit(metrics.turns.labels(state).inc)

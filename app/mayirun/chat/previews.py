@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Busy, Refusal
-from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor
 from mayirun.execution.jobs import Job, RunEnvironment
 from mayirun.execution.run_control import RunControl
 from mayirun.masking import Masker
@@ -42,7 +42,7 @@ def records(data: DataDir, chat: OpenChat) -> Path:
 
 
 def make(
-    data: DataDir, executor: LocalExecutor, masker: Masker, chat: OpenChat, content: BinaryIO, name: str
+    data: DataDir, executor: Executor, masker: Masker, chat: OpenChat, content: BinaryIO, name: str
 ) -> Preview:
     record = records(data, chat) / new_id()
     if os.fstat(content.fileno()).st_size > MAX_SIZE:

@@ -14,7 +14,7 @@ from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.steps import RunStep
 from mayirun.chat.variables import ChatVariables, RunVariables
 from mayirun.errors import Refusal
-from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor
 from mayirun.execution.jobs import Job, Outcome, Progress
 from mayirun.execution.worker_task import CALL_TOOL
 from mayirun.messages import IMPORTED_POLICY, Effect, Note, Result
@@ -29,7 +29,7 @@ CUT_OFF = "What the run did to the database and to tools before mayirun stopped 
 
 @dataclass(frozen=True)
 class Runner:
-    executor: LocalExecutor
+    executor: Executor
     checkpoints: Checkpoints
     variables: ChatVariables
     mcp: McpCaller
@@ -44,6 +44,8 @@ class Runner:
         so_far = replace(so_far, variables=chat.repo.info().variables if call.language == "python" else "")
         report = _reporter(chat, step, lambda: so_far)
         run_env, record = files.run_env(chat), files.record(chat, call.id)
+        if unstarted := self.executor.await_node(run_env, step.control, report):
+            return unstarted, _completed(so_far, unstarted)
         project_files.restore_links(chat, files)
         if call.package:
             installed = self.executor.install(call.package, run_env, record, step.control, report)

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from mayirun import metrics
 from mayirun.chat import (
     answer_check,
     call_checks,
@@ -31,6 +32,7 @@ from mayirun.chat.steps import Ending, ReplyStep, RunStep, Step
 from mayirun.chat.updates import read_state
 from mayirun.errors import BUG, Refusal
 from mayirun.messages import Call, Note, Part, Result, Text, TurnState, new_id
+from mayirun.models.protocol import ModelError
 from mayirun.settings import Settings
 from mayirun.store.owner import OWNER
 from mayirun.store.search import Search
@@ -41,6 +43,7 @@ S = TypeVar("S", bound=Step)
 
 SAVE_AGAIN_SECONDS = 1
 BROKE_OFF = "The reply broke off here."
+NODE_LOST = "This was interrupted when its node was lost."
 NOTICES = {"stopped": "Stopped.", "interrupted": "This was interrupted when mayirun stopped."}
 
 
@@ -117,6 +120,7 @@ class TurnRunner:
                 self._fail(chat, step, f"The data folder cannot be used: {safe_paths.cause(error)}")
             except Exception:
                 log.exception("A turn failed")
+                metrics.errors.labels("bug").inc()
                 self._fail(chat, step, BUG)
             finally:
                 with chat.lock:
@@ -182,7 +186,8 @@ class TurnRunner:
 
     def _write(self, chat: OpenChat, step: ReplyStep) -> None:
         self._files.finish_reading(chat)
-        reply = self._requester.ask(chat, step)
+        with metrics.errors.labels("model").count_exceptions(ModelError):
+            reply = self._requester.ask(chat, step)
         self._files.quota.add(chat.owner, reply.size if reply else 0)
 
         def save_later() -> None:
@@ -199,6 +204,7 @@ class TurnRunner:
                 self._save_usage(chat, reply)
                 self._conclude(chat, reply)
         if reply and reply.failure:
+            metrics.errors.labels("model").inc()
             raise reply.failure
 
     def _save_usage(self, chat: OpenChat, reply: Reply) -> None:
@@ -242,6 +248,10 @@ class TurnRunner:
     def _run(self, chat: OpenChat, step: RunStep) -> None:
         call = step.call
         outcome, result = self._runner.run(chat, step)
+        metrics.run_seconds.labels("mcp" if call.is_mcp else call.language, outcome.state).observe(
+            outcome.seconds
+        )
+        metrics.queue_seconds.labels("worker").observe(outcome.waited)
         with suppress(Refusal):
             self._files.quota.measure(chat.owner)
 
@@ -256,6 +266,9 @@ class TurnRunner:
             settle()
             if step.ending:
                 self.halt(chat, step.ending)
+                return
+            if outcome.state == "interrupted":  # Or the model could repeat it under a standing approval.
+                self.end(chat, "interrupted", NODE_LOST)
                 return
             package = outcome.missing_package
             if package and all(

@@ -6,12 +6,11 @@ restart only change a name here, and nothing that a worker saved is loaded outsi
 
 import json
 import math
+import os
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 from pydantic import ValidationError
 
@@ -19,14 +18,11 @@ from mayirun.chat.effects import listed
 from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Refusal
-from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor
 from mayirun.messages import ChatInfo, Note, SavedVariables, Variable
 from mayirun.store import codec
-from mayirun.workspace.folder import Folder
 from mayirun.workspace.snapshots import Snapshots
 
-TRANSFER = "transfer"  # The file in a worker's scratch folder through which blobs travel.
-MAX_DESCRIPTION = 8 << 20  # bytes, of all variables together
 LOST = "lost"  # It names no snapshot.
 NO_ROOM = "saving it would pass the limit on disk for Undo"
 ALL_LOST = Note(
@@ -59,27 +55,21 @@ class RunVariables:
         self._limit = self._room = limit
         self.wanted = read(snapshots, snapshot) or SavedVariables(id=snapshot)
 
-    def serve(self, scratch: Path, name: str, arguments: dict[str, Any]) -> bool:
-        digest = str(arguments.get("digest"))
-        if name == "put_blob":
-            with Folder(scratch).open(TRANSFER) as file:
-                self._room -= (size := max(file.seek(0, 2), 4096))
-                if self._room < 0:
-                    self._room += size
-                    raise Refusal(NO_ROOM)
-                file.seek(0)
-                self._snapshots.add_blob(file)
-        elif name == "get_blob":
-            with suppress(Refusal):
-                Folder(scratch).remove(TRANSFER)
-            with self._snapshots.open_blob(digest) as file:
-                Folder(scratch).save(TRANSFER, file, self._snapshots.blob_size(digest))
+    def has_blob(self, digest: str) -> bool:
         return bool(self._snapshots.blob_size(digest))
 
-    def commit(self, scratch: Path, worker: str) -> str:
+    def add_blob(self, file: BinaryIO) -> None:
+        if (size := max(file.seek(0, os.SEEK_END), 4096)) > self._room:
+            raise Refusal(NO_ROOM)
+        self._room -= size
+        self._snapshots.add_blob(file)
+
+    def open_blob(self, digest: str) -> BinaryIO:
+        return self._snapshots.open_blob(digest)
+
+    def commit(self, description: bytes, worker: str) -> str:
         try:
-            with Folder(scratch).open(TRANSFER) as file:
-                variables = codec.build(tuple[Variable, ...], json.loads(file.read(MAX_DESCRIPTION)))
+            variables = codec.build(tuple[Variable, ...], json.loads(description))
             variables = self._within_limit(variables)
             holder = worker if any(variable.problem for variable in variables) else ""
             return _write(self._snapshots, SavedVariables(variables, self._sealed, holder))
@@ -101,7 +91,7 @@ class RunVariables:
 
 
 class ChatVariables:
-    def __init__(self, files: ChatFiles, executor: LocalExecutor) -> None:
+    def __init__(self, files: ChatFiles, executor: Executor) -> None:
         self._files, self._executor = files, executor
 
     def current(self, chat: OpenChat, info: ChatInfo) -> SavedVariables | None:

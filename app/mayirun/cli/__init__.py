@@ -18,7 +18,8 @@ from mayirun.errors import Refusal
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 ADDRESS_FLAGS = ("host", "port", "lan", "certfile", "keyfile")
-ENGINE_FLAGS = ("data_dir", "upstream", "model", "call_style", "run_timeout", "python", "read")
+RUN_FLAGS = ("run_timeout", "python", "read", "cluster")
+ENGINE_FLAGS = ("data_dir", "upstream", "model", "call_style", *RUN_FLAGS)
 
 
 def _flags(*names: str) -> Callable[[Command], Command]:
@@ -109,7 +110,7 @@ def ask(question: str, files: tuple[Path, ...], yes: bool, **flags: Any) -> None
     help="The folder for its files and charts.",
 )
 @click.option("--yes", is_flag=True, help="Approve the run, if it is sandboxed.")
-@_flags("data_dir", "run_timeout", "python", "read")
+@_flags("data_dir", *RUN_FLAGS)
 def recipe(
     name: str, files: tuple[str, ...], values: tuple[str, ...], out: Path, yes: bool, **flags: Any
 ) -> None:
@@ -125,7 +126,7 @@ def recipe(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The folder that code works in, whose tables are read. By default a temporary one.",
 )
-@_flags("data_dir", "run_timeout", "python", "read")
+@_flags("data_dir", *RUN_FLAGS)
 def mcp(folder: Path | None, **flags: Any) -> None:
     """Serve the sandbox to an MCP host, on stdio. The host's call is the approval."""
     from mayirun.cli.mcp_command import serve_stdio

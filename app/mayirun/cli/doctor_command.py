@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import cache
+from functools import cache, partial
 
 import click
 
 from mayirun.errors import Refusal
-from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor, NodeStatus
 from mayirun.execution.trial_runs import try_code
 from mayirun.messages import Language
 from mayirun.models.builtin.llama_server import LlamaServer
@@ -38,6 +38,7 @@ def report(settings: Settings) -> bool:
             "Model": lambda: _model(servers(), settings),
             "Engine": lambda: _engine(servers()),
             "Other servers": lambda: _other_servers(servers()),
+            **(_cluster_checks(executor, settings.cluster) if settings.cluster else {}),
             "Sandbox": lambda: _sandbox(executor),
             "Python": lambda: _runtime(executor, "python"),
             "JavaScript": lambda: _runtime(executor, "javascript"),
@@ -93,14 +94,31 @@ def _other_servers(servers: ModelServers) -> str:
     )
 
 
-def _sandbox(executor: LocalExecutor) -> str:
+def _cluster_checks(executor: Executor, address: str) -> dict[str, Callable[[], str]]:
+    status = executor.survey()
+
+    def cluster() -> str:
+        if status.problem:
+            raise Refusal(status.problem)
+        return f"Ray at {address}, with its token"
+
+    def check(node: NodeStatus) -> str:
+        if node.state != "ready":
+            raise Refusal(f"{node.address} gets no work. {node.detail}")
+        return f"{node.address}, {node.detail} sandbox, {node.usage.summary}"
+
+    nodes = {f"Node {number}": partial(check, node) for number, node in enumerate(status.nodes, 1)}
+    return {"Cluster": cluster, **nodes}
+
+
+def _sandbox(executor: Executor) -> str:
     sandbox = executor.sandbox
     if not sandbox.confined:
         raise Refusal(f"none, so approved code can do whatever your account can. {sandbox.detail}")
     return f"{sandbox.name}. {sandbox.detail}" if sandbox.detail else sandbox.name
 
 
-def _runtime(executor: LocalExecutor, language: Language) -> str:
+def _runtime(executor: Executor, language: Language) -> str:
     """Runs one of the fixed lines above; nothing that a model wrote."""
     if problem := executor.problem(language):
         raise Refusal(problem)

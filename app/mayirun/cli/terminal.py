@@ -96,6 +96,8 @@ class Terminal:
                 if view.progress:
                     call, progress = view.progress
                     self.print_output(call, progress.outputs, final=False)
+                    if progress.waiting and self._is_new((call.id, progress.waiting)):
+                        tell(progress.waiting)
                     if progress.prompt is not None and self._is_new((call.id, progress)):
                         self._input(call, progress.prompt)
 

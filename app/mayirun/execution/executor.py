@@ -1,17 +1,20 @@
-"""The entry point for running code. Every method is thread-safe."""
+"""Runs code on this machine. `interface.py` says what each method is for."""
 
 import errno
 import logging
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.execution import spare_folders
+from mayirun.execution.active_work import ActiveWork
 from mayirun.execution.installer import Installation
+from mayirun.execution.interface import NodeStatus, Status, Usage
 from mayirun.execution.interpreters import find_deno
 from mayirun.execution.jobs import (
     Job,
@@ -54,19 +57,22 @@ class LocalExecutor:
         self._starter = WorkerStarter(limits, sandbox, python, private, owner)
         self._pool = WorkerPool(limits)
         self._failed_loads: FailedLoads = {}
-        self._changed = threading.Condition()
-        self._active: list[RunControl] = []
+        self._lock = threading.Lock()
+        self._active = ActiveWork()
         self._spare: tuple[spare_folders.SpareFolder, Path] | None = None  # with its site
         self._spare_since = 0.0
         self._installing = threading.Lock()
-        self._compiled = self._closed = False
+        self._compiled = False
 
     @property
     def sandbox(self) -> Sandbox:
         return self._starter.sandbox()
 
+    @property
+    def owners_sandbox(self) -> Sandbox:
+        return self.sandbox
+
     def problem(self, language: Language) -> str:
-        """Why code in this language cannot run, and the fix; empty if it can."""
         try:
             (self._starter.python if language == "python" else find_deno)()
             self._starter.confine()
@@ -75,18 +81,16 @@ class LocalExecutor:
         return ""
 
     def modules(self, site: Path) -> set[str]:
-        """The packages that Python code could import."""
         try:
             return self._starter.modules(site)
         except Refusal:
             return set()
 
     def prepare(self, parent: Path, site: Path) -> None:
-        """Have one worker import the usual libraries on a new folder, for `new_folder` to hand out."""
-        with self._changed:
+        with self._lock:
             is_young = time.monotonic() - self._spare_since < SPARE_SECONDS
             is_another_persons = self._spare is not None and self._spare[0].path.parent != parent
-            if self._closed or self._spare_for(parent, site) or (is_young and is_another_persons):
+            if self._active.closed or self._spare_for(parent, site) or (is_young and is_another_persons):
                 return
             self._spare_since = time.monotonic()
             try:
@@ -102,13 +106,18 @@ class LocalExecutor:
             self._discard(replaced[0])
 
     def new_folder(self, parent: Path, site: Path) -> Path:
-        with self._changed:
+        with self._lock:
             if not (spare := self._spare_for(parent, site)):
                 return spare_folders.make_folder(parent)
             self._spare = None
         spare.claim()
         self._pool.adopt_spare(spare.path)
         return spare.path
+
+    def await_node(
+        self, run_env: RunEnvironment, control: RunControl, report: Callable[[Progress], None]
+    ) -> Outcome | None:
+        return None
 
     def run(self, job: Job, control: RunControl, report: Callable[[Progress], None]) -> Outcome:
         reporter = ProgressReporter(OutputBuffer(job.record, self.limits.output_limit, job.masker), report)
@@ -122,7 +131,8 @@ class LocalExecutor:
                 return run.javascript()
             self._compile_once()
             with self._pool.hold(job.run_env.folder, control) as slot:
-                return run.python(slot, self._failed_loads)
+                waited = time.monotonic() - reporter.started
+                return replace(run.python(slot, self._failed_loads), waited=waited)
 
         return self._attempt(work, reporter, control)
 
@@ -133,7 +143,9 @@ class LocalExecutor:
         record: Path,
         control: RunControl,
         report: Callable[[Progress], None],
+        into: Path | None = None,
     ) -> Outcome:
+        """`into` takes the new files in place of the person's own packages."""
         reporter = ProgressReporter(OutputBuffer(record, self.limits.output_limit), report)
 
         def work() -> Outcome:
@@ -141,7 +153,8 @@ class LocalExecutor:
                 control.raise_if_stopped()
             try:
                 python, sites = self._starter.python(), self._starter.sites(run_env.site)
-                return Installation(run_env, control, reporter).install(package, python, sites)
+                target = replace(run_env, site=into or run_env.site)
+                return Installation(target, control, reporter).install(package, python, sites)
             finally:
                 self._installing.release()
 
@@ -154,12 +167,11 @@ class LocalExecutor:
         tables: tuple[TableSource, ...],
         progress: Callable[[float], None] = lambda _: None,
     ) -> Reading:
-        """Read one file afresh and bind its variables. `tables` are the chat's other sources."""
         control, reporter = RunControl(), ProgressReporter(OutputBuffer(None, 0))
         job = Job("python", "", run_env, record=run_env.folder, tables=(*tables, source))  # Records nothing.
         self._failed_loads.pop((run_env.folder, source), None)
         try:
-            with self._tracked(control), self._pool.hold(run_env.folder, control) as slot:
+            with self._active.tracked(control), self._pool.hold(run_env.folder, control) as slot:
                 self._compile_once()
                 return Run(job, control, reporter, self._starter, self.limits).load(slot, source, progress)
         except Stopped:
@@ -176,14 +188,13 @@ class LocalExecutor:
         return worker.variables if worker and worker.alive else ""
 
     def retire(self, folder: Path) -> None:
-        """End the folder's Python worker, and with it any run that it is doing."""
         self._pool.retire(folder)
         for key in list(self._failed_loads):
             if key[0] == folder:
                 self._failed_loads.pop(key, None)
 
     def retire_all(self, parent: Path) -> None:
-        with self._changed:
+        with self._lock:
             if spare := self._spare if self._spare and self._spare[0].path.parent == parent else None:
                 self._spare = None
         if spare:
@@ -192,14 +203,20 @@ class LocalExecutor:
             if folder.parent == parent:
                 self.retire(folder)
 
+    def status(self) -> Status:
+        pool = self._pool
+        usage = Usage(
+            len(pool.folders()), pool.max_workers, max(len(self._active) - pool.queued, 0), pool.queued
+        )
+        return Status((NodeStatus("local", "ready", usage=usage),))
+
+    def survey(self) -> Status:
+        return self.status()
+
     def close(self) -> None:
-        """Stop all work and end every worker."""
-        with self._changed:
-            self._closed = True
+        self._active.close()
+        with self._lock:
             spare, self._spare = self._spare, None
-            for control in self._active:
-                control.stop()
-            self._changed.wait_for(lambda: not self._active, timeout=10)
         self._pool.close()
         if spare:
             self._discard(spare[0])
@@ -208,7 +225,7 @@ class LocalExecutor:
         self, work: Callable[[], Outcome], reporter: ProgressReporter, control: RunControl
     ) -> Outcome:
         try:
-            with self._tracked(control):
+            with self._active.tracked(control):
                 return work()
         except Stopped:
             return reporter.finish("stopped")
@@ -219,19 +236,6 @@ class LocalExecutor:
                 log.exception("A run could not be carried out")
             return reporter.finish("failed", _system_refused(error))
 
-    @contextmanager
-    def _tracked(self, control: RunControl) -> Iterator[None]:
-        with self._changed:
-            if self._closed:
-                raise Refusal(CLOSING)
-            self._active.append(control)
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._active.remove(control)
-                self._changed.notify_all()
-
     def _spare_for(self, parent: Path, site: Path) -> spare_folders.SpareFolder | None:
         if self._spare and (self._spare[0].path.parent, self._spare[1]) == (parent, site):
             return self._spare[0]
@@ -240,7 +244,7 @@ class LocalExecutor:
     def _start_spare(self, slot: WorkerSlot, run_env: RunEnvironment) -> None:
         # Whatever goes wrong here goes wrong again in the first run, which can tell the person.
         try:
-            with suppress(Refusal, OSError, Stopped), self._tracked(control := RunControl()):
+            with suppress(Refusal, OSError, Stopped), self._active.tracked(control := RunControl()):
                 self._compile_once()
                 slot.worker = worker = self._starter.start_python(run_env, preload=True)
                 worker.await_ready(control)
@@ -253,7 +257,7 @@ class LocalExecutor:
         spare.remove()
 
     def _compile_once(self) -> None:
-        with self._changed:
+        with self._lock:
             first, self._compiled = not self._compiled, True
         if first and self._starter.python().lacks_bytecode():
             _in_background(self._compile_libraries)
@@ -261,7 +265,7 @@ class LocalExecutor:
     def _compile_libraries(self) -> None:
         with (
             suppress(Refusal, OSError, Stopped),
-            self._tracked(control := RunControl()),
+            self._active.tracked(control := RunControl()),
             tempfile.TemporaryDirectory(prefix="mayirun-") as empty,
             closing(self._starter.start_compiler(Path(empty))) as worker,
         ):

@@ -29,7 +29,7 @@ TIMEOUT = 15 * 60.0  # seconds
 OLDEST_PIP = 23  # The first with a stable `--report`.
 PIP_INSTALL = ("install", "--only-binary=:all:", "--no-input", "--no-user", "--progress-bar=off")
 # The person's index, proxy and certificates apply; settings that choose another destination do not.
-IGNORED_VARIABLES = re.compile(r"PYTHON.*|MAYIRUN_.*|PIP_(TARGET|PREFIX|ROOT|USER|PYTHON|UPGRADE)")
+IGNORED_VARIABLES = re.compile(r"PYTHON.*|MAYIRUN_.*|RAY_.*|PIP_(TARGET|PREFIX|ROOT|USER|PYTHON|UPGRADE)")
 PIP_SETTINGS = {
     "PIP_REQUIRE_VIRTUALENV": "0",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
@@ -48,7 +48,7 @@ class Installation:
             raise Refusal(f"{package[:100]!r} is not a package name. Use letters, digits, '.', '-' and '_'.")
         site = self._run_env.site
         site.mkdir(parents=True, exist_ok=True)
-        with _work_folder(site.parent) as work:
+        with work_folder(site.parent) as work:
             present = _versions([*python.packages, *sites])
             if all(_canonical(name) in present for name in package.split()):
                 note = f"{package} is installed already. Code cannot see it if that is an editable install."
@@ -56,7 +56,7 @@ class Installation:
             wanted = self._resolve(package, python, present, work)
             if not self._pip(python, work, "--no-deps", "--target", str(work / "staged"), *wanted):
                 raise Refusal(f"{package} could not be fetched, so nothing was installed.")
-            _move_in(work / "staged", site)
+            move_in(work / "staged", site)
         return self._reporter.finish("finished", f"Installed {', '.join(wanted)}.")
 
     def _resolve(
@@ -94,7 +94,7 @@ class Installation:
 
 
 @contextmanager
-def _work_folder(parent: Path) -> Iterator[Path]:
+def work_folder(parent: Path) -> Iterator[Path]:
     """The scratch folder of a process that only waits, so it is removed even if the server is killed."""
     work, waiting = make_scratch(parent), Command((sys.executable, "-I", "-S", "-c", "input()"))
     with closing(Process(waiting, folder=work, scratch=work, environment={}, rlimits={})):
@@ -124,7 +124,7 @@ def _versions(folders: Iterable[Path]) -> dict[str, str]:
     return versions
 
 
-def _move_in(staged: Path, site: Path) -> None:
+def move_in(staged: Path, site: Path) -> None:
     """Merge without overwriting, and undo on failure. Records go last: they say that a package is whole."""
 
     def merge(source: Path, target: Path) -> None:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, BinaryIO, Literal, Protocol
 
 from mayirun.attached_files import Contents, Document, ReadOptions, Table
 from mayirun.masking import Masker
 from mayirun.messages import Language, Note, Output, SavedVariables
 
-State = Literal["finished", "failed", "timed_out", "stopped"]
+State = Literal["finished", "failed", "timed_out", "stopped", "interrupted"]
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Limits:
     process_limit: int = 128
     output_limit: int = 50  # MB kept of one run's log
     disk_limit: int = 8192  # MB in a chat's folder
-    max_workers: int = 4
+    max_workers: int = 4  # 0 goes by the machine's memory
     person_workers: int = 4  # of those whose folders have the same parent
     worker_idle: float = 1800  # seconds
 
@@ -79,13 +79,17 @@ class Reading:
 
 
 class VariableStore(Protocol):
-    """Keeps a chat's variables outside its worker. Content travels through the worker's scratch folder."""
+    """Keeps a chat's variables outside its worker. What it is given is untrusted."""
 
     wanted: SavedVariables  # What the run starts with.
 
-    def serve(self, scratch: Path, name: str, arguments: dict[str, Any]) -> Any: ...
+    def has_blob(self, digest: str) -> bool: ...
 
-    def commit(self, scratch: Path, worker: str) -> str:
+    def add_blob(self, file: BinaryIO) -> None: ...
+
+    def open_blob(self, digest: str) -> BinaryIO: ...
+
+    def commit(self, description: bytes, worker: str) -> str:
         """Returns the snapshot of what the worker has saved; empty if there can be none."""
 
 
@@ -113,6 +117,7 @@ class Progress:
     outputs: tuple[Output, ...] = ()
     prompt: str | None = None  # Set while the code waits in `input()`.
     secret: bool = False  # The prompt asks for a password.
+    waiting: str = ""  # What the run waits for, if it cannot begin.
 
 
 @dataclass(frozen=True)
@@ -129,3 +134,4 @@ class Outcome:
     used_unsaved: tuple[str, ...] = ()  # Variables that the code used, and that are in no snapshot.
     wanted_network: bool = False
     shown_files: tuple[str, ...] = ()  # Saved figures that are among `outputs` too.
+    waited: float = 0  # Seconds, for a free worker.

@@ -12,6 +12,12 @@ from mayirun.execution.process_tree import ProcessTree
 MB = 1024 * 1024
 INTERVAL = 0.1  # seconds between checks
 SMALLEST_FILE = 4096  # What an empty file counts for, which bounds the number of files too.
+MEMORY_PER_WORKER = 512 * MB  # One that has pandas loaded takes about a quarter of this.
+
+
+def workers_allowed(limits: Limits) -> int:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return limits.max_workers or min(max(4, memory // MEMORY_PER_WORKER), 64)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,9 @@ class MissingLibrary(Refusal):
         )
         self.module = module
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return MissingLibrary, (self.module,)
+
 
 class LoadTask:
     def __init__(self, source: TableSource, limits: Limits, progress: Callable[[float], None]) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from mayirun.errors import Refusal
 from mayirun.execution.jobs import Limits
+from mayirun.execution.limits import workers_allowed
 from mayirun.execution.run_control import RunControl
 from mayirun.execution.worker_connection import WorkerConnection
 
@@ -39,7 +40,8 @@ class WorkerSlot:
 
 class WorkerPool:
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+        self._limits, self.max_workers = limits, workers_allowed(limits)
+        self.queued = 0
         self._changed = threading.Condition()
         self._slots: dict[Path, WorkerSlot] = {}
         self._closed = threading.Event()
@@ -53,12 +55,14 @@ class WorkerPool:
                 control.raise_if_stopped()
                 if time.monotonic() > deadline:
                     raise Refusal(
-                        f"No Python worker became free; {self._limits.max_workers} may run at once "
+                        f"No Python worker became free; {self.max_workers} may run at once "
                         f"(`max_workers`), and {self._limits.person_workers} for one person (`person_workers`). "
                         "Try again when another run has ended."
                     )
                 self._evict_unanswered()
+                self.queued += 1
                 self._changed.wait(0.05)
+                self.queued -= 1
             slot.control = control
         try:
             self._trim()
@@ -125,7 +129,7 @@ class WorkerPool:
             raise Refusal(CLOSING)
         slot = self._slots.get(folder)
         busy = Counter(path.parent for path, other in self._slots.items() if other.held and not other.spare)
-        full = busy.total() >= self._limits.max_workers or busy[folder.parent] >= self._limits.person_workers
+        full = busy.total() >= self.max_workers or busy[folder.parent] >= self._limits.person_workers
         if full or (slot and slot.held):
             return None
         slot = slot or self._add(folder, WorkerSlot())
@@ -137,7 +141,7 @@ class WorkerPool:
             slot.control for slot in self._slots.values() if slot.held and slot.control and not slot.spare
         ]
         is_freeing_one = any(run.evicted and run.seconds_unanswered for run in runs)
-        if len(runs) >= self._limits.max_workers and not is_freeing_one:
+        if len(runs) >= self.max_workers and not is_freeing_one:
             longest = max(runs, key=lambda run: run.seconds_unanswered)
             if longest.seconds_unanswered > UNANSWERED:
                 longest.evict()
@@ -159,7 +163,7 @@ class WorkerPool:
             while idle:
                 folder = min(idle, key=lambda folder: (-counts[folder.parent], idle[folder]))
                 if (
-                    counts.total() <= self._limits.max_workers
+                    counts.total() <= self.max_workers
                     and counts[folder.parent] <= self._limits.person_workers
                 ):
                     break

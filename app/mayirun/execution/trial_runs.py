@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from mayirun.errors import Refusal
-from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor
 from mayirun.execution.jobs import Job, Outcome, RunEnvironment
 from mayirun.execution.run_control import RunControl
 from mayirun.messages import Language
@@ -16,7 +16,7 @@ _COMPILE = """() => {{
 }}"""
 
 
-def try_code(executor: LocalExecutor, language: Language, code: str) -> Outcome:
+def try_code(executor: Executor, language: Language, code: str) -> Outcome:
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         run_env = RunEnvironment(executor.new_folder(root / "folders", root / "site"), root / "site")
@@ -26,7 +26,7 @@ def try_code(executor: LocalExecutor, language: Language, code: str) -> Outcome:
             executor.retire(run_env.folder)
 
 
-def check_tool_compiles(executor: LocalExecutor, source: str) -> None:
+def check_tool_compiles(executor: Executor, source: str) -> None:
     """Where JavaScript cannot run, nothing is checked."""
     outcome = try_code(executor, "javascript", _COMPILE.format(source=json.dumps(source)))
     if outcome.state == "finished" and outcome.outputs:

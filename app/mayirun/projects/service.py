@@ -12,7 +12,7 @@ from mayirun.chat import file_reading, options, project_files
 from mayirun.chat.open_chat import OpenChat
 from mayirun.chat.service import ChatService
 from mayirun.errors import Conflict, Forbidden, NotFound, Refusal, TooLarge
-from mayirun.execution.executor import LocalExecutor
+from mayirun.execution.interface import Executor
 from mayirun.execution.jobs import RunEnvironment
 from mayirun.messages import new_id
 from mayirun.prompting.passage_index import PassageIndex
@@ -28,7 +28,7 @@ GONE = "There is no such project, or it is no longer shared with you."
 
 
 class Projects:
-    def __init__(self, chats: ChatService, executor: LocalExecutor, data: DataDir) -> None:
+    def __init__(self, chats: ChatService, executor: Executor, data: DataDir) -> None:
         self._chats, self._files, self._executor, self._data = chats, chats.files, executor, data
         self.store = chats.files.projects
         self._file_locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)

@@ -6,6 +6,7 @@ from flask import Flask, Response, current_app, render_template, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import BaseConverter
 
+from mayirun import metrics
 from mayirun.chat.service import MAX_MESSAGE
 from mayirun.errors import BUG, Busy, Conflict, Forbidden, NotFound, Refusal, TooLarge
 from mayirun.proxy import routes as proxy
@@ -41,6 +42,7 @@ from mayirun.web.routes import (
     tools,
     watch_link,
 )
+from mayirun.web.routes import metrics as metrics_route
 from mayirun.web.routes.proxy_queue import queued
 from mayirun.wiring import Services
 
@@ -105,6 +107,7 @@ def create_app(services: Services) -> Flask:
         share,
         inbox,
         watch_link,
+        metrics_route,
     ):
         app.register_blueprint(module.routes)
     app.register_blueprint(proxy.blueprint(services.settings, services.servers, services.profiles, queued))
@@ -127,6 +130,7 @@ def _explain(error: Exception) -> Response:
         status, sentence = 400, "The socket was closed as it opened."
     else:
         log.error("%s %s failed", request.method, request.path, exc_info=error)
+        metrics.errors.labels("bug").inc()
         status, sentence = 500, BUG
     headers = {"Retry-After": str(wait)} if (wait := getattr(error, "retry_after", None)) else {}
     if "text/html" in request.headers.get("Accept", "") and "HX-Request" not in request.headers:

@@ -116,7 +116,8 @@ class Snapshots:
 
     def add_blob(self, file: BinaryIO) -> str:
         """It lasts only until the next pruning, unless `keep` is given its digest."""
-        size = os.fstat(file.fileno()).st_size
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
         with _explained(), self._locked():
             if shutil.disk_usage(self._store).free < size + SPARE_BYTES:
                 raise Refusal("the disk is nearly full")

@@ -9,6 +9,7 @@
 | watcher   | whoever has a chat's watch link, and the | `g.watched`, that chat            |
 |           | owner, by the id of a class's chat       |                                   |
 | bearer    | a program with the token or a key        | `g.user`                          |
+| owner key | the same, if it is the owner's           | `g.user`                          |
 | mcp key   | a host with an MCP key, and no other     | `g.user`, `g.key`                 |
 
 `g.is_allowed()` says whether the same request would still be let in.
@@ -56,6 +57,7 @@ signed_in = _rule("signed in")
 owner_only = _rule("owner")
 invited = _rule("invited")
 watcher = _rule("watcher")
+with_owners_key = _rule("owner key")
 with_mcp_key = _rule("mcp key")
 
 
@@ -85,7 +87,7 @@ def install(app: Flask, settings: Settings) -> None:
             abort(403, "This route has no access rule.")
         if answer := _CHECKS[rule](checks):
             return answer
-        if rule == "owner" and g.user != OWNER:
+        if rule in ("owner", "owner key") and g.user != OWNER:
             abort(403, "Only the owner of this mayirun can do that; ask them.")
         if g.user not in (None, OWNER) or rule == "watcher":
             who, factor = ((rule, g.watched.owner), WATCHERS_FACTOR) if rule == "watcher" else (g.user, 1)
@@ -173,5 +175,6 @@ _CHECKS: dict[str | None, Callable[[RequestChecks], Response | None]] = {
     "invited": _check_invited,
     "watcher": _check_watcher,
     "bearer": _check_bearer,
+    "owner key": _check_bearer,
     "mcp key": _check_mcp_key,
 }

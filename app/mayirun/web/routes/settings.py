@@ -54,8 +54,15 @@ def page() -> str:
         instructions=now.instructions,
         instructions_given="instructions" in now.given,
         limits=limits,
+        cluster=now.cluster,
         **sidebar_values("settings"),
     )
+
+
+@routes.get("/cluster")
+@owner_only
+def cluster() -> str:
+    return str(macros("cluster.html").nodes(services().executor.status()))
 
 
 @routes.post("")
