@@ -1,9 +1,11 @@
 """Many guests on one real server, on loopback, with a scripted model that has a slot for each of them.
 
 `python -m benchmarks.crowd [PART]...`, from the root of the checkout. Exits with 1 if a target is missed.
+After `unshare --net python -m tests.support.cluster`, the same command has its runs on a node.
 """
 
 import argparse
+import os
 import statistics
 import sys
 import threading
@@ -35,7 +37,10 @@ class Crowd:
 @contextmanager
 def gathered(size: int) -> Iterator[Crowd]:
     tally = Tally()
-    with serving(model_slots=size) as (server, model), ExitStack() as stack:
+    with (
+        serving(model_slots=size, cluster=os.environ.get("TEST_CLUSTER", "")) as (server, model),
+        ExitStack() as stack,
+    ):
         model.forever = lambda request: model.requests.clear() or tally.answer(request)
         owner, guests = Owner(server), []
         invitation = owner.invite(places=size)

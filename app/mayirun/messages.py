@@ -7,6 +7,7 @@ removing one needs a migration.
 import json
 import secrets
 import string
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, Literal
@@ -189,6 +190,10 @@ class Variable:
     def is_shown(self) -> bool:
         """The others hold the worker's own state."""
         return self.name.isidentifier()
+
+
+def blobs_of(variables: Iterable[Variable]) -> set[str]:
+    return {digest for each in variables if each.group for digest in (each.group, *each.parts)}
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -235,3 +236,17 @@ def test_retire_and_close_end_running_code(new_chat):
     chat.executor.close()
     assert not processes_in(chat.folder) and running.result().state == "stopped"
     assert "shutting down" in notes(chat.run("1"))
+
+
+def test_retiring_between_two_runs_loses_no_file(new_chat):
+    chat, control = new_chat(), RunControl()
+    (chat.folder / "kept").touch()
+    first = chat.run_in_background("log(1); for (;;);", language="javascript", control=control)
+    with ThreadPoolExecutor() as threads:
+        threads.submit(chat.executor.retire, chat.folder)
+        time.sleep(0.1)
+        second = threads.submit(chat.value, "import os; os.listdir()")
+        time.sleep(0.1)
+        control.stop()
+    assert (first.result().state, second.result()) == ("stopped", "['kept']")
+    assert (chat.folder / "kept").exists()

@@ -18,6 +18,7 @@ from mayirun.chat import states
 from mayirun.cluster import nodes
 from mayirun.errors import Refusal
 from tests.support import cluster as ray_cluster
+from tests.support.browser import Tab, launch
 from tests.support.cluster import ADDRESS
 from tests.support.driver import printed
 from tests.support.model import fence
@@ -207,6 +208,31 @@ def test_with_no_node_a_run_waits_or_is_cancelled_and_never_runs_here(chat, mach
     assert printed(ended(chat, call)) == "12"
 
 
+def test_the_page_says_that_a_run_waits_and_that_it_was_interrupted(machines, start, model):
+    machines.keep(0)
+    server = start(cluster=ADDRESS)
+    with launch() as browser:
+        tab, settings = Tab(browser, server), Tab(browser, server, f"{server.url}/settings")
+        model.say(fence("plt.plot([1, 2]); plt.show(); input('More?')"), "Done.")
+        tab.send()
+        tab.button("Approve").click()
+        tab.shows("No node of the cluster is ready")
+        settings.shows("Waiting for a node: 1 run")
+        machines.keep(1)
+        tab.shows("Submit")
+        assert "No node" not in tab.main.inner_text()
+        tab.page.wait_for_function("() => document.querySelector('.outputs img').naturalWidth > 0")
+        settings.shows("1 running, 0 queued")
+        machines.keep(0)
+        tab.shows("The node that ran this was lost")
+        tab.button("Run again").click()
+        tab.button("Approve").click()
+        tab.shows("No node of the cluster is ready")
+        tab.button("Stop").click()
+        tab.shows("Stopped")
+        assert tab.errors + settings.errors == []
+
+
 def test_chats_spread_and_a_file_travels_once_to_each_node(chat, machines):
     content, sent = (
         random.Random(0).randbytes(20_000_000),
@@ -226,7 +252,7 @@ def test_chats_spread_and_a_file_travels_once_to_each_node(chat, machines):
 
     folder = chat.folder
     chat.chat_service.delete(chat.current)
-    assert machines.having(folder) == []
+    assert list(node.path(machines.copy_of(folder)).iterdir()) == []
     chat.close()
     assert [list(node.path(machines.cluster.cache).glob("node/*/")) for node in used] == [[], []]
 
@@ -237,12 +263,22 @@ def test_a_new_chat_gets_a_worker_that_is_ready(chat):
     assert printed(chat.cell("import sys; 'pandas' in sys.modules")) == "True"
 
 
-def test_a_projects_file_is_read_only_and_its_link_survives(chat, machines, start):
-    chat.close()
+def test_files_that_are_all_holes_do_not_flood_the_server(machines, open_chat):
+    machines.keep(1)
+    chat = open_chat(cluster=ADDRESS, disk_limit=8)
+    call = chat.cell("for n in range(20): open(str(n), 'w').truncate(7 << 20)")
+    assert call.state == "failed" and "twice `disk_limit`" in call.result.notes[-1].text
+    assert printed(chat.cell("import os; os.listdir()")) == "[]"
+
+
+def test_a_projects_file_is_read_only_and_its_link_survives(machines, start):
+    machines.keep(1)
     owner = Owner(start(cluster=ADDRESS))
-    owner.start_in(owner.new_project("Trees", trees=b"kind,count\noak,3\nelm,4\n"))
+    owner.start_in(project := owner.new_project("Trees", trees=b"kind,count\noak,3\nelm,4\n"))
     code = "open('new', 'w'); print('lines:', len(open('trees.csv').readlines()), trees['count'].sum())"
     assert "lines: 3 7" in owner.run(code)
+    owner.http.post(f"{project}/files", files={"file": ("more.csv", b"n\n1\n")}).raise_for_status()
+    assert "again: 3" in owner.run("print('again:', len(open('trees.csv').readlines()))")
     assert "OSError" in owner.run("open('trees.csv', 'a')")
     assert owner.get(f"{owner.chat}/files/trees.csv").content.startswith(b"kind")
 

@@ -29,6 +29,7 @@ def free_port():
 def environment(**settings):
     """The test's own settings, and none of the developer's."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("MAYIRUN_", "OLLAMA_")) and k != "PORT"}
+    settings.setdefault("cluster", os.environ.get("TEST_CLUSTER", ""))
     return kept | {f"MAYIRUN_{name.upper()}": str(value) for name, value in settings.items()}
 
 

@@ -79,7 +79,7 @@ class ChatFiles:
             with chat.lock:
                 if not chat.repo.info().folder:
                     name = self._executor.new_folder(parent, site).name
-                    with chat.change():
+                    with chat.change(notify=False):
                         chat.repo.update(folder=name)
                 info = chat.repo.info()
             (parent / info.folder).mkdir(parents=True, exist_ok=True)

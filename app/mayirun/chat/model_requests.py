@@ -137,7 +137,7 @@ class ModelRequester:
                         Note("This message was left out: it does not fit the model's window.", "too_long"),
                     )
             raise
-        with chat.change():
+        with chat.change(notify=False):  # The first token does.
             chat.repo.update(
                 model=self.servers.lasting_name(server, profile.model),
                 window=profile.window,

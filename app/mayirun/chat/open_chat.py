@@ -54,8 +54,8 @@ class OpenChat:
             return history
 
     @contextmanager
-    def change(self) -> Iterator[None]:
-        """One transaction, of which viewers are told once it is committed. May be nested."""
+    def change(self, notify: bool = True) -> Iterator[None]:
+        """One transaction, of which viewers are told once it is committed, or else with the next. May be nested."""
         with self.lock:
             if self._after_commit is not None:
                 yield
@@ -72,7 +72,8 @@ class OpenChat:
                 self._after_commit = None
             for action in actions:
                 action()
-            self.registry.notify(self)
+            if notify:
+                self.registry.notify(self)
 
     def after_commit(self, action: Callable[[], None]) -> None:
         assert self._after_commit is not None

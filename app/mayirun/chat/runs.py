@@ -103,7 +103,7 @@ class Runner:
 
     def _checkpoint(self, chat: OpenChat, step: RunStep, result: Result) -> Result:
         if step.call.language == "python":
-            with chat.change():
+            with chat.change(notify=False):
                 notes = self.variables.take_losses(chat)
             before = chat.repo.info().variables
             result = replace(result, notes=(*result.notes, *notes), variables_before=before, variables=before)

@@ -251,7 +251,8 @@ class TurnRunner:
         metrics.run_seconds.labels("mcp" if call.is_mcp else call.language, outcome.state).observe(
             outcome.seconds
         )
-        metrics.queue_seconds.labels("worker").observe(outcome.waited)
+        if outcome.worker:
+            metrics.queue_seconds.labels("worker").observe(outcome.waited)
         with suppress(Refusal):
             self._files.quota.measure(chat.owner)
 

@@ -7,7 +7,6 @@ restart only change a name here, and nothing that a worker saved is loaded outsi
 import json
 import math
 import os
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
@@ -19,7 +18,7 @@ from mayirun.chat.files import ChatFiles
 from mayirun.chat.open_chat import OpenChat
 from mayirun.errors import Refusal
 from mayirun.execution.interface import Executor
-from mayirun.messages import ChatInfo, Note, SavedVariables, Variable
+from mayirun.messages import ChatInfo, Note, SavedVariables, Variable, blobs_of
 from mayirun.store import codec
 from mayirun.workspace.snapshots import Snapshots
 
@@ -39,12 +38,8 @@ def read(snapshots: Snapshots, snapshot: str) -> SavedVariables | None:
         return None
 
 
-def _blobs(variables: Iterable[Variable]) -> set[str]:
-    return {digest for each in variables if each.group for digest in (each.group, *each.parts)}
-
-
 def _write(snapshots: Snapshots, saved: SavedVariables) -> str:
-    return snapshots.keep(_blobs(saved.variables), codec.dump(replace(saved, id="")))
+    return snapshots.keep(blobs_of(saved.variables), codec.dump(replace(saved, id="")))
 
 
 class RunVariables:
@@ -78,14 +73,14 @@ class RunVariables:
 
     def _within_limit(self, variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
         """The smallest are saved first. One that lacks a blob is left out too."""
-        sizes = {digest: self._snapshots.blob_size(digest) or math.inf for digest in _blobs(variables)}
+        sizes = {digest: self._snapshots.blob_size(digest) or math.inf for digest in blobs_of(variables)}
         room, left_out = float(self._limit), set()
-        for each in sorted(variables, key=lambda each: sum(sizes[digest] for digest in _blobs([each]))):
-            if (needed := sum(sizes[digest] for digest in _blobs([each]))) > room:
+        for each in sorted(variables, key=lambda each: sum(sizes[digest] for digest in blobs_of([each]))):
+            if (needed := sum(sizes[digest] for digest in blobs_of([each]))) > room:
                 left_out.add(each.group)
             else:
                 room -= needed
-                sizes |= dict.fromkeys(_blobs([each]), 0)
+                sizes |= dict.fromkeys(blobs_of([each]), 0)
         unsaved = partial(replace, group="", parts=(), problem=NO_ROOM)
         return tuple(unsaved(each) if each.group in left_out else each for each in variables)
 

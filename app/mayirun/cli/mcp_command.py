@@ -43,6 +43,7 @@ def serve_stdio(settings: Settings, folder: Path | None) -> None:
         working = WorkingFolder(service.files, chat, folder) if folder else None
         session = HostSession(service, chat, "MCP", approves=True, folder=working)
         threading.Thread(target=session.read_folder, name="tables", daemon=True).start()
+        services.executor.survey()  # A cluster's libraries are known once its nodes are.
         server = make_server(
             lambda _: session,
             lambda _: HostRequest(),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from mayirun.cluster.nodes import Node, Nodes
 from mayirun.cluster.orders import InstallWork, Order, ReadWork, RunWork, Work
 from mayirun.cluster.ray_connection import Unreachable
 from mayirun.cluster.remote_job import POLL_SECONDS, STOP_SECONDS, RemoteJob
-from mayirun.errors import Refusal
+from mayirun.errors import Refusal, TooLarge
 from mayirun.execution import installer, spare_folders
 from mayirun.execution.active_work import ActiveWork
 from mayirun.execution.executor import SPARE_SECONDS
@@ -40,6 +41,7 @@ from mayirun.workspace import safe_paths
 
 LONG_WAIT, SHORT_WAIT = 30 * 60, 30  # seconds for a node, with and without someone who can stop it
 QUIET_WAIT = 1  # seconds before a card says that it waits
+MAX_SHARED = 4096  # folders whose listings are kept
 WAITING = "No node of the cluster is ready. This run starts when one is, unless you stop it."
 NO_NODE = "No node of the cluster is ready. The Settings page and `mayirun doctor` say why; try again later."
 LOST = (
@@ -63,7 +65,7 @@ class ClusterExecutor:
         self.nodes, self.limits, self.owner = nodes, limits, owner
         self._lock, self._active = threading.Lock(), ActiveWork()
         self._placements: dict[Path, _Placement] = {}
-        self._shared: dict[Path, FolderIndex] = {}  # Of packages and projects' files.
+        self._shared_index = lru_cache(MAX_SHARED)(FolderIndex)  # Of packages and projects' files.
         self._waiting: set[RunControl] = set()
         self._spare: tuple[Path, Path] | None = None  # Its folder and site.
         self._spare_since = 0.0
@@ -141,7 +143,7 @@ class ClusterExecutor:
         run_env.site.mkdir(parents=True, exist_ok=True)
         with (
             suppress(Stopped),
-            _holding(self._installing, control),
+            control.holding(self._installing),
             installer.work_folder(run_env.site.parent) as work,
         ):
             job = Job("python", "", RunEnvironment(work / "staged", run_env.site), record)
@@ -164,8 +166,10 @@ class ClusterExecutor:
             reading: Reading = self._carry_out(ReadWork(source, tables), job, RunControl(), progress)
         except Stopped:
             raise Refusal(CLOSING) from None
-        except (NoNode, Unreachable):
+        except NoNode:
             raise NoNode(f"{source.file} cannot be read yet. {NO_NODE}") from None
+        except Unreachable:
+            raise NoNode(f"The node that was reading {source.file} was lost; try again.") from None
         return reading
 
     def worker_id(self, folder: Path) -> str:
@@ -238,7 +242,7 @@ class ClusterExecutor:
         with self._lock:
             placement = self._placements.setdefault(folder, _Placement(FolderIndex(folder)))
             placement.last_used = time.monotonic()
-        with self._active.tracked(control), _holding(placement.lock, control):
+        with self._active.tracked(control), control.holding(placement.lock):
             if not placement.node or placement.node.state != "ready":
                 placement.node = self._pick_node(control, check_wait)
             try:
@@ -274,8 +278,12 @@ class ClusterExecutor:
             for folder in filter(None, (*self._sites(env.site), env.project_files, env.folder)):
                 folder.mkdir(parents=True, exist_ok=True)
                 if folder != env.folder:
-                    listings[folder] = self._shared.setdefault(folder, FolderIndex(folder)).scan_if_touched()
+                    listings[folder] = self._shared_index(folder).scan_if_touched()
             return listings | {env.folder: index.scan()}
+        except TooLarge as refusal:
+            raise Refusal(
+                f"{refusal} Start a new chat, or clear this one's folder without --cluster."
+            ) from None
         except OSError as error:
             raise Refusal(f"The data folder cannot be used: {safe_paths.cause(error)}") from error
 
@@ -312,13 +320,3 @@ class ClusterExecutor:
                 self._retire([replaced[0]] if replaced else [])
         finally:
             self._preparing.release()
-
-
-@contextmanager
-def _holding(lock: threading.Lock, control: RunControl) -> Iterator[None]:
-    while not lock.acquire(timeout=POLL_SECONDS):
-        control.raise_if_stopped()
-    try:
-        yield
-    finally:
-        lock.release()

@@ -1,6 +1,7 @@
 """Bringing a copy of a folder in line with another, by content hash. Code may have written to either."""
 
 import hashlib
+import math
 import os
 import secrets
 import stat
@@ -39,15 +40,15 @@ class FolderIndex:
     """Lists a folder, and reads only the files that have changed since the last time."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder = folder.resolve()
         self._lock = threading.Lock()
         self._digests: StatCache = {}
         self._latest, self._stamp = Listing.of({}), ""
 
-    def scan(self) -> Listing:
+    def scan(self, max_bytes: float = math.inf) -> Listing:
         """Sockets and pipes are left out, since they mean nothing on another machine."""
         with self._lock:
-            return self._scan()
+            return self._scan(max_bytes)
 
     def scan_if_touched(self) -> Listing:
         """For packages and a project's files, whose every change also changes the folder's own time."""
@@ -55,11 +56,11 @@ class FolderIndex:
             status = self.folder.stat()
             if manifest.stamp(status) != self._stamp:
                 is_settled = time.time_ns() - status.st_ctime_ns > CLOCK_TICK
-                self._latest = self._scan()
+                self._latest = self._scan(math.inf)
                 self._stamp = manifest.stamp(status) if is_settled else ""
             return self._latest
 
-    def _scan(self) -> Listing:
+    def _scan(self, max_bytes: float) -> Listing:
         items: Manifest = {}
         digests: StatCache = {}
         with safe_paths.open_root(self.folder) as root, closing(safe_paths.walk(root)) as walk:
@@ -68,6 +69,9 @@ class FolderIndex:
                     raise TooLarge(
                         f"A folder on a cluster may have {MAX_ITEMS:,} files, nested {MAX_DEPTH} deep."
                     )
+                max_bytes -= found.status.st_size * stat.S_ISREG(found.status.st_mode)
+                if max_bytes < 0:
+                    raise TooLarge("They are more than twice `disk_limit`.")
                 with suppress(FileNotFoundError):
                     if (item := self._item(found, digests)).kind != "special":
                         items[found.path] = item
@@ -101,7 +105,7 @@ def contents(items: Mapping[str, Item | None]) -> dict[str, str]:
 @contextmanager
 def open_path(folder: Path, path: str) -> Iterator[BinaryIO]:
     with (
-        safe_paths.open_root(folder) as root,
+        safe_paths.open_root(folder.resolve()) as root,
         _parent(root, path, write=False) as (parent, name),
         safe_paths.open_file(parent, name) as file,
     ):

@@ -18,6 +18,7 @@ from mayirun.cluster.orders import Message, NodeReport, NodeSettings, Order, Rep
 from mayirun.errors import BUG, Refusal
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Limits, OwnerPaths
+from mayirun.execution.run_control import Stopped
 from mayirun.messages import Language
 from mayirun.workspace import safe_paths
 
@@ -84,16 +85,16 @@ class NodeService:
             return NodeReport()
         with self._lock:
             workers = {}
-            for folder in self._disk.folders():
-                if worker := self._local.worker_id(path := self._disk.copy_of(folder).path):
-                    workers[str(folder)] = worker, self._local.variables_held(path)
+            for folder, copy in self._disk.copies().items():
+                if worker := self._local.worker_id(copy.path):
+                    workers[str(folder)] = worker, self._local.variables_held(copy.path)
             return NodeReport(next(self._numbers), self._local.status().nodes[0].usage, workers)
 
     def tick(self) -> NodeReport:
         if time.monotonic() - self._swept > SWEEP_SECONDS:
             self._swept = time.monotonic()
-            with suppress(OSError):
-                self._disk.drop_unused()
+            with suppress(OSError, Refusal):
+                self._disk.drop_unused(self._local.limits.worker_idle)
         return self.report()
 
     def problem(self, language: Language) -> str:
@@ -139,10 +140,14 @@ class NodeService:
         self._local.prepare(self._disk.path(parent), self._disk.path(site))
         return self._local.new_folder(self._disk.path(parent), self._disk.path(site)).name
 
-    def retire(self, folder: Path) -> NodeReport:
-        self._local.retire(self._disk.path(folder))
-        self._disk.remove(folder)
-        return self.report()
+    def retire(self, folder: Path) -> None:
+        copy = self._disk.copy_of(folder)
+        self._local.retire(copy.path)
+        with copy.lock:
+            self._local.retire(copy.path)  # A job may have come in between.
+            if not copy.is_shared:
+                copy.empty()
+                copy.used = 0
 
     def close(self) -> None:
         for name in list(self._jobs):
@@ -157,7 +162,7 @@ class NodeService:
     def _do(self, job: NodeJob) -> None:
         try:
             ending = Reply(job.run())
-        except Refusal as refusal:
+        except (Refusal, Stopped) as refusal:
             ending = Reply(error=refusal)
         except OSError as error:
             ending = Reply(error=Refusal(f"The node cannot use its disk: {safe_paths.cause(error)}"))

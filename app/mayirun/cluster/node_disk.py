@@ -16,7 +16,8 @@ import platformdirs
 
 from mayirun.cluster import file_sync
 from mayirun.cluster.file_sync import Changes, FolderIndex, Listing
-from mayirun.errors import Refusal, TooLarge
+from mayirun.errors import Refusal
+from mayirun.execution.limits import MB
 from mayirun.workspace.blobs import Blobs, digest_of
 from mayirun.workspace.folder import remove_tree
 from mayirun.workspace.manifest import Manifest
@@ -34,16 +35,20 @@ class NodeDisk:
         self.contents = Blobs(self.root / "contents")
         self.contents.folder.mkdir()
         self._copies: dict[Path, FolderCopy] = {}
+        self._lock = threading.Lock()
 
     def path(self, on_server: Path) -> Path:
         """The same on every node, as a rule, so that a path in a variable still holds after a move."""
         return self.root / "folders" / os.path.normpath(on_server).lstrip("/")
 
     def copy_of(self, folder: Path) -> "FolderCopy":
-        return self._copies.get(folder) or self._copies.setdefault(folder, FolderCopy(self, folder))
+        with self._lock:
+            copy = self._copies[folder] = self._copies.get(folder) or FolderCopy(self, folder)
+            copy.used = time.time()
+            return copy
 
-    def folders(self) -> list[Path]:
-        return list(self._copies)
+    def copies(self) -> dict[Path, "FolderCopy"]:
+        return self._copies.copy()
 
     def obtain(self, digests: Iterable[str], fetch: Fetch) -> None:
         missing = []
@@ -62,19 +67,18 @@ class NodeDisk:
                 with suppress(FileExistsError):
                     os.link(draft.name, self.contents.folder / digest)
 
-    def remove(self, folder: Path) -> None:
-        with self.copy_of(folder).held():
-            self._copies.pop(folder, None)
-            remove_tree(self.path(folder))
-
-    def drop_unused(self) -> None:
+    def drop_unused(self, worker_idle: float) -> None:
+        """A folder is not removed while a worker may still have it mounted."""
         is_full = shutil.disk_usage(self.root).free < NEARLY_FULL
         oldest = time.time() - (KEEP_SECONDS_WHEN_FULL if is_full else KEEP_SECONDS)
         for content in self.contents.folder.iterdir():
             if content.stat().st_mtime < oldest:
                 content.unlink()
-        for copy in list(self._copies.values()):
-            copy.empty_if_unused_since(time.time() - KEEP_SECONDS)
+        for folder, copy in self.copies().items():
+            with self._lock:
+                if copy.used < time.time() - max(KEEP_SECONDS, 2 * worker_idle) and not copy.lock.locked():
+                    del self._copies[folder]
+                    remove_tree(copy.path)
 
     def close(self) -> None:
         remove_tree(self.root)
@@ -82,27 +86,25 @@ class NodeDisk:
 
 
 class FolderCopy:
+    """Its methods are for whoever holds its lock."""
+
     def __init__(self, disk: NodeDisk, on_server: Path) -> None:
         self._disk, self.path = disk, disk.path(on_server)
-        self._index, self._lock = FolderIndex(self.path), threading.Lock()
+        self._index, self.lock = FolderIndex(self.path), threading.Lock()
         self._prefix = str(disk.path(Path("/")))
         self._listing: Listing | None = None  # With links as the server has them. None if it is not known.
-        self._used = time.time()
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            self._used = time.time()
-            yield
+        self.used = 0.0
+        self.is_shared = False  # Other folders' workers read it.
 
     def update(
         self, version: str, get_items: Callable[[], Manifest], fetch: Fetch, folders: Collection[Path]
     ) -> None:
         """Links into `folders` come to lead into their copies."""
+        self.used = time.time()
         if (old := self._listing) and old.version == version:
             return
         if old is None:
-            self._empty()
+            self.empty()
         self._listing, items = None, get_items()
         changed = file_sync.changes(old.items if old else {}, items)
         self._disk.obtain(file_sync.contents(changed), fetch)
@@ -114,15 +116,15 @@ class FolderCopy:
         self._listing = Listing(items, version)
 
     @contextmanager
-    def changed_by_code(self, deliver: Callable[[Changes, dict[str, str]], None]) -> Iterator[None]:
+    def changed_by_code(
+        self, disk_limit: int, deliver: Callable[[Changes, dict[str, str]], None]
+    ) -> Iterator[None]:
         """Afterwards, `deliver` gets what has changed, and the paths of the contents that the server lacks."""
         old, self._listing = self._listing, None
         assert old
         yield
-        try:
-            items = self._index.scan().items
-        except TooLarge as refusal:
-            raise Refusal(f"{refusal} This run passed that.") from None
+        # The limit is only watched, so a run can pass it, and by far with files that are all holes.
+        items = self._index.scan(sum(item.size for item in old.items.values()) + 2 * disk_limit * MB).items
         for path, item in items.items():
             if item.kind == "link" and item.content.startswith(f"{self._prefix}/"):
                 items[path] = item._replace(content=item.content.removeprefix(self._prefix))
@@ -131,16 +133,9 @@ class FolderCopy:
             known = file_sync.contents(old.items)
             deliver(changed, {d: path for d, path in file_sync.contents(changed).items() if d not in known})
 
-    def empty_if_unused_since(self, moment: float) -> None:
-        if self._listing and self._used < moment and self._lock.acquire(blocking=False):
-            try:
-                self._listing = None
-                self._empty()
-            finally:
-                self._lock.release()
-
-    def _empty(self) -> None:
+    def empty(self) -> None:
         """The folder itself stays, since a worker may have it mounted."""
+        self._listing = None
         self.path.mkdir(parents=True, exist_ok=True)
         file_sync.apply(self.path, dict.fromkeys(os.listdir(self.path)), self._disk.contents.open)  # noqa: PTH208
 

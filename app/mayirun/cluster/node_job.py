@@ -17,9 +17,9 @@ from mayirun.errors import Refusal
 from mayirun.execution.executor import LocalExecutor
 from mayirun.execution.jobs import Outcome, Progress, Reading, RunEnvironment
 from mayirun.execution.run_control import RunControl
-from mayirun.messages import Note, SavedVariables
+from mayirun.messages import Note, SavedVariables, blobs_of
 from mayirun.workspace import safe_paths
-from mayirun.workspace.blobs import DIGEST, digest_of
+from mayirun.workspace.blobs import digest_of
 from mayirun.workspace.folder import remove_tree
 
 LOG = "log.txt"
@@ -36,19 +36,20 @@ class NodeJob:
     def run(self) -> Outcome | Reading:
         env, disk = self._order.run_env, self._disk
         for folder in self._order.versions.keys() - {env.folder}:
-            with (other := disk.copy_of(folder)).held():
-                self._update(other, folder)
+            with self.control.holding((shared := disk.copy_of(folder)).lock):
+                shared.is_shared = True
+                self._update(shared, folder)
         project = env.project_files and disk.path(env.project_files)
         here = replace(env, folder=disk.path(env.folder), site=disk.path(env.site), project_files=project)
-        with (copy := disk.copy_of(env.folder)).held():
+        with self.control.holding((copy := disk.copy_of(env.folder)).lock):
             self._update(copy, env.folder)
-            if isinstance(work := self._order.work, ReadWork):
-                progress = partial(self.outbox.send, "progress")
-                return self._executor.read_file(here, work.source, work.others, progress)
-            try:
-                return self._with_changes(copy, partial(self._work, work, here))
-            finally:
-                remove_tree(self._record)
+            if not isinstance(work := self._order.work, ReadWork):
+                try:
+                    return self._with_changes(copy, partial(self._work, work, here))
+                finally:
+                    remove_tree(self._record)
+        # Without the lock: reading changes nothing, and runs may be waiting for a project's folder.
+        return self._executor.read_file(here, work.source, work.others, partial(self.outbox.send, "progress"))
 
     def _work(self, work: RunWork | InstallWork, env: RunEnvironment) -> Outcome:
         if isinstance(work, InstallWork):
@@ -67,9 +68,9 @@ class NodeJob:
             self.outbox.send_pieces(file_sync.in_batches(files))
             self.outbox.send("changes", changed)
 
-        outcome = None
+        outcome, limit = None, self._order.run_env.disk_limit or self._order.limits.disk_limit
         try:
-            with copy.changed_by_code(deliver):
+            with copy.changed_by_code(limit, deliver):
                 outcome = work()
                 self._send_record(with_log=True)
         except (Refusal, OSError) as error:
@@ -133,7 +134,7 @@ class _ServersVariables:
     ) -> None:
         self.wanted, self._outbox, self._disk, self._fetch = wanted, outbox, disk, fetch
         # Only these may be read, since the node's contents are also other people's.
-        self._on_server = {digest for each in wanted.variables for digest in (each.group, *each.parts)}
+        self._on_server = blobs_of(wanted.variables)
 
     def has_blob(self, digest: str) -> bool:
         return digest in self._on_server
@@ -146,7 +147,7 @@ class _ServersVariables:
         self._on_server.add(digest)
 
     def open_blob(self, digest: str) -> BinaryIO:
-        if not (self.has_blob(digest) and DIGEST.fullmatch(digest)):
+        if not self.has_blob(digest):
             raise Refusal("That is no part of this chat's variables.")
         self._disk.obtain([digest], self._fetch)
         return self._disk.contents.open(digest)

@@ -64,12 +64,12 @@ class Node:
 
     def refresh(self) -> None:
         if not self._tick or self._tick.done():
+            if self._tick and (error := self._tick.exception()):
+                self.lose(str(error))
+                return
             self._tick = self.call("tick")
-            self._tick.add_done_callback(
-                lambda done: (
-                    self.lose(str(done.exception())) if done.exception() else self.take(done.result())
-                )
-            )
+            # On the thread that reads all answers, which must never send.
+            self._tick.add_done_callback(lambda done: None if done.exception() else self.take(done.result()))
 
     def lose(self, cause: str = "") -> None:
         """For good. If Ray still lists the machine, it is checked again as a new node."""

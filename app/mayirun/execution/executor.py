@@ -149,14 +149,10 @@ class LocalExecutor:
         reporter = ProgressReporter(OutputBuffer(record, self.limits.output_limit), report)
 
         def work() -> Outcome:
-            while not self._installing.acquire(timeout=0.05):
-                control.raise_if_stopped()
-            try:
+            with control.holding(self._installing):
                 python, sites = self._starter.python(), self._starter.sites(run_env.site)
                 target = replace(run_env, site=into or run_env.site)
                 return Installation(target, control, reporter).install(package, python, sites)
-            finally:
-                self._installing.release()
 
         return self._attempt(work, reporter, control)
 

@@ -106,12 +106,8 @@ class Run:
         if not env.project_files or _file_version(env, source)[1:2] < (SLOWEST_READ,):
             yield
             return
-        while not _large_loads.acquire(timeout=0.05):
-            self._control.raise_if_stopped()
-        try:
+        with self._control.holding(_large_loads):
             yield
-        finally:
-            _large_loads.release()
 
     def _prepared_worker(self, slot: WorkerSlot, failed_loads: FailedLoads) -> WorkerConnection:
         self._load_tables(slot, failed_loads)

@@ -60,6 +60,16 @@ class RunControl:
         if self.stopped:
             raise Stopped
 
+    @contextmanager
+    def holding(self, lock: "threading.Lock | threading.Semaphore") -> Iterator[None]:
+        """Stop ends the wait for it."""
+        while not lock.acquire(timeout=0.05):
+            self.raise_if_stopped()
+        try:
+            yield
+        finally:
+            lock.release()
+
     def set_awaiting_input(self, awaited: bool) -> None:
         with self._lock:
             self._awaiting_input, self._answer = awaited and not self.stopped, None
