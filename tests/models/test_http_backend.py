@@ -119,6 +119,17 @@ def test_batching_pauses_for_several_tokens_at_a_time_and_not_before_the_first(c
     assert 0 < len(pauses) < 100
 
 
+@pytest.mark.parametrize("chunked", ["http"], indirect=True)
+def test_the_pause_grows_with_the_replies_that_stream(chunked, monkeypatch):
+    pauses, others = [], set(range(59))
+    monkeypatch.setattr(http_backend, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pauses.append))
+    monkeypatch.setattr(http_backend, "_replies", others)
+    monkeypatch.setattr(http_backend, "UNBATCHED_READS", 0)
+    chunked.tokens = 300
+    text_of(backend_for(chunked.url, "", 30).stream(Request("m", HELLO, batched=True), CancelHandle()))
+    assert set(pauses) == {60 / http_backend.READS_PER_SECOND} and len(others) == 59
+
+
 @pytest.mark.parametrize("chunked", ["https"], indirect=True)
 def test_https_with_a_trusted_certificate_only(chunked, monkeypatch, tmp_path):
     backend = backend_for(chunked.url, "", 30)

@@ -105,14 +105,13 @@ class ClusterExecutor:
     def await_node(
         self, run_env: RunEnvironment, control: RunControl, report: Callable[[Progress], None]
     ) -> Outcome | None:
-        began, has_said = time.monotonic(), False
+        began = time.monotonic()
 
         def check_wait() -> None:
-            nonlocal has_said
             if (waited := time.monotonic() - began) > LONG_WAIT:
                 raise NoNode(NO_NODE)
-            if waited > QUIET_WAIT and not has_said:
-                has_said = True
+            if waited > QUIET_WAIT and control not in self._waiting:
+                self._waiting.add(control)
                 report(Progress(waiting=WAITING))
 
         try:
@@ -122,8 +121,10 @@ class ClusterExecutor:
             return Outcome("stopped", (), 0)
         except Refusal as refusal:
             return Outcome("failed", (), 0, (Note(str(refusal)),))
-        if has_said:
-            report(Progress())
+        finally:
+            if control in self._waiting:
+                self._waiting.remove(control)
+                report(Progress())
         return None
 
     def run(self, job: Job, control: RunControl, report: Callable[[Progress], None]) -> Outcome:
@@ -253,17 +254,13 @@ class ClusterExecutor:
     def _pick_node(self, control: RunControl, check_wait: Callable[[], None] | None = None) -> Node:
         """`check_wait` raises when it has been long enough. Without it, only a node being checked is waited for."""
         deadline = time.monotonic() + SHORT_WAIT
-        self._waiting.add(control)
-        try:
-            while not (node := self.nodes.place()):
-                control.raise_if_stopped()
-                if check_wait:
-                    check_wait()
-                elif time.monotonic() > deadline or (self.nodes.is_settled and not self.nodes.ready()):
-                    raise NoNode(NO_NODE)
-                time.sleep(POLL_SECONDS)
-        finally:
-            self._waiting.discard(control)
+        while not (node := self.nodes.place()):
+            control.raise_if_stopped()
+            if check_wait:
+                check_wait()
+            elif time.monotonic() > deadline or (self.nodes.is_settled and not self.nodes.ready()):
+                raise NoNode(NO_NODE)
+            time.sleep(POLL_SECONDS)
         return node
 
     def _retire_idle(self) -> None:

@@ -285,8 +285,8 @@ def _batch_reads(network_stream: Any) -> None:
 
     def read_batch(max_bytes: int, timeout: float | None = None) -> Any:
         nonlocal reads, due
-        if reads >= UNBATCHED_READS:
-            time.sleep(max(0, due - time.monotonic()))
+        if reads >= UNBATCHED_READS and (left := due - time.monotonic()) > 0:
+            time.sleep(left)
         data = read(max_bytes, timeout)
         pause = min(max(len(_replies) / READS_PER_SECOND, MIN_BATCH_SECONDS), MAX_BATCH_SECONDS)
         is_behind = len(data) == max_bytes or (is_tls and network_stream.get_extra_info("is_readable"))
