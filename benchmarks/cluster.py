@@ -24,6 +24,7 @@ from tests.support.model import Model
 
 ROUNDS, RUNS = 10, 20
 FILE_MIB = 200
+NEW_CHATS = 3  # With the first, as many as one person has workers.
 
 
 def run(chat: Driver, code: str) -> float:
@@ -72,6 +73,20 @@ def warm_runs(chats: dict[str, Driver], parts: dict[str, list[psutil.Process]], 
         report.line(f"CPU for a run, {name}", statistics.median(spent), "ms")
 
 
+def memory(processes: list[psutil.Process]) -> float:
+    return sum(one.memory_full_info().pss for one in processes) / MIB
+
+
+def new_workers(chat: Driver, node: int, report: Report) -> None:
+    spent, held = cpu(tree(node)), memory(tree(node))
+    for number in range(NEW_CHATS):
+        chat.switch(f"new{number:013}")
+        run(chat, "import pandas; pandas.DataFrame({'a': range(1000)}).describe()")
+        time.sleep(5)  # For the next spare worker to start.
+    size = f"{(memory(tree(node)) - held) / NEW_CHATS:,.0f} MiB"
+    report.line("CPU for a new worker with pandas", (cpu(tree(node)) - spent) / NEW_CHATS, "ms", remark=size)
+
+
 def main() -> int:
     report = Report()
     with tempfile.TemporaryDirectory() as folder, closing(Model()) as model, ray_cluster.started() as cluster:
@@ -91,11 +106,13 @@ def main() -> int:
         before = {name: cpu(part) for name, part in parts.items()}
         time.sleep(10)
         for name, part in parts.items():
-            memory = f"{sum(one.memory_full_info().pss for one in part) / MIB:,.0f} MiB"
-            report.line(f"Idle, {name}", (cpu(part) - before[name]) / 100, "% of a core", remark=memory)
+            size = f"{memory(part):,.0f} MiB"
+            report.line(f"Idle, {name}", (cpu(part) - before[name]) / 100, "% of a core", remark=size)
         for side, chat in chats.items():
             (chat.folder / "large.bin").write_bytes(random.Random(0).randbytes(FILE_MIB * MIB))
             report.line(f"The run after {FILE_MIB} MiB were added, {side}", run(chat, "x"), "ms")
+        new_workers(chats["cluster"], node.pid, report)
+        for chat in chats.values():
             chat.close()
     return report.end()
 

@@ -161,6 +161,12 @@ def connected(report: Report, seconds: int) -> None:
         refusal(crowd, crowd.guests[CLASS:-1], report)
 
 
+def a_third(report: Report, seconds: int) -> None:
+    print(f"{SCHOOL} guests are connected, and a third of them chat for {seconds // 2} s")
+    with gathered(SCHOOL) as crowd:
+        chat(crowd, crowd.guests[: SCHOOL // 3], seconds // 2, report, None)
+
+
 def a_school(report: Report, seconds: int) -> None:
     print(f"{SCHOOL} guests all chat for {seconds // 5} s")
     with gathered(SCHOOL) as crowd:
@@ -173,7 +179,7 @@ def an_hour(report: Report, _: int) -> None:
         growth(chat(crowd, crowd.guests[:CLASS], 3600, report, None), report)
 
 
-USUAL = {"class": a_class, "spinning": spinning, "connected": connected, "school": a_school}
+USUAL = {"class": a_class, "spinning": spinning, "connected": connected, "third": a_third, "school": a_school}
 PARTS = USUAL | {"hour": an_hour}
 
 
@@ -182,7 +188,7 @@ def main() -> int:
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all but the last"
     )
-    parser.add_argument("--seconds", type=int, default=300, help="of the class; the others take a fifth")
+    parser.add_argument("--seconds", type=int, default=300, help="of the class; other parts in proportion")
     options, report = parser.parse_args(), Report()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part called {unknown.pop()}")
