@@ -1,4 +1,5 @@
 import sys
+import threading
 
 import pytest
 
@@ -119,6 +120,16 @@ def test_requests_and_prompts_use_the_same_protocol(chat):
     code = "const n = __request__('echo', {text: 'é'.repeat(1e5)}).length; log(n, prompt('Name? ')); __request__('x')"
     outcome = chat.js(code, serve=serve, on_report=lambda _, control: control.answer("Ann"))
     assert text(outcome, "stdout") == "100000 Ann\n" and "Error: No such tool." in text(outcome, "error")
+
+
+def test_output_is_shown_while_a_request_waits(chat):
+    shown = threading.Event()
+    outcome = chat.js(
+        "log('asking'); log(__request__('wait', {}))",
+        serve=lambda *_: shown.wait(10),
+        on_report=lambda progress, _: progress.outputs and shown.set(),
+    )
+    assert text(outcome, "stdout") == "asking\ntrue\n"
 
 
 @pytest.mark.local

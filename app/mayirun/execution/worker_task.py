@@ -266,6 +266,7 @@ class WorkerTask:
         try:
             if self._serve is None or self._abort_state:
                 raise Refusal(f"`{name[:100]}` is not available in this run.")
+            self._reporter.tick()  # Output that came with the request does not wait for a slow answer.
             with self._paused() if name == CALL_TOOL else nullcontext():
                 value = self._serve(name, arguments)
             if len(protocol.encode({"value": value})) > protocol.MAX_BYTES:
