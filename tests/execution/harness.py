@@ -80,7 +80,7 @@ def processes_in(folder):
     """Live processes that work in a folder, found without the help of the code under test."""
     found = []
     for process in psutil.process_iter():
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):  # Another test's folder may be too deep to name.
             if process.cwd().endswith(str(folder.resolve())):  # A node has it below its cache.
                 found.append(process)
     return found
